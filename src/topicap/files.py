@@ -1,0 +1,67 @@
+"""Writing files whole or not at all, and reading back the versioned ones."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from topicap.errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` once the block has ended without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def check_format(path: Path, found: object, known: int) -> None:
+    """Refuse a stored file whose format version this release cannot read."""
+    if str(found) != str(known):
+        raise InputError(
+            f"{path} has format version {found}, and this topicap reads version {known}. "
+            "If a newer topicap wrote it, upgrade."
+        )
+
+
+def read_stored_json(path: Path, version: int) -> dict[str, Any]:
+    """Read a JSON object that topicap wrote, with its version under `format`."""
+    try:
+        stored = json.loads(path.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    check_format(path, stored.get("format") if isinstance(stored, dict) else None, version)
+    return stored
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Give a finished file a second name, at no cost in space where the file system has hard links."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        with atomic(target) as scratch:
+            shutil.copyfile(source, scratch)
