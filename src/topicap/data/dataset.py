@@ -1,0 +1,41 @@
+"""What every form of dataset is read into."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    text: str
+    """As written, uncut."""
+    tokens: tuple[str, ...]
+    """Karpathy's where he gives them, otherwise `tokenize(text)`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    id: int | str
+    """What a COCO results file calls `image_id`: COCO's number, otherwise the file's name."""
+    file: str
+    """A POSIX path from the dataset's root; for a missing file, where it was expected."""
+    split: Split
+    captions: tuple[Caption, ...]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    name: str
+    """Taken from the content, so that moving the folder changes nothing."""
+    split_name: str
+    """Whose split it is: karpathy, karpathy-subset, official, lists or seeded."""
+    images: tuple[Image, ...]
+    """Those that are in a split and have a file, sorted by id."""
+    missing: tuple[Image, ...]
+    """Those that are in a split and have no file."""
+    problems: tuple[str, ...]
+    """One readable line for each kind of oddity."""
