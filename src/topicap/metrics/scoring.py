@@ -1,0 +1,81 @@
+"""The reported figures: pycocoevalcap's metrics, of raw captions against raw references."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from topicap.metrics import java, ptb
+from topicap.metrics.cider import CiderD
+from topicap.metrics.meteor import meteor
+from topicap.metrics.spice import spice
+from topicap.metrics.tools import METRICS, has_java, unavailable
+
+COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "spice")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores times 100, as the papers print them."""
+
+    values: dict[str, float | None]  # each of COLUMNS; None where it was not computed
+    cider_per_image: list[float]
+    notes: list[str]  # short enough for a table's cell
+
+
+def score_captions(
+    candidates: Sequence[str],
+    references: Sequence[Sequence[str]],
+    metrics: Collection[str] = METRICS,
+    corenlp: Path | None = None,
+) -> Scores:
+    """Score one caption an image. A metric that cannot be computed is None, and a note says why."""
+    if not candidates or len(candidates) != len(references) or not all(references):
+        raise ValueError("scoring needs at least one image, and a candidate and a reference for each")
+    left_out = unavailable(metrics, corenlp)
+    guesses, truths, notes = _tokenize(candidates, references)
+    if "cider" in metrics and len(guesses) == 1:
+        left_out["cider"] = "CIDEr of a single image is undefined"
+    elif "cider" in metrics and not any(chain.from_iterable(truths)):
+        left_out["cider"] = "CIDEr is undefined when the references hold no words"
+    notes += left_out.values()
+    wanted = set(metrics) - set(left_out)
+
+    found: dict[str, float] = {}
+    corpus = dict(enumerate(truths)), {image: [guess] for image, guess in enumerate(guesses)}
+    if "bleu" in wanted:
+        found.update(zip(COLUMNS[:4], Bleu(4).compute_score(*corpus, verbose=0)[0], strict=True))
+    for name, scorer in (("rouge_l", Rouge()), ("cider", Cider())):
+        if name in wanted:
+            found[name], _ = scorer.compute_score(*corpus)
+    for name, jar in (("meteor", partial(meteor)), ("spice", partial(spice, corenlp=corenlp))):
+        if name in wanted:
+            try:
+                found[name] = jar(guesses, truths)
+            except java.JavaError as error:
+                notes.append(f"{name.upper()} failed ({error})")
+
+    cider = CiderD([[caption.split() for caption in image] for image in truths])
+    per_image = cider.score([guess.split() for guess in guesses], range(len(guesses)))
+    values = {column: 100 * float(found[column]) if column in found else None for column in COLUMNS}
+    return Scores(values, (100 * per_image).tolist(), notes)
+
+
+def _tokenize(
+    candidates: Sequence[str], references: Sequence[Sequence[str]]
+) -> tuple[list[str], list[list[str]], list[str]]:
+    """Both sides as tokens joined by spaces, and a note if Stanford's tokenizer could not be used."""
+    captions = [*chain.from_iterable(references), *candidates]
+    try:
+        lines, notes = java.tokenize(captions), []
+    except java.JavaError as error:
+        lines = [" ".join(ptb.tokenize(caption)) for caption in captions]
+        notes = [f"Java-free tokenizer ({error if has_java() else 'no Java'})"]
+    rest = iter(lines)
+    truths = [list(islice(rest, len(image))) for image in references]
+    return list(rest), truths, notes
