@@ -1,0 +1,67 @@
+"""COCO's caption annotations, of 2014 or 2017."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from topicap.data.dataset import Caption
+from topicap.data.forms.fields import each, get, get_caption
+from topicap.data.names import coco_id, posix
+from topicap.data.source import Entry, Form, Source, problem
+from topicap.data.text_files import read_json
+from topicap.data.tokens import tokenize
+from topicap.errors import InputError
+
+
+def read(files: list[Path]) -> Iterator[Source]:
+    files = _one_release(files)
+    entries: dict[int | str, Entry] = {}
+    strays: list[int] = []
+    synthetic = False
+    for path in files:
+        document = read_json(path)
+        folder = path.stem.partition("_")[2]
+        for entry in each(path, document, "images", _image):
+            entry.folder = folder
+            earlier = entries.setdefault(entry.id, entry)
+            if earlier.name != entry.name:
+                raise InputError(
+                    f"{path}: the id {entry.id} is given to {entry.name} and to {earlier.name}. "
+                    "Ids must be unique across the annotation files."
+                )
+            if earlier.folder != folder:
+                raise InputError(f"{path}: image {entry.id} is also in the annotations of {earlier.folder}")
+        for image_id, caption in each(path, document, "annotations", _annotation):
+            if image_id in entries:
+                entries[image_id].captions.append(caption)
+            else:
+                strays.append(image_id)
+        synthetic |= isinstance(info := document.get("info"), dict) and info.get("synthetic") is True
+
+    genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
+    name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
+    problems = problem('captions left out, as their image_id is not under "images"', strays)
+    yield Source(files[0], name, list(entries.values()), problems=problems)
+
+
+def _one_release(files: list[Path]) -> list[Path]:
+    """Both releases hold the same images and captions, so take the more complete, or else the earlier."""
+    releases: dict[str, dict[str, Path]] = {}
+    for path in files:
+        release = releases.setdefault(path.stem[-4:], {})
+        if (other := release.setdefault(path.name, path)) != path:
+            raise InputError(f"{other} and {path} are two copies of the annotations. Keep one.")
+    return list(max((releases[year] for year in sorted(releases)), key=len).values())
+
+
+def _image(record: Any) -> Entry:
+    return Entry(get(record, "id", int), posix(get(record, "file_name", str)))
+
+
+def _annotation(record: Any) -> tuple[int, Caption]:
+    text = get_caption(record, "caption")
+    return get(record, "image_id", int), Caption(text, tuple(tokenize(text)))
+
+
+FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)

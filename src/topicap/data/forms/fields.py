@@ -1,0 +1,49 @@
+"""Taking values out of users' JSON, with errors that say where the fault is."""
+
+import reprlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from topicap.errors import InputError
+
+T = TypeVar("T")
+_KINDS = {str: "text", list: "a list", int: "a whole number"}
+
+
+class FieldError(Exception):
+    """A fault within one record. `each` adds the file and the record's place."""
+
+
+def each(path: Path, document: Any, key: str, read: Callable[[Any], T]) -> list[T]:
+    """Read every record of the list `document[key]`."""
+    if not isinstance(document, dict) or not isinstance(document.get(key), list):
+        raise InputError(f'{path} must be a JSON object with a list under "{key}"')
+    results = []
+    try:
+        for record in document[key]:
+            results.append(read(record))
+    except FieldError as error:
+        raise InputError(f"{path}: {key}[{len(results)}] {error}") from None
+    return results
+
+
+def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
+    """Return `record[key]`. A whole number may be written 7, 7.0 or "7"; a null counts as absent."""
+    if not isinstance(record, dict):
+        raise FieldError(f'has {reprlib.repr(record)} where an object with "{key}" belongs')
+    value: Any = record.get(key)
+    if type(value) is kind:
+        return value
+    if value is None:
+        if default is None:
+            raise FieldError(f'has no "{key}"')
+        return default
+    if kind is int and (digits := str(value).strip().removesuffix(".0")).isdecimal():
+        return cast(T, int(digits))
+    raise FieldError(f'has "{key}": {reprlib.repr(value)}, which must be {_KINDS[kind]}')
+
+
+def get_caption(record: Any, key: str) -> str:
+    """Return a caption's text. Exported tables write an empty one as null."""
+    return get(record, key, str, "" if isinstance(record, dict) and key in record else None)

@@ -1,0 +1,41 @@
+"""The token files of Flickr8k and Flickr30k: `name.jpg#0`, a tab and a caption, with no quoting."""
+
+import re
+import reprlib
+from pathlib import Path
+
+from topicap.data.dataset import Caption
+from topicap.data.names import posix
+from topicap.data.source import Entry, Form, Source, problem
+from topicap.data.text_files import read_text
+from topicap.data.tokens import tokenize
+from topicap.errors import InputError
+
+_LINE = re.compile(r"([^\t]+?)#(\d+)(?:\s+(.*))?")
+_PATTERN = re.compile(r"(?!.*\.lemma\.).+\.token(\.txt)?")  # Flickr8k also ships its captions lemmatised
+_DATASETS = {"flickr8k": "flickr8k", "flickr30k": "flickr30k", "results_20130124": "flickr30k"}
+
+
+def read(path: Path) -> Source:
+    entries: dict[str, Entry] = {}
+    seen: set[tuple[str, str, str]] = set()
+    repeats = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if not (line := line.strip()):
+            continue
+        if not (fields := _LINE.fullmatch(line)):
+            raise InputError(
+                f"{path}, line {number}: expected name.jpg#0, a tab and a caption, "
+                f"but found {reprlib.repr(line)}"
+            )
+        name, index, text = posix(fields[1]), fields[2], fields[3] or ""
+        if (name, index, text) in seen:
+            repeats.append(f"{name}#{index}")
+            continue
+        seen.add((name, index, text))
+        entries.setdefault(name, Entry(name, name)).captions.append(Caption(text, tuple(tokenize(text))))
+    dataset = _DATASETS.get(path.name.lower().partition(".")[0], "flickr-format")
+    return Source(path, dataset, list(entries.values()), problems=problem("repeated lines left out", repeats))
+
+
+FORM = Form("Flickr8k.token.txt", _PATTERN, lambda files: map(read, files))

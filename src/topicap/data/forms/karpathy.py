@@ -1,0 +1,54 @@
+"""Karpathy's `dataset_*.json`, which gives captions, their tokens and a split."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from topicap.data.dataset import Caption, Split
+from topicap.data.forms.fields import FieldError, each, get, get_caption
+from topicap.data.names import coco_id, posix
+from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source
+from topicap.data.text_files import read_json
+from topicap.data.tokens import tokenize
+from topicap.errors import InputError
+
+_DATASETS = ("coco", "flickr8k", "flickr30k")
+_PATTERN = re.compile(r"dataset_(?!infos?\.|dict\.)[\w-]+\.json")  # the exceptions are Hugging Face's files
+
+
+def read(path: Path) -> Source:
+    document = read_json(path)
+    entries: dict[int | str, Entry] = {}
+    partition = Partition(path, {})
+    for entry, split in each(path, document, "images", _image):
+        partition.add(entry.name, split)
+        if entries.setdefault(entry.id, entry) is not entry:
+            raise InputError(f'{path}: image {entry.id} is under "images" twice')
+    name = str(document.get("dataset") or path.stem.removeprefix("dataset_")).strip().lower()
+    name = name if name in _DATASETS else "karpathy-format"
+    return Source(path, name, list(entries.values()), partition, has_tokens=True)
+
+
+def _image(record: Any) -> tuple[Entry, Split]:
+    name = posix(get(record, "filename", str))
+    word = get(record, "split", str)
+    if (split := SPLIT_WORDS.get(word.strip().lower())) is None:
+        raise FieldError(f'has "split": {word!r}, which must be train, restval, val or test')
+    number = coco_id(name) if record.get("cocoid") is None else get(record, "cocoid", int)
+    captions = [_caption(sentence) for sentence in get(record, "sentences", list)]
+    folder = posix(get(record, "filepath", str, ""))
+    return Entry(name if number is None else number, name, folder, captions), split
+
+
+def _caption(sentence: Any) -> Caption:
+    words = get(sentence, "tokens", list, [])
+    try:
+        tokens = tuple(map(sys.intern, " ".join(words).split()))
+    except TypeError:
+        raise FieldError(f'has "tokens": {words}, which must all be text') from None
+    text = (get(sentence, "raw", str, "") or " ".join(tokens)) if tokens else get_caption(sentence, "raw")
+    return Caption(text, tokens or tuple(tokenize(text)))
+
+
+FORM = Form("dataset_coco.json", _PATTERN, lambda files: map(read, files))

@@ -1,0 +1,25 @@
+"""Split lists: a file for each split, an image on each line."""
+
+import re
+from pathlib import Path
+
+from topicap.data.folders import walk
+from topicap.data.names import posix
+from topicap.data.source import SPLIT_WORDS, Partition
+from topicap.data.text_files import read_text
+
+# train.txt, coco_restval.txt, Flickr_8k.devImages.txt
+_LIST = re.compile(rf"(|.*[._-])({'|'.join(SPLIT_WORDS)})(_?images)?\.txt", re.IGNORECASE)
+
+
+def read_split_lists(top: Path) -> list[Partition]:
+    """Read each set of lists in `top` or one folder down. A set's names differ only in the split."""
+    partitions: dict[Path, Partition] = {}
+    for folder, names in walk(top, depth=1):
+        for match in filter(None, map(_LIST.fullmatch, sorted(n for n in names if n[-4:].lower() == ".txt"))):
+            origin = folder / f"{match[1]}*{match[3] or ''}.txt"
+            partition = partitions.setdefault(origin, Partition(origin, {}))
+            for line in read_text(folder / match[0]).split("\n"):
+                if (name := posix(line.strip().strip('"'))) and not name.startswith("#"):
+                    partition.add(name, SPLIT_WORDS[match[2].lower()])
+    return list(partitions.values())

@@ -1,0 +1,119 @@
+"""Giving each image its split, and naming that split truthfully."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+
+from topicap.data.dataset import SPLITS, Split
+from topicap.data.names import coco_id, image_key
+from topicap.data.source import Entry, Partition, Source
+from topicap.errors import InputError, some_of
+
+_PUBLISHED_SIZES = {
+    "coco": (113_287, 5_000, 5_000),
+    "flickr8k": (6_000, 1_000, 1_000),
+    "flickr30k": (29_000, 1_014, 1_000),
+}
+# Tells Karpathy's split of COCO from a shuffle of the same sizes; see `_held_out_digest`.
+_KARPATHY_COCO = "e38b48fbc4759c14"
+
+
+@dataclass(frozen=True)
+class Assignment:
+    name: str
+    splits: dict[int | str, Split]
+    """By image id."""
+    unknown: list[str]
+    """Names in a split that the annotations lack."""
+
+
+def seeded(source: Source, seed: int, val_share: float, test_share: float) -> Assignment:
+    """Draw each image's split from the seed and its own id, so that adding images moves none."""
+    if not (val_share >= 0 and test_share >= 0 and val_share + test_share < 1):
+        raise InputError(
+            f"the validation and test shares, {val_share} and {test_share}, "
+            "must not be negative and must add up to less than 1"
+        )
+    splits: dict[int | str, Split] = {}
+    for entry in source.entries:
+        digest = hashlib.sha256(f"{seed}:{entry.id}".encode(errors="replace")).digest()
+        draw = int.from_bytes(digest[:6], "big") / 2**48
+        # From opposite ends, so that changing one share leaves the other split alone.
+        splits[entry.id] = "test" if draw < test_share else "val" if draw >= 1 - val_share else "train"
+    return Assignment("seeded", splits, [])
+
+
+def given(source: Source, partitions: list[Partition]) -> Assignment:
+    """Apply the partition that names this source's images. If several do, they must agree."""
+    index = _Index(source.entries)
+    applied = [(partition, _apply(partition, index, source.name)) for partition in partitions]
+    fitting = [(partition, assignment) for partition, assignment in applied if assignment.splits]
+    if not fitting:
+        partition, assignment = applied[0]
+        raise InputError(
+            f"{partition.origin} names none of the images in {source.origin}: it has "
+            f"{some_of(assignment.unknown, 2) or 'no names'}, and they are like {source.entries[0].name}"
+        )
+    first, chosen = fitting[0]
+    for other, assignment in fitting[1:]:
+        if assignment.splits != chosen.splits:
+            raise InputError(
+                f"{first.origin} and {other.origin} split the images differently. "
+                "Remove one, or choose with dataset.splits (--splits)."
+            )
+    return chosen
+
+
+class _Index:
+    """Finds an entry by its path or its name in either release of COCO, its name's stem, or its id."""
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self._by_key: dict[str, list[Entry]] = {}
+        self._by_id = {str(entry.id): entry for entry in entries}
+        for entry in entries:
+            self._by_key.setdefault(_stem(entry.name), []).append(entry)
+
+    def find(self, name: str) -> list[Entry]:
+        entries = self._by_key.get(_stem(name), [])
+        if len(entries) > 1:  # namesakes in several folders, or with several suffixes
+            return [
+                entry for entry in entries if f"/{entry.folder}/{entry.name}".endswith(f"/{name}")
+            ] or entries
+        return entries or ([self._by_id[name]] if name in self._by_id else [])
+
+
+def _stem(name: str) -> str:
+    key = image_key(name)
+    return key.rpartition(".")[0] or key
+
+
+def _apply(partition: Partition, index: _Index, dataset: str) -> Assignment:
+    splits: dict[int | str, Split] = {}
+    unknown = []
+    for name, split in partition.splits.items():
+        match index.find(name):
+            case []:
+                unknown.append(name)
+            case [entry]:
+                if (earlier := splits.setdefault(entry.id, split)) != split:
+                    raise InputError(f"{partition.origin}: {name} is in two splits, {earlier} and {split}")
+            case entries:
+                paths = [f"{entry.folder}/{entry.name}".lstrip("/") for entry in entries]
+                raise InputError(f"{partition.origin}: {name} could be any of {some_of(paths)}")
+    return Assignment(_name(partition, dataset), splits, unknown)
+
+
+def _name(partition: Partition, dataset: str) -> str:
+    sizes = Counter(partition.splits.values())
+    if tuple(sizes[split] for split in SPLITS) != _PUBLISHED_SIZES.get(dataset):
+        return "lists"
+    if dataset == "coco" and _held_out_digest(partition) != _KARPATHY_COCO:
+        return "lists"
+    return "official" if dataset == "flickr8k" and partition.origin.suffix == ".txt" else "karpathy"
+
+
+def _held_out_digest(partition: Partition) -> str:
+    held_out = (
+        f"{coco_id(name) or name} {split}" for name, split in partition.splits.items() if split != "train"
+    )
+    return hashlib.sha256("\n".join(sorted(held_out)).encode(errors="replace")).hexdigest()[:16]
