@@ -11,6 +11,7 @@ from topicap.metrics.tools import bundled
 
 _OPTIONS = (
     "-Dfile.encoding=UTF-8",
+    "-Dstdout.encoding=UTF-8",
     # METEOR cannot read its own numbers back under a locale with a decimal comma.
     "-Duser.language=en",
     "-Duser.country=US",

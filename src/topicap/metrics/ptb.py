@@ -1,6 +1,7 @@
 """Tokenising without Java: an imitation of Stanford's PTB tokenizer, as pycocoevalcap uses it on captions."""
 
 import re
+import unicodedata
 
 # What pycocoevalcap removes. It lists the brackets too, but in capitals, so -lrb- and the like stay as words.
 PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
@@ -13,7 +14,9 @@ _PLAIN = str.maketrans(
 _SPELLINGS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 _CLITIC = r"(?:n't|'(?:s|m|d|re|ve|ll))\b"
 _ABBREVIATIONS = "mr|mrs|ms|dr|prof|jr|sr|st|mt|ft|ave|blvd|rd|co|corp|inc|ltd|bros|dept|etc|vs"
-_WORD = r"(?:[dlo]'(?=\w\w))?\w+"
+# Accents and vowel signs belong to their word, but \w leaves them out.
+_MARKS = "".join(sign for sign in map(chr, range(0x300, 0x2000)) if unicodedata.category(sign)[0] == "M")
+_WORD = rf"(?:[dlo]'(?=\w\w))?[\w{_MARKS}]+"
 
 _JOINED = re.compile(
     rf"(?<=\w)(?={_CLITIC})|(?<=\bcan)(?=not\b)|(?<=\b(?:gon|wan))(?=na\b)|(?<=\bgot)(?=ta\b)"
@@ -26,7 +29,8 @@ _TOKEN = re.compile(
     | [a-z]\w*(?:[.!?][a-z]\w*)+ (?:-\w+)*                   # example.com, or a missing space
     | [a-z]{{1,2}}&[a-z]{{1,2}}\b                             # AT&T
     | {_WORD} (?:[-/]{_WORD})*
-    | [?!]+ | \S
+    | </?[a-z]\w*>                                           # <unk>
+    | [?!]+ | [^\s\x00-\x1f\u200b-\u200f\ud800-\U0010ffff]   # control characters and emoji are dropped
     """,
     re.VERBOSE,
 )
@@ -34,5 +38,5 @@ _TOKEN = re.compile(
 
 def tokenize(text: str) -> list[str]:
     """Split a caption into lower-case words, without its punctuation."""
-    tokens = _TOKEN.findall(_JOINED.sub(" ", text.translate(_PLAIN).lower()))
+    tokens = _TOKEN.findall(_JOINED.sub(" ", text.translate(_PLAIN).lower().replace("&amp;", "&")))
     return [_SPELLINGS.get(token, token) for token in tokens if token not in PUNCTUATION]

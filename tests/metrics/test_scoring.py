@@ -1,0 +1,148 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from metrics.java_setups import fake_corenlp, fake_java, needs_java, remove_java
+from pycocoevalcap.meteor.meteor import Meteor
+
+from topicap.errors import InputError
+from topicap.metrics import java
+from topicap.metrics.meteor import meteor
+from topicap.metrics.scoring import COLUMNS, score_captions
+from topicap.metrics.tools import CORENLP_JARS, METRICS, bundled, has_java, unavailable
+
+CANDIDATES = ["A dog runs fast.", "two cats sleep here"]
+REFERENCES = [["a dog runs fast"], ["Two birds fly away!"]]
+
+# Stems, synonyms, paraphrases, words that METEOR respells, and captions that could upset its protocol.
+AWKWARD = [
+    ("a puppy is running next to a sofa", ["a dog runs beside a couch", "a young dog"]),
+    ("a lot of people in the u.s.", ["many people in the united states"]),
+    ("", ["a black-and-white cat"]),
+    ("a café ||| sign", ["", "the sign of a café"]),
+]
+AWKWARD_METEOR = 0.24025228774089033
+
+
+def test_without_java(monkeypatch, tmp_path, capfd):
+    remove_java(monkeypatch, tmp_path)
+    scores = score_captions(CANDIDATES, REFERENCES)
+    assert tuple(scores.values) == COLUMNS
+    assert scores.values == pytest.approx(
+        {
+            "bleu1": 100 * 5 / 8,
+            "bleu2": 100 * (5 / 8 / 2) ** (1 / 2),
+            "bleu3": 100 * (5 / 8 / 4) ** (1 / 3),
+            "bleu4": 100 * (5 / 8 / 8) ** (1 / 4),
+            "meteor": None,
+            "rouge_l": 62.5,
+            "cider": 531.25,
+            "spice": None,
+        }
+    )
+    assert scores.cider_per_image == pytest.approx([1000, 62.5])
+    assert scores.notes == [
+        "Java-free tokenizer (no Java)",
+        "METEOR needs Java (install a Java runtime)",
+        "SPICE needs Java (install a Java runtime)",
+    ]
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("candidates", "references", "note"),
+    [(["a dog"], [["a dog"]], "single image"), (["a", "b"], [["."], ["?"]], "hold no words")],
+)
+def test_an_undefined_cider_is_empty(monkeypatch, tmp_path, candidates, references, note):
+    remove_java(monkeypatch, tmp_path)
+    scores = score_captions(candidates, references, ["cider"])
+    assert set(scores.values.values()) == {None}
+    assert note in scores.notes[-1]
+
+
+def test_a_stub_is_not_java(monkeypatch, tmp_path):
+    (tmp_path / "java").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "java").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert not has_java()
+    assert list(unavailable(METRICS)) == ["meteor", "spice"]
+    assert unavailable(["bleu", "cider"]) == {}
+
+
+def test_an_unknown_metric_is_refused():
+    with pytest.raises(InputError, match=r"no metric 'rouge'.*rouge_l"):
+        unavailable(["rouge"])
+
+
+def test_a_lost_line_is_noticed(monkeypatch, tmp_path):
+    fake_java(monkeypatch, tmp_path, "print('one')")
+    with pytest.raises(java.JavaError, match="answered 2 lines with 1"):
+        java.transform([], "Program", lines=["one", "two"])
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        (
+            r"sys.exit('java.lang.OutOfMemoryError: heap\n\tat Main.main')",
+            "Java exited with status 1, java.lang.OutOfMemoryError: heap",
+        ),
+        ("print(sys.stdin.read(), end='')", "Java printed no score"),
+    ],
+)
+def test_a_failed_jar_leaves_the_other_metrics(monkeypatch, tmp_path, program, cause):
+    fake_java(monkeypatch, tmp_path, program)
+    monkeypatch.setattr("topicap.metrics.meteor._paraphrases", lambda words: [])
+    scores = score_captions(["a b", "c d"], [["a b"], ["c d"]], corenlp=fake_corenlp(tmp_path))
+    assert [scores.values[name] for name in ("meteor", "spice", "rouge_l")] == [None, None, 100]
+    assert scores.notes == [f"METEOR failed ({cause})", f"SPICE failed ({cause})"]
+
+
+def test_spice_is_asked_and_understood(monkeypatch, tmp_path, capfd):
+    record = tmp_path / "record.json"
+    program = (
+        "import json\n"
+        f"json.dump([sys.argv, json.load(open(sys.argv[-1]))], open({str(record)!r}, 'w'))\n"
+        r"print('All tuples\n  f-score:\t0.214 (SPICE metric)\n  precision:\t0.500')"
+    )
+    fake_java(monkeypatch, tmp_path, program)
+    scores = score_captions(["A dog"], [["A café", "a pup"]], ["spice"], fake_corenlp(tmp_path))
+    assert (scores.values["spice"], scores.notes) == (pytest.approx(21.4), [])
+
+    command, request = json.loads(record.read_text())
+    assert request == [{"image_id": 0, "test": "a dog", "refs": ["a café", "a pup"]}]
+    classpath = command[command.index("-cp") + 1].split(os.pathsep)
+    assert [Path(jar).name for jar in classpath] == [*CORENLP_JARS, "spice-1.0.jar"]
+    assert not Path(command[-1]).exists()
+    assert capfd.readouterr() == ("", "")
+
+
+@needs_java
+def test_the_real_spice_starts_and_misses_only_corenlp(tmp_path):
+    if not unavailable(["spice"]):
+        pytest.skip("CoreNLP is installed inside pycocoevalcap")
+    assert "snakemake --cores 1 corenlp" in unavailable(["spice"], tmp_path)["spice"]
+    (note,) = score_captions(CANDIDATES, REFERENCES, ["spice"], fake_corenlp(tmp_path)).notes
+    assert "ClassNotFoundException: edu.stanford.nlp" in note
+
+
+@needs_java
+def test_meteor_in_a_hostile_locale_writes_nothing_into_the_install(monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE -Dfile.encoding=US-ASCII")
+    monkeypatch.setenv("LC_ALL", "C")
+    folders = [bundled("tokenizer"), bundled("meteor"), bundled("meteor/data")]
+    before = [folder.stat().st_mtime_ns for folder in folders]
+    assert java.tokenize(["Café."]) == ["café"]
+    assert meteor(*zip(*AWKWARD, strict=True)) == pytest.approx(AWKWARD_METEOR, abs=1e-12)
+    assert [folder.stat().st_mtime_ns for folder in folders] == before
+
+
+@needs_java
+@pytest.mark.slow
+def test_the_expected_meteor_is_pycocoevalcaps():
+    score, _ = Meteor().compute_score(
+        {i: truths for i, (_, truths) in enumerate(AWKWARD)},
+        {i: [guess] for i, (guess, _) in enumerate(AWKWARD)},
+    )
+    assert score == pytest.approx(AWKWARD_METEOR, abs=1e-12)
