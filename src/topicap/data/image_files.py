@@ -29,9 +29,11 @@ class ImageFiles:
         for ending in (f"/{entry.folder}/{entry.name}", f"/{entry.name}"):
             if exact := [file for file in files if f"/{file}".endswith(ending)]:
                 return exact
-        if "/" in entry.name and os.path.isfile(self._root / entry.name):  # noqa: PTH113 (never raises)
-            return [os.path.relpath(self._root / entry.name, self._root)]
-        return files
+        if "/" not in entry.name:
+            return files
+        # A name with folders never takes a namesake from another folder, but may lie beyond the listing.
+        path = self._root / entry.name
+        return [os.path.relpath(path, self._root)] if os.path.isfile(path) else []  # noqa: PTH113 (never raises)
 
 
 def expected_file(entry: Entry, usual_folder: str) -> str:

@@ -22,7 +22,7 @@ def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
     """Look at `path`, then one folder below it, then one above. Only names are read."""
     path = existing(path)
     if path.is_file():
-        if not _is_annotation(path.name):
+        if not _annotations(path.parent, [path.name]):
             raise InputError(f"{path} is no annotation file. Give the folder that holds {_EXPECTED}.")
         path = path.parent
 
@@ -60,7 +60,7 @@ def _roots(top: Path, depth: int) -> dict[Path, list[Path]]:
     """The annotation files under `top`, by the root of the dataset that they belong to."""
     roots: dict[Path, list[Path]] = {}
     for folder, names in walk(top, depth):
-        if files := [folder / name for name in sorted(filter(_is_annotation, names))]:
+        if files := _annotations(folder, names):
             roots.setdefault(_root_of(folder), []).extend(files)
     return roots
 
@@ -83,9 +83,10 @@ def _holds_images(folder: Path, depth: int = 2) -> bool:
 
 def _holds_only_images(folder: Path) -> bool:
     """Tell a folder of images from a neighbouring dataset."""
-    annotated = (any(map(_is_annotation, names)) for _, names in walk(folder, depth=1))
+    annotated = (_annotations(below, names) for below, names in walk(folder, depth=1))
     return _holds_images(folder, depth=1) and not any(annotated)
 
 
-def _is_annotation(name: str) -> bool:
-    return not is_image(name) and any(form.pattern.fullmatch(name.lower()) for form in FORMS)
+def _annotations(folder: Path, names: list[str]) -> list[Path]:
+    names = [name for name in names if not is_image(name)]
+    return [file for form in FORMS for file in form.files(folder, names)]

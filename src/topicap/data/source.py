@@ -62,6 +62,12 @@ class Form:
     """Matches the whole name of each of its files, in lower case."""
     read: Callable[[list[Path]], Iterable[Source]]
     """Reads all such files of one dataset folder."""
+    confirm: Callable[[Path], bool] = lambda path: True
+    """A quick look inside a file, for names that other tools use too."""
+
+    def files(self, folder: Path, names: Iterable[str]) -> list[Path]:
+        paths = (folder / name for name in names if self.pattern.fullmatch(name.lower()))
+        return sorted(filter(self.confirm, paths))
 
 
 def problem(what: str, names: Sequence[object]) -> list[str]:

@@ -10,7 +10,8 @@ class _Characters(dict[int, str | None]):
     def __missing__(self, code: int) -> str | None:
         character = chr(code)
         category = unicodedata.category(character)
-        if category[0] in "LMN":  # letters, combining marks, numbers
+        # Letters, numbers and combining marks, but not the invisible marks that follow emoji.
+        if category[0] in "LNM" and "VARIATION SELECTOR" not in unicodedata.name(character, ""):
             self[code] = character
         elif category == "Pd" or character.isspace():
             self[code] = " "

@@ -1,14 +1,14 @@
 """COCO's caption annotations, of 2014 or 2017."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption
 from topicap.data.forms.fields import each, get, get_caption
 from topicap.data.names import coco_id, posix
-from topicap.data.source import Entry, Form, Source, problem
+from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source, problem
 from topicap.data.text_files import read_json
 from topicap.data.tokens import tokenize
 from topicap.errors import InputError
@@ -21,7 +21,7 @@ def read(files: list[Path]) -> Iterator[Source]:
     synthetic = False
     for path in files:
         document = read_json(path)
-        folder = path.stem.partition("_")[2]
+        folder = path.stem.lower().partition("_")[2]
         for entry in each(path, document, "images", _image):
             entry.folder = folder
             earlier = entries.setdefault(entry.id, entry)
@@ -42,7 +42,17 @@ def read(files: list[Path]) -> Iterator[Source]:
     genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
     name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
     problems = problem('captions left out, as their image_id is not under "images"', strays)
-    yield Source(files[0], name, list(entries.values()), problems=problems)
+    yield Source(
+        files[0], name, list(entries.values()), _partition(files, entries.values()), problems=problems
+    )
+
+
+def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
+    """COCO publishes no test captions. A dataset that has some is split by its annotation files."""
+    if not any("_test" in path.name.lower() for path in files):
+        return None
+    splits = {f"{entry.folder}/{entry.name}": SPLIT_WORDS[entry.folder[:-4]] for entry in entries}
+    return Partition(files[0].with_name("captions_*.json"), splits)
 
 
 def _one_release(files: list[Path]) -> list[Path]:

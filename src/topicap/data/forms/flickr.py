@@ -1,7 +1,6 @@
 """The token files of Flickr8k and Flickr30k: `name.jpg#0`, a tab and a caption, with no quoting."""
 
 import re
-import reprlib
 from pathlib import Path
 
 from topicap.data.dataset import Caption
@@ -25,8 +24,7 @@ def read(path: Path) -> Source:
             continue
         if not (fields := _LINE.fullmatch(line)):
             raise InputError(
-                f"{path}, line {number}: expected name.jpg#0, a tab and a caption, "
-                f"but found {reprlib.repr(line)}"
+                f"{path}, line {number}: expected name.jpg#0, a tab and a caption, but found {line[:60]!r}"
             )
         name, index, text = posix(fields[1]), fields[2], fields[3] or ""
         if (name, index, text) in seen:
@@ -35,7 +33,10 @@ def read(path: Path) -> Source:
         seen.add((name, index, text))
         entries.setdefault(name, Entry(name, name)).captions.append(Caption(text, tuple(tokenize(text))))
     dataset = _DATASETS.get(path.name.lower().partition(".")[0], "flickr-format")
-    return Source(path, dataset, list(entries.values()), problems=problem("repeated lines left out", repeats))
+    tabbed = [f"{name}#{index}" for name, index, text in seen if "\t" in text]
+    problems = problem("repeated lines left out", repeats)
+    problems += problem("captions that hold a tab, perhaps before an extra column", tabbed)
+    return Source(path, dataset, list(entries.values()), problems=problems)
 
 
 FORM = Form("Flickr8k.token.txt", _PATTERN, lambda files: map(read, files))

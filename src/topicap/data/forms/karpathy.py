@@ -14,7 +14,7 @@ from topicap.data.tokens import tokenize
 from topicap.errors import InputError
 
 _DATASETS = ("coco", "flickr8k", "flickr30k")
-_PATTERN = re.compile(r"dataset_(?!infos?\.|dict\.)[\w-]+\.json")  # the exceptions are Hugging Face's files
+_PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")
 
 
 def read(path: Path) -> Source:
@@ -51,4 +51,15 @@ def _caption(sentence: Any) -> Caption:
     return Caption(text, tokens or tuple(tokenize(text)))
 
 
-FORM = Form("dataset_coco.json", _PATTERN, lambda files: map(read, files))
+def _is_his_format(path: Path) -> bool:
+    """Pass over `dataset_info.json` and the like, but never a damaged file with one of his names."""
+    if path.stem.lower().removeprefix("dataset_") in _DATASETS:
+        return True
+    try:
+        with path.open("rb") as file:
+            return b'"sentences"' in file.read(65_536).replace(b"\0", b"")  # UTF-16 too
+    except OSError:
+        return False
+
+
+FORM = Form("dataset_coco.json", _PATTERN, lambda files: map(read, files), _is_his_format)
