@@ -1,12 +1,13 @@
 """CIDEr-D (Vedantam et al., 2015) on integer arrays, equal to pycocoevalcap's for every image.
 
-The references are cooked once into an inverted index for each n-gram order. An n-gram is the pair (number of
-its first n - 1 words, last word), and a term is the pair (n-gram, caption). A pair is packed into one int64,
+The references are cooked once into a sorted index for each n-gram order. An n-gram is the pair (number of
+its first n - 1 words, last word), and a term is the pair (caption, n-gram). A pair is packed into one int64,
 so counting is `np.unique`, look-up is `np.searchsorted`, and no key grows with n or with the vocabulary.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,6 @@ class CiderD:
         self._sizes = _lengths(references)
         if not len(references) or not self._sizes.all():
             raise ValueError("CIDEr-D needs at least one image, and at least one reference for each")
-        self._first = np.cumsum(self._sizes) - self._sizes
         captions = list(chain.from_iterable(references))
         self._lengths = _lengths(captions)
         self._numbers = {token: number for number, token in enumerate(dict.fromkeys(_tokens(captions)))}
@@ -34,14 +34,15 @@ class CiderD:
         self._indexes = []
         for _ in range(ORDERS):
             keys, windows.grams = np.unique(windows.grow(), return_inverse=True)
-            self._indexes.append(_Index(keys, *windows.terms(), image_of))
+            self._indexes.append(_Index(keys, windows.terms(), image_of))
 
     def score(self, candidates: Sequence[Caption], images: Sequence[int]) -> np.ndarray:
         """Score candidate i against `references[images[i]]`, on pycocoevalcap's scale of 0 to 10."""
         if len(candidates) != len(images):
             raise ValueError(f"{len(candidates)} candidates, but {len(images)} images")
-        rows = np.asarray(images, dtype=np.int64)
-        first, sizes, lengths = self._first[rows], self._sizes[rows], _lengths(candidates)
+        rows, lengths = np.asarray(images, dtype=np.int64), _lengths(candidates)
+        if (rows < 0).any():
+            raise IndexError("images are counted from 0")
 
         # A word that no reference holds matches nothing, but its repeats still count in the norm.
         numbers = {
@@ -52,12 +53,18 @@ class CiderD:
         totals = np.zeros(len(candidates))
         for index in self._indexes:
             windows.grams = index.number(windows.grow())
-            candidate, reference, cosines = index.match(*windows.terms(), first, first + sizes)
+            candidate, reference, cosines = index.match(windows.terms(), rows)
             # pycocoevalcap measures length in bigrams. That differs from words only for an empty caption,
             # which matches nothing.
             gap = lengths[candidate] - self._lengths[reference]
             totals += np.bincount(candidate, cosines * np.exp(-(gap**2) / (2 * SIGMA**2)), len(totals))
-        return 10 * totals / (ORDERS * sizes)
+        return 10 * totals / (ORDERS * self._sizes[rows])
+
+
+class _Terms(NamedTuple):
+    captions: np.ndarray
+    grams: np.ndarray
+    tf: np.ndarray
 
 
 class _Windows:
@@ -76,24 +83,28 @@ class _Windows:
         self._captions, self._next = self._captions[room], self._next[room] + 1
         return _pack(self.grams[room], self._words[self._next - 1])
 
-    def terms(self) -> tuple[np.ndarray, np.ndarray]:
-        """The sorted (n-gram, caption) pairs, and how often each occurs."""
-        return np.unique(_pack(self.grams, self._captions), return_counts=True)
+    def terms(self) -> _Terms:
+        """Each distinct term's caption, n-gram and count."""
+        terms, counts = np.unique(_pack(self._captions, self.grams), return_counts=True)
+        return _Terms((terms >> 32).astype(np.int32), terms.astype(np.int32), counts.astype(np.int32))
 
 
 class _Index:
     """The references' n-grams of one order."""
 
-    def __init__(self, keys: np.ndarray, terms: np.ndarray, counts: np.ndarray, image_of: np.ndarray) -> None:
-        grams, references = _unpack(terms)
-        new_image = np.diff(_pack(grams, image_of[references]), prepend=-1) != 0
-        frequencies = np.bincount(grams[new_image], minlength=len(keys))
+    def __init__(self, keys: np.ndarray, terms: _Terms, image_of: np.ndarray) -> None:
+        # Sorting by image first keeps a batch's look-ups within a few cache lines.
+        pairs = _pack(image_of[terms.captions], terms.grams)
+        order = np.argsort(pairs, kind="stable")
+        self._pairs, self._references = pairs[order], terms.captions[order]
+        self._tf = terms.tf[order].astype(np.min_scalar_type(terms.tf.max(initial=0)))
+
+        once_an_image = order[np.diff(self._pairs, prepend=-1) != 0]
+        frequencies = np.bincount(terms.grams[once_an_image], minlength=len(keys))
         # One more entry stands for every n-gram that no reference holds; it counts as seen once.
         self._keys = np.append(keys, np.iinfo(np.int64).max)
         self._idf = np.log((image_of[-1] + 1) / np.append(frequencies, 1))
-        self._terms = terms
-        self._counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-        self._norms = _norms(references, counts * self._idf[grams], len(image_of))
+        self._norms = _norms(terms, self._idf[terms.grams], len(image_of))
 
     def number(self, keys: np.ndarray) -> np.ndarray:
         """Give known n-grams their numbers, and unknown ones spare numbers that tell them apart."""
@@ -102,39 +113,32 @@ class _Index:
         spare = len(self._keys) + np.arange(len(distinct))
         return np.where(self._keys[found] == distinct, found, spare)[inverse]
 
-    def match(
-        self, terms: np.ndarray, counts: np.ndarray, first: np.ndarray, stop: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Find the n-grams that candidate i shares with references `first[i]` to `stop[i] - 1`.
+    def match(self, terms: _Terms, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Find the n-grams that each candidate shares with the references of its image.
 
         Returns, for each match, its candidate, its reference and its share of their clipped cosine.
         """
-        grams, candidates = _unpack(terms)
-        idf = self._idf.take(grams, mode="clip")
-        norms = _norms(candidates, counts * idf, len(first))
+        idf = self._idf.take(terms.grams, mode="clip")
+        norms = _norms(terms, idf, len(images))
 
-        bounds = np.stack([first, stop], axis=1)[candidates]
-        low, high = np.searchsorted(self._terms, _pack(grams[:, None], bounds)).T
-        ours = np.repeat(np.arange(len(terms)), high - low)
-        theirs = np.arange(len(ours)) + (high - np.cumsum(high - low))[ours]
+        pairs = _pack(images[terms.captions], terms.grams)
+        low, high = np.searchsorted(self._pairs, pairs), np.searchsorted(self._pairs, pairs, side="right")
+        ours = np.repeat(np.arange(len(pairs)), high - low)
+        theirs = np.arange(len(ours)) + (high - np.cumsum(high - low))[ours]  # each low to its high - 1
 
-        candidate, (_, reference) = candidates[ours], _unpack(self._terms[theirs])
-        products = np.minimum(counts[ours], self._counts[theirs]) * self._counts[theirs] * idf[ours] ** 2
+        candidate, reference, tf = terms.captions[ours], self._references[theirs], self._tf[theirs]
+        products = idf[ours] ** 2 * np.minimum(terms.tf[ours], tf) * tf
         return candidate, reference, products / (norms[candidate] * self._norms[reference])
 
 
-def _norms(captions: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+def _norms(terms: _Terms, idf: np.ndarray, captions: int) -> np.ndarray:
     """The length of each caption's tf-idf vector; 1 for a zero vector, so that it is safe to divide by."""
-    squares = np.bincount(captions, weights**2, size)
+    squares = np.bincount(terms.captions, (terms.tf * idf) ** 2, captions)
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
 def _pack(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-    return high << 32 | low
-
-
-def _unpack(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return pairs >> 32, pairs & 0xFFFFFFFF
+    return high.astype(np.int64, copy=False) << 32 | low
 
 
 def _tokens(captions: Sequence[Caption]) -> Iterable[Hashable]:
