@@ -61,6 +61,10 @@ def test_an_undefined_cider_is_empty(monkeypatch, tmp_path, candidates, referenc
     assert note in scores.notes[-1]
 
 
+def test_an_accent_matches_however_it_is_encoded():
+    assert score_captions(["cafe\u0301"], [["caf\u00e9"]], ["rouge_l"]).values["rouge_l"] == 100
+
+
 def test_a_stub_is_not_java(monkeypatch, tmp_path):
     (tmp_path / "java").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "java").chmod(0o755)

@@ -1,5 +1,6 @@
 """The reported figures: pycocoevalcap's metrics, of raw captions against raw references."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -70,7 +71,7 @@ def _tokenize(
     candidates: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[list[str], list[list[str]], list[str]]:
     """Both sides as tokens joined by spaces, and a note if Stanford's tokenizer could not be used."""
-    captions = [*chain.from_iterable(references), *candidates]
+    captions = [unicodedata.normalize("NFC", caption) for caption in chain(*references, candidates)]
     try:
         lines, notes = java.tokenize(captions), []
     except java.JavaError as error:
