@@ -14,3 +14,11 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the real datasets in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_thread():
+    """The tests' tensors are tiny, and their workers share the cores."""
+    import torch
+
+    torch.set_num_threads(1)

@@ -1,0 +1,181 @@
+"""Every config key, with its type and range. `config/config.yaml` holds the values and explains them.
+
+A run's hash leaves out the keys that equal their default here. So a new key takes a default that keeps
+the earlier behaviour, and no default ever changes: existing runs then keep their folders.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from topicap.metrics.tools import METRICS
+from topicap.registry import ATTENTIONS, DECODERS, TORCHVISION_BACKBONES
+from topicap.settings.hints import one_of
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _not_blank(value: Any) -> Any:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return str(value)  # a folder may be called 2014
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("should be a path")
+    return value
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values or len(set(values)) < len(values):
+        raise ValueError("should list at least one entry, each once")
+    return values
+
+
+Number = BeforeValidator(_not_a_switch)
+Count = Annotated[int, Field(ge=1), Number]
+Natural = Annotated[int, Field(ge=0, lt=2**32), Number]
+Positive = Annotated[float, Field(gt=0), Number]
+Share = Annotated[float, Field(ge=0, lt=1), Number]
+Factor = Annotated[float, Field(gt=0, le=1), Number]
+Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(Path.expanduser)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+Training = Literal["xe"]
+TRAININGS: tuple[Training, ...] = get_args(Training)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _null_from_the_command_line(cls, value: Any) -> Any:
+        """Snakemake's `--config` hands over every nested value as a string."""
+        return None if value in ("null", "~") else value
+
+
+class Scenes(Section):
+    train: Count
+    val: Count
+    test: Count
+
+
+class DatasetSettings(Section):
+    path: Location | None
+    splits: Location | None
+    seed: Natural
+    val_share: Annotated[Share, Field(gt=0)]
+    test_share: Annotated[Share, Field(gt=0)]
+    skip_bad_images: bool
+    scenes: Scenes
+
+    @model_validator(mode="after")
+    def _leaves_training_images(self) -> Self:
+        if self.val_share + self.test_share >= 1:
+            raise ValueError("val_share and test_share leave no images to train on")
+        return self
+
+
+class TextSettings(Section):
+    min_count: Count
+    captions_per_image: Count
+    train_words: Count
+    decode_words: Count
+
+
+class FeatureSettings(Section):
+    backbone: str
+    weights: str = "pretrained"
+    image_size: Annotated[Count, Field(ge=32)] = 224
+    crop: bool = True
+    grid: Count = 7
+
+    @field_validator("backbone")
+    @classmethod
+    def _names_its_source(cls, backbone: str) -> str:
+        source, _, name = backbone.partition(":")
+        if source == "huggingface" and name:
+            return backbone
+        known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
+        return one_of([*known, f"huggingface:{name or source}"])(backbone)
+
+
+class ModelSettings(Section):
+    decoder: Annotated[str, AfterValidator(one_of(DECODERS))]
+    attention: Annotated[str, AfterValidator(one_of(ATTENTIONS))]
+    width: Count
+    word_width: Count
+    dropout: Share
+    attention_width: Count = 512
+    heads: Count = 8
+    refiner_layers: Natural = 6
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.width % self.heads and (self.decoder == "aoanet" or self.attention.startswith("multi-head")):
+            raise ValueError(f"width ({self.width}) should be a multiple of heads ({self.heads})")
+        return self
+
+
+class CrossEntropySettings(Section):
+    epochs: Count
+    batch_images: Count
+    learning_rate: Positive
+    decay: Factor
+    decay_every: Count
+    clip_value: Positive | None
+    label_smoothing: Share
+    sampling_step: Share
+    sampling_every: Count
+
+
+class Recipe(Section):
+    features: Name
+    model: ModelSettings
+    xe: CrossEntropySettings
+    beam: Count
+
+
+class TableModel(Section):
+    recipe: Name
+    overrides: dict[str, Any] = {}
+    paper: str = ""
+    published_cider: dict[Training, Positive] = {}
+
+
+class EvaluationSettings(Section):
+    metrics: Annotated[tuple[Annotated[str, AfterValidator(one_of(METRICS))], ...], AfterValidator(_distinct)]
+
+
+class ComputeSettings(Section):
+    """How the work is done. Nothing here is part of a run's hash."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"]
+    precision: Literal["auto", "fp32", "bf16", "fp16"]
+    threads: Count
+    batch_images: Count
+    checkpoint_minutes: Positive
+
+
+class Settings(Section):
+    dataset: DatasetSettings
+    rows: Annotated[tuple[str, ...], AfterValidator(_distinct)]
+    seeds: Annotated[tuple[Natural, ...], AfterValidator(_distinct)]
+    work_dir: Location
+    results_dir: Location
+    text: TextSettings
+    features: dict[Name, FeatureSettings]
+    recipes: dict[Name, Recipe]
+    models: dict[Name, TableModel]
+    evaluation: EvaluationSettings
+    compute: ComputeSettings
