@@ -1,0 +1,73 @@
+"""torchvision's ResNets and VGGs."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torchvision import models
+
+from topicap.errors import InputError, some_of
+from topicap.features.backbones import Backbone
+from topicap.features.images import Preprocessing
+from topicap.files import atomic
+
+RELEASE = "IMAGENET1K_V1"  # the weights that the papers used; torchvision's DEFAULT is a later training
+
+
+class TorchvisionBackbone(Backbone):
+    def __init__(self, name: str, folder: Path) -> None:
+        super().__init__(name, folder)
+        with torch.device("meta"):
+            self.network = models.get_model(name)
+        self.network.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        net = self.network
+        if isinstance(net, models.VGG):
+            maps = net.features(pixels)
+            return net.classifier[:5](net.avgpool(maps).flatten(1)), maps  # fc7, after its ReLU
+        maps = net.maxpool(net.relu(net.bn1(net.conv1(pixels))))
+        maps = net.layer4(net.layer3(net.layer2(net.layer1(maps))))
+        return maps.mean((2, 3)), maps
+
+    @staticmethod
+    def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+        release = models.get_model_weights(name)[RELEASE]
+        network = models.get_model(name)
+        if weights == "pretrained":
+            try:
+                network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
+            except (OSError, RuntimeError) as error:
+                raise InputError(
+                    f"The weights of {name} could not be downloaded ({error}). Fetch {release.url} elsewhere "
+                    f"and put it in {Path(torch.hub.get_dir(), 'checkpoints')}, or name it in `weights`."
+                ) from error
+        elif weights != "untrained":
+            _load_local(network, name, Path(weights))
+        with atomic(folder / "model.safetensors") as scratch:
+            save_file(network.state_dict(), scratch)
+        own = release.transforms()
+        return Preprocessing(
+            size=own.crop_size[0],
+            crop_share=own.crop_size[0] / own.resize_size[0],
+            resample=int(Image.Resampling[own.interpolation.name]),
+            mean=own.mean,
+            std=own.std,
+        )
+
+
+def _load_local(network: torch.nn.Module, name: str, path: Path) -> None:
+    try:
+        state = (
+            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        )
+        missing, unexpected = network.load_state_dict(state, strict=False)
+    except (OSError, RuntimeError, TypeError, EOFError, pickle.UnpicklingError, SafetensorError) as error:
+        raise InputError(f"{path} does not hold the weights of {name}: {str(error)[:300]}") from error
+    misfits = [key for key in missing + unexpected if not key.startswith("fc.")]  # the unused class layer
+    if misfits:
+        raise InputError(f"{path} does not hold the weights of {name}: {some_of(misfits)} do not fit")

@@ -1,0 +1,102 @@
+"""The feature store: a folder of Arrow files in half precision, read through memory maps.
+
+Each file is written whole and never changed, so extraction resumes by adding files, and stores share
+files through hard links. An image is found by its key, the digest of its bytes.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from topicap.errors import InputError
+from topicap.files import atomic, check_format
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Features:
+    pooled: np.ndarray  # [P]
+    regions: np.ndarray  # [R, D]; R may differ between images
+
+
+def write_shard(folder: Path, features: Mapping[str, Features], origin: Mapping[str, Any]) -> None:
+    """Add a file to the store. `origin` says what made the features: the backbone and its preprocessing."""
+    images = list(features.values())
+    offsets = np.cumsum([0, *(len(image.regions) for image in images)], dtype=np.int32)
+    table = pa.table(
+        {
+            "key": pa.array(list(features), pa.string()),
+            "pooled": _vectors(np.stack([image.pooled for image in images])),
+            "regions": pa.ListArray.from_arrays(
+                offsets, _vectors(np.concatenate([i.regions for i in images]))
+            ),
+        },
+        metadata={"format": str(FORMAT), "origin": json.dumps(origin, sort_keys=True)},
+    )
+    name = sha256(" ".join(features).encode()).hexdigest()[:16]
+    with atomic(folder / f"{name}.arrow") as scratch, pa.ipc.new_file(str(scratch), table.schema) as writer:
+        writer.write_table(table)
+
+
+def _vectors(matrix: np.ndarray) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(matrix.astype(np.float16, copy=False).ravel(), matrix.shape[1])
+
+
+class Shard:
+    """One file, as views into its memory map."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            with pa.memory_map(str(path)) as mapped:  # the map outlives the file handle
+                reader = pa.ipc.open_file(mapped)
+                metadata = reader.schema.metadata or {}
+                check_format(path, metadata.get(b"format", b"none").decode(), FORMAT)
+                batch = reader.get_batch(0)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{path} is damaged ({error}). Delete its folder to extract it again."
+            ) from error
+        self.origin: dict[str, Any] = json.loads(metadata[b"origin"])
+        self.keys: list[str] = batch["key"].to_pylist()
+        self.pooled = _matrix(batch["pooled"])
+        self.regions = _matrix(batch["regions"].values)
+        self.offsets: np.ndarray = batch["regions"].offsets.to_numpy()
+
+
+def _matrix(vectors: pa.FixedSizeListArray) -> np.ndarray:
+    return vectors.values.to_numpy().reshape(len(vectors), vectors.type.list_size)
+
+
+class FeatureStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._shards = [Shard(path) for path in sorted(folder.glob("*.arrow"))]
+        self._places = {key: (shard, row) for shard in self._shards for row, key in enumerate(shard.keys)}
+        if any(shard.origin != self.origin for shard in self._shards):
+            raise InputError(f"{folder} mixes the features of different backbones")
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        return self._shards[0].origin
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """Of the pooled vector and of a region."""
+        return self._shards[0].pooled.shape[1], self._shards[0].regions.shape[1]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    def __getitem__(self, key: str) -> Features:
+        shard, row = self._places[key]
+        return Features(shard.pooled[row], shard.regions[shard.offsets[row] : shard.offsets[row + 1]])
+
+    def take(self, keys: Iterable[str]) -> Sequence[Features]:
+        return [self[key] for key in keys]

@@ -1,0 +1,19 @@
+"""Progress bars that suit both a terminal and a log file."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for: float = 0) -> tqdm:
+    """A bar with the time remaining. It shows nothing for the first `quiet_for` seconds."""
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=initial,
+        unit=unit,
+        delay=quiet_for,
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+        maxinterval=60,
+        smoothing=0.05,
+    )

@@ -1,0 +1,53 @@
+"""Small decoders and random images, for tests that need no data."""
+
+import numpy as np
+import torch
+
+from topicap.features.store import Features
+from topicap.models.decoder import Images, Sizes, build_decoder
+from topicap.settings.schema import ModelSettings
+
+KINDS = [
+    ("updown", "additive"),
+    ("aoanet", "multi-head"),
+    ("updown", "multi-head"),
+    ("aoanet", "additive"),
+]
+
+
+def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
+    """`sharpness` scales the weights, so that an untrained model's captions differ by image and by step."""
+    torch.manual_seed(seed)
+    sizes = {
+        "width": 12,
+        "word_width": 6,
+        "attention_width": 5,
+        "heads": 3,
+        "refiner_layers": 2,
+        "dropout": 0.0,
+    }
+    model = ModelSettings(decoder=kind[0], attention=kind[1], **sizes | settings)
+    decoder = build_decoder(model, Sizes(words, pooled=4, region=7))
+    with torch.no_grad():
+        for name, parameter in decoder.named_parameters():
+            if parameter.ndim > 1 and "embed_word" not in name:
+                parameter.mul_(sharpness)
+    return decoder.eval()
+
+
+def toy_features(region_counts, seed=0):
+    rng = np.random.default_rng(seed)
+    return [
+        Features(rng.normal(size=4).astype(np.float16), rng.normal(size=(count, 7)).astype(np.float16))
+        for count in region_counts
+    ]
+
+
+def toy_images(features, dtype=torch.float32):
+    images = Images.stack(features)
+    return Images(images.pooled.to(dtype), images.regions.to(dtype), images.mask)
+
+
+def gradients(loss, module):
+    names, parameters = zip(*module.named_parameters(), strict=True)
+    return dict(zip(names, torch.autograd.grad(loss, parameters), strict=True))
