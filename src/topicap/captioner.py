@@ -1,0 +1,89 @@
+"""A trained captioner: a decoder with its vocabulary, and the folder that stores them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+
+from topicap.data.vocabulary import Vocabulary
+from topicap.decoding import beam_search, greedy
+from topicap.errors import InputError
+from topicap.features.store import Features, FeatureStore
+from topicap.files import atomic, read_stored_json, write_json
+from topicap.models.decoder import Decoder, Images, Sizes, build_decoder
+from topicap.prefetch import prefetch
+from topicap.progress import progress_bar
+from topicap.settings.schema import ModelSettings
+
+FORMAT = 1
+SETTINGS = "model.json"
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Captioner:
+    decoder: Decoder
+    vocabulary: Vocabulary
+    origin: dict[str, Any]  # of the features that it was trained on
+    max_words: int
+
+    @torch.no_grad()
+    def caption(self, features: Sequence[Features], beam: int = 1) -> list[str]:
+        self.decoder.eval()
+        memory = self.decoder.encode(Images.stack(features).to(next(self.decoder.parameters()).device))
+        if beam == 1:
+            found = greedy(self.decoder, memory, len(features), self.max_words)
+        else:
+            found = beam_search(self.decoder, memory, len(features), beam, self.max_words)
+        return [self.vocabulary.decode(words) for words in found]
+
+    def caption_store(self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int) -> list[str]:
+        if store.origin["identity"] != self.origin["identity"]:
+            raise InputError(
+                f"{store.folder} holds other features ({_describe(store.origin)}) than the model "
+                f"was trained on ({_describe(self.origin)})."
+            )
+        captions: list[str] = []
+        with progress_bar("captions", len(keys), "image", quiet_for=10) as bar:
+            for features in prefetch(
+                store.take, (keys[at : at + batch] for at in range(0, len(keys), batch))
+            ):
+                captions += self.caption(features, beam)
+                bar.update(len(features))
+        return captions
+
+    def save(self, folder: Path) -> None:
+        self.vocabulary.save(folder)
+        stored = {
+            "format": FORMAT,
+            "model": self.decoder.settings.model_dump(),
+            "sizes": asdict(self.decoder.sizes),
+            "features": self.origin,
+            "max_words": self.max_words,
+        }
+        write_json(folder / SETTINGS, stored)
+        with atomic(folder / WEIGHTS) as scratch:
+            save_file(self.decoder.state_dict(), scratch, {"vocabulary": self.vocabulary.identity})
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> "Captioner":
+        stored, vocabulary = read_stored_json(folder / SETTINGS, FORMAT), Vocabulary.load(folder)
+        decoder = build_decoder(ModelSettings(**stored["model"]), Sizes(**stored["sizes"]))
+        try:
+            with safe_open(folder / WEIGHTS, "pt") as weights:
+                if (weights.metadata() or {}).get("vocabulary") != vocabulary.identity:
+                    raise InputError(
+                        f"The vocabulary in {folder} is not the one that its weights were trained with."
+                    )
+            decoder.load_state_dict(load_file(folder / WEIGHTS))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise InputError(f"{folder / WEIGHTS} cannot be loaded: {error}") from error
+        return cls(decoder.to(device).eval(), vocabulary, stored["features"], stored["max_words"])
+
+
+def _describe(origin: dict[str, Any]) -> str:
+    return f"{origin['backbone']}, identity {origin['identity'][:8]}"

@@ -1,0 +1,1 @@
+"""Datasets: readers for the forms that users have, the Parquet form, and the vocabulary."""

@@ -1,0 +1,1 @@
+"""The captioners and their parts. They know nothing of devices, data or training."""

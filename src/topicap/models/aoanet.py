@@ -1,0 +1,86 @@
+"""AoANet (Huang et al., 2019): attention on attention, in a region refiner and in the decoder.
+
+Attention on attention is a gated linear unit over an attended vector joined with its query.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
+from topicap.models.decoder import Decoder, Images, Sizes, State, Step
+from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
+from topicap.models.loop_layers import LoopLinear
+from topicap.models.rows import Rows
+from topicap.settings.schema import ModelSettings
+
+
+class RefinerLayer(nn.Module):
+    """Pre-norm self-attention over regions, with attention on attention and no feed-forward block."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.on_attention = nn.Sequential(
+            nn.Dropout(0.3), nn.Linear(2 * width, 2 * width), nn.GLU(), nn.Dropout(0.1)
+        )
+
+    def forward(self, regions: Tensor, mask: Tensor | None) -> Tensor:
+        normed = self.norm(regions)  # [B, R, W]
+        query, key, value = (split_heads(x, self.heads) for x in self.query_key_value(normed).chunk(3, 2))
+        visible = None if mask is None else mask[:, None, None]
+        attended = F.scaled_dot_product_attention(query, key, value, visible, 0.1 if self.training else 0.0)
+        return regions + self.on_attention(torch.cat([join_heads(attended), normed], 2))
+
+
+class Memory(NamedTuple):
+    mean: Tensor  # [B, W], of the refined regions
+    regions: Prepared
+
+
+class AoANet(Decoder[Memory]):
+    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        width, dropout = settings.width, settings.dropout
+        self.embed_word = word_embedding(sizes.words, settings.word_width, dropout)
+        self.embed_region = feature_embedding(sizes.region, width, dropout)
+        self.refiner = nn.ModuleList(
+            RefinerLayer(width, settings.heads) for _ in range(settings.refiner_layers)
+        )
+        self.norm = nn.LayerNorm(width)
+
+        # The LSTM reads [word, mean region + previous context]; the word is known in advance.
+        self.attention = build_attention(settings)
+        self.lstm = LSTMCell(width, width)
+        self.word_gates = gate_projection(settings.word_width, width)
+
+        self.on_attention = nn.Sequential(LoopLinear(2 * width, 2 * width), nn.GLU())
+        self.dropout = nn.Dropout(dropout)
+        self.to_words = nn.Linear(width, sizes.words)
+
+    def encode(self, images: Images) -> Memory:
+        regions = self.embed_region(images.regions)
+        for layer in self.refiner:
+            regions = layer(regions, images.mask)
+        regions = self.norm(regions)
+        return Memory(mean_region(regions, images.mask), self.attention.prepare(regions, images.mask))
+
+    def start(self, memory: Memory, rows: Rows) -> State:
+        return (self.to_words.weight.new_zeros(len(rows), self.settings.width),) * 3
+
+    def read(self, words: Tensor) -> Tensor:
+        return self.word_gates(self.embed_word(words))
+
+    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+        h, c, context = state
+        h, c = self.lstm([rows.of_image(memory.mean) + self.dropout(context)], h, c, known=word)
+        attended = self.attention(h, rows, memory.regions)
+        context = self.on_attention(torch.cat([attended.vector, h], 1))
+        return Step(self.dropout(context), (h, c, context), attended.weights)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.to_words(output)

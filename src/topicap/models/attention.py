@@ -1,0 +1,102 @@
+"""A decoder's attention over regions. Any of these fits in any decoder.
+
+Shapes: B images, K slots an image, N live rows, R regions, W the decoder's width, H heads.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from topicap.models.loop_layers import LoopLinear
+from topicap.models.rows import Rows
+from topicap.registry import ATTENTIONS, resolve
+from topicap.settings.schema import ModelSettings
+
+
+class Prepared(NamedTuple):
+    """An image's regions, as one kind of attention wants them at every step."""
+
+    keys: Tensor
+    values: Tensor
+    mask: Tensor | None  # [B, R], true at real regions
+
+
+class Attended(NamedTuple):
+    vector: Tensor  # [N, W]
+    weights: Tensor  # [N, R]
+
+
+class Attention(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+
+    def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
+        """Runs once an image, on regions [B, R, W]."""
+        raise NotImplementedError
+
+    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
+        """Runs at every step, on queries [N, W]."""
+        raise NotImplementedError
+
+
+def build_attention(settings: ModelSettings) -> Attention:
+    return resolve(ATTENTIONS[settings.attention])(settings)
+
+
+def softmax_over_regions(scores: Tensor, mask: Tensor | None) -> Tensor:
+    """For scores [B, ..., R]. Padding gets no weight."""
+    if mask is not None:
+        scores = scores.masked_fill(~mask.view(len(mask), *[1] * (scores.ndim - 2), -1), -torch.inf)
+    return scores.softmax(-1)
+
+
+def split_heads(values: Tensor, heads: int) -> Tensor:
+    """[B, L, W] -> [B, H, L, W / H]"""
+    return values.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def join_heads(values: Tensor) -> Tensor:
+    """[B, H, L, W / H] -> [B, L, W]"""
+    return values.transpose(1, 2).flatten(2)
+
+
+class AdditiveAttention(Attention):
+    """Up-Down's attention: a_i = w · tanh(W_v v_i + W_h h), α = softmax(a), result Σ α_i v_i."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.key = nn.Linear(settings.width, settings.attention_width)
+        self.query = LoopLinear(settings.width, settings.attention_width, bias=False)
+        self.score = nn.Linear(settings.attention_width, 1, bias=False)
+
+    def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
+        return Prepared(self.key(regions), regions, mask)
+
+    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
+        hidden = (image.keys[:, None] + rows.to_grid(self.query(query))[:, :, None]).tanh_()  # [B, K, R, A]
+        weights = softmax_over_regions(self.score(hidden).squeeze(3), image.mask)  # [B, K, R]
+        return Attended(rows.from_grid(weights @ image.values), rows.from_grid(weights))
+
+
+class MultiHeadAttention(Attention):
+    """AoANet's attention: in each head, softmax(q · k / √d) weighs that head's slice of the values."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__(settings)
+        self.heads = settings.heads
+        self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
+        self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
+        self.dropout = nn.Dropout(0.1)
+
+    def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
+        keys, values = (
+            split_heads(x, self.heads).contiguous() for x in self.key_and_value(regions).chunk(2, 2)
+        )
+        return Prepared(keys * keys.shape[3] ** -0.5, values, mask)
+
+    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
+        queries = split_heads(rows.to_grid(self.query(query)), self.heads)  # [B, H, K, W / H]
+        weights = softmax_over_regions(queries @ image.keys.mT, image.mask)  # [B, H, K, R]
+        vector = join_heads(self.dropout(weights) @ image.values)
+        return Attended(rows.from_grid(vector), rows.from_grid(weights.mean(1)))

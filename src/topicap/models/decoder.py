@@ -1,0 +1,91 @@
+"""The interface under every search and every objective: encode an image once, then step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from topicap.features.store import Features
+from topicap.models.rows import Rows
+from topicap.registry import DECODERS, resolve
+from topicap.settings.schema import ModelSettings
+
+Memory = TypeVar("Memory")
+State = tuple[Tensor, ...]  # each [N, ...], so that a search can drop and reorder rows of any decoder
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the data decides about a model's shape."""
+
+    words: int
+    pooled: int
+    region: int
+
+
+@dataclass(frozen=True)
+class Images:
+    pooled: Tensor  # [B, P]
+    regions: Tensor  # [B, R, D]
+    mask: Tensor | None = None  # [B, R], true at real regions; None where there is no padding
+
+    @classmethod
+    def stack(cls, features: Sequence[Features]) -> "Images":
+        """Pad to the most regions. The batch stays in half precision until it is on its device."""
+        counts = [len(image.regions) for image in features]
+        regions = np.zeros((len(features), max(counts), features[0].regions.shape[1]), np.float16)
+        for padded, image in zip(regions, features, strict=True):
+            padded[: len(image.regions)] = image.regions
+        mask = (
+            None if min(counts) == max(counts) else torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+        )
+        return cls(
+            torch.from_numpy(np.stack([image.pooled for image in features])), torch.from_numpy(regions), mask
+        )
+
+    def to(self, device: torch.device) -> "Images":
+        mask = None if self.mask is None else self.mask.to(device)
+        return Images(self.pooled.to(device).float(), self.regions.to(device).float(), mask)
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+
+class Step(NamedTuple):
+    output: Tensor  # [N, width], what `logits` reads
+    state: State
+    weights: Tensor | None = None  # [N, R], where attention went
+
+
+class Decoder(nn.Module, Generic[Memory]):
+    """Only `step` depends on the previous step. Training runs the other methods once, outside its loop."""
+
+    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+
+    def encode(self, images: Images) -> Memory:
+        """All that depends on the image alone. Its captions and beams share the result."""
+        raise NotImplementedError
+
+    def start(self, memory: Memory, rows: Rows) -> State:
+        raise NotImplementedError
+
+    def read(self, words: Tensor) -> Tensor:
+        """[N] -> [N, any], all that depends on the previous word alone."""
+        raise NotImplementedError
+
+    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+        """Advance each row by one word; `word` comes from `read`."""
+        raise NotImplementedError
+
+    def logits(self, output: Tensor) -> Tensor:
+        """[N, width] -> [N, words]"""
+        raise NotImplementedError
+
+
+def build_decoder(settings: ModelSettings, sizes: Sizes) -> Decoder:
+    return resolve(DECODERS[settings.decoder])(settings, sizes)

@@ -1,0 +1,48 @@
+"""Which captions are still being written, and of which images."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Rows:
+    """N captions (or beams, or samples), each in one slot of an `images` × `per_image` grid.
+
+    Recurrent layers work on the N rows alone, so a finished caption costs nothing. Attention works on
+    the grid, so an image's regions serve all its captions without being copied.
+    """
+
+    slots: Tensor  # [N]
+    images: int
+    per_image: int
+
+    @classmethod
+    def full(cls, images: int, per_image: int, device: torch.device) -> "Rows":
+        return cls(torch.arange(images * per_image, device=device), images, per_image)
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
+        return replace(self, slots=self.slots[index])
+
+    @cached_property
+    def image(self) -> Tensor:
+        """[N], each row's image."""
+        return self.slots // self.per_image
+
+    def of_image(self, values: Tensor) -> Tensor:
+        """[images, ...] -> [N, ...]"""
+        return values.index_select(0, self.image)
+
+    def to_grid(self, values: Tensor, fill: float = 0.0) -> Tensor:
+        """[N, ...] -> [images, per_image, ...]"""
+        grid = values.new_full((self.images * self.per_image, *values.shape[1:]), fill)
+        return grid.index_copy(0, self.slots, values).unflatten(0, (self.images, self.per_image))
+
+    def from_grid(self, grid: Tensor) -> Tensor:
+        """[images, per_image, ...] -> [N, ...]"""
+        return grid.flatten(0, 1).index_select(0, self.slots)
