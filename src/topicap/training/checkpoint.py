@@ -1,0 +1,61 @@
+"""The whole state of a training run, and the rolling file that holds it."""
+
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from topicap.errors import InputError
+from topicap.files import atomic, check_format
+from topicap.training.task import Curve
+
+FORMAT = 1
+
+
+@dataclass
+class Position:
+    epoch: int = 0
+    batch: int = 0  # the next one of that epoch
+    sums: dict[str, float] = field(default_factory=dict)  # of the epoch's losses and seconds so far
+    curve: Curve = field(default_factory=list)
+
+
+@dataclass
+class TrainingState:
+    module: nn.Module
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+    device: torch.device
+    position: Position = field(default_factory=Position)
+
+    def save(self, path: Path) -> None:
+        stored = {
+            "format": FORMAT,
+            "module": self.module.state_dict(),
+            "optimiser": self.optimiser.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "position": asdict(self.position),
+            "random": {"cpu": torch.get_rng_state()},
+        }
+        if self.device.type != "cpu":
+            stored["random"] |= {self.device.type: torch.get_device_module(self.device).get_rng_state()}  # type: ignore[operator]
+        with atomic(path) as scratch:
+            torch.save(stored, scratch)
+
+    def restore(self, path: Path) -> None:
+        """The checkpoint may come from another device or precision."""
+        try:
+            stored = torch.load(path, "cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise InputError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
+        check_format(path, stored.get("format"), FORMAT)
+        self.module.load_state_dict(stored["module"])
+        self.optimiser.load_state_dict(stored["optimiser"])
+        if stored["scaler"]:
+            self.scaler.load_state_dict(stored["scaler"])
+        self.position = Position(**stored["position"])
+        torch.set_rng_state(stored["random"]["cpu"])
+        if self.device.type != "cpu" and self.device.type in stored["random"]:
+            torch.get_device_module(self.device).set_rng_state(stored["random"][self.device.type])
