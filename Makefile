@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CORES ?= 2
+
+.PHONY: install demo lint test test-full format
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "topicap needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/snakemake --cores $(CORES) --configfile config/demo.yaml --quiet rules -- results/table2.csv
+	@$(BIN)/topicap table
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+
+test: lint
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow'
+
+test-full: lint
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+
+format: install
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/snakefmt Snakefile workflow/rules

@@ -1,0 +1,13 @@
+# The whole workflow with Java, for those who prefer conda to `make install`:
+#   conda env create --file envs/topicap.yaml
+name: topicap
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - openjdk=17
+  - pip
+  - pip:
+      - --constraint ../constraints.txt
+      - --editable ..

@@ -1,0 +1,1 @@
+"""One module a subcommand, each with `HELP`, `add_arguments` and `run`."""

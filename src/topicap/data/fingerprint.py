@@ -1,0 +1,77 @@
+"""What a dataset holds, as digests: by split, and images and captions apart."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from topicap.data.dataset import SPLITS, Dataset, Split
+from topicap.data.read import locate, read_dataset
+from topicap.digests import digest, file_digests, recall, walk
+from topicap.errors import InputError, some_of
+from topicap.files import write_json
+from topicap.settings.schema import DatasetSettings
+
+log = logging.getLogger(__name__)
+READER_VERSION = 1  # raise it when the readers would read the same files differently
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    name: str
+    split_name: str
+    pictures: str  # the image files' contents alone
+    images: dict[Split, str]  # which captioned pictures a split holds
+    captions: dict[Split, str]
+    missing: list[str]  # the files that the annotations name and the folder lacks
+
+
+def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple[Dataset, list[str]]:
+    """The dataset, and for each image the digest of its bytes, which is its key in a feature store."""
+    dataset = read_dataset(
+        path,
+        settings.splits,
+        seed=settings.seed,
+        val_share=settings.val_share,
+        test_share=settings.test_share,
+    )
+    return dataset, file_digests(dataset.root, [image.file for image in dataset.images], memory)
+
+
+def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
+    images, captions = {}, {}
+    for split in SPLITS:
+        members = [
+            (i, key) for i, key in zip(dataset.images, keys, strict=True) if i.split == split and i.captions
+        ]
+        if not members:
+            lost = f" ({len(dataset.missing):,} image files are missing)" if dataset.missing else ""
+            raise InputError(
+                f"{dataset.root} has no captioned image in its {split} split{lost}. "
+                "`topicap inspect` shows what is read."
+            )
+        images[split] = digest([(image.id, key) for image, key in members])
+        captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
+    missing = [image.file for image in dataset.missing]
+    return Fingerprint(dataset.name, dataset.split_name, digest(sorted(set(keys))), images, captions, missing)
+
+
+def fingerprint(path: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
+    """Read the dataset only if a file's size or time has changed since the last call."""
+    root = locate(path, settings.splits)
+    sources = [source.resolve() for source in (path, root, settings.splits) if source and source.exists()]
+    how = settings.model_dump(mode="json", include={"splits", "seed", "val_share", "test_share"})
+    remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
+    signature = digest([sorted(walk(source)) for source in dict.fromkeys(sources[1:])])
+    known = recall(remembered)
+    if known.get("signature") == signature:
+        found = Fingerprint(**known["fingerprint"])
+    else:
+        log.info(f"Reading {root} and digesting its new or changed files.")
+        found = fingerprint_of(*read_with_keys(path, settings, memory))
+        write_json(remembered, {"signature": signature, "fingerprint": asdict(found)})
+    if found.missing and not settings.skip_bad_images:
+        raise InputError(
+            f"{root} lacks {len(found.missing):,} of the images that its annotations name: "
+            f"{some_of(found.missing)}. Add them, or set dataset.skip_bad_images to true."
+        )
+    return found

@@ -1,0 +1,1 @@
+"""What `results/` shows of the runs under `work/`."""

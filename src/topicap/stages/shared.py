@@ -1,0 +1,53 @@
+"""What the stages that use torch have in common."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from topicap.data.dataset import Split
+from topicap.data.stored import Example, read_split
+from topicap.devices import choose_device, choose_precision, use_threads
+from topicap.errors import InputError, some_of
+from topicap.features.store import FeatureStore
+from topicap.files import read_stored_json, write_json
+from topicap.runs.job import Job
+from topicap.settings.schema import ComputeSettings
+from topicap.training.loop import Run
+
+FORMAT = 1
+SKIPPED = "skipped.json"
+
+
+def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
+    compute = ComputeSettings(**job.context["compute"])
+    return compute, choose_device(compute.device), use_threads(job.threads)
+
+
+def record_skipped(folder: Path, images: Sequence[tuple[str, str]]) -> None:
+    """Note the key and the file of each image that extraction was allowed to pass over."""
+    write_json(folder / SKIPPED, {"format": FORMAT, "images": [{"key": k, "file": f} for k, f in images]})
+
+
+def skipped_keys(store: FeatureStore) -> list[str]:
+    return [image["key"] for image in read_stored_json(store.folder / SKIPPED, FORMAT)["images"]]
+
+
+def examples_with_features(job: Job, store: FeatureStore, split: Split) -> list[Example]:
+    """A split's images, less the skipped ones. Any other that lacks features is an error."""
+    skipped = set(skipped_keys(store))
+    examples = [example for example in read_split(job.inputs["dataset"], split) if example.key not in skipped]
+    if lacking := [example.file for example in examples if example.key not in store]:
+        raise InputError(
+            f"{store.folder} has no features for {some_of(lacking)}. "
+            "Delete its files `done` and `finished.json` to extract what it lacks."
+        )
+    if not examples:
+        raise InputError(f"None of the images of the {split} split can be read.")
+    return examples
+
+
+def training_run(job: Job) -> Run:
+    compute, device, _ = hardware(job)
+    precision = choose_precision(compute.precision, device)
+    return Run(job.settings["seed"], device, precision, job.checkpoint, 60 * compute.checkpoint_minutes)

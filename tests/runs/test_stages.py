@@ -1,0 +1,189 @@
+"""The stages, run in this process on generated scenes."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from configs import make, nested, row_of, tiny_plan
+from safetensors.torch import load_file
+
+from topicap.captioner import Captioner
+from topicap.data.scenes import write_scenes
+from topicap.data.stored import read_split
+from topicap.data.vocabulary import Vocabulary
+from topicap.errors import InputError
+from topicap.features import extract
+from topicap.features.extract import Extractor
+from topicap.features.store import FeatureStore
+from topicap.report.table import table_row
+from topicap.report.view import describe_view
+from topicap.settings.load import select_rows
+from topicap.training.captioning import CrossEntropy
+
+CPU = torch.device("cpu")
+UPDOWN = {"rows": ["updown-xe"]}
+
+
+class Killed(BaseException):
+    pass
+
+
+def count_calls(monkeypatch, cls, method, die_at=None):
+    """The first argument of each call of a method, which can also be made to die."""
+    calls, real = [], getattr(cls, method)
+
+    def counted(self, *args):
+        if len(calls) == die_at:
+            raise Killed
+        calls.append(args[0])
+        return real(self, *args)
+
+    monkeypatch.setattr(cls, method, counted)
+    return calls
+
+
+def table(plan):
+    rows = select_rows(plan.settings)
+    for seed in plan.settings.seeds:
+        make(plan, plan.scores(rows[0], seed))
+    view = describe_view(plan, rows)
+    return table_row(view["rows"][0], view)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("stages")
+
+
+@pytest.fixture
+def own_data(tmp_path):
+    write_scenes(tmp_path / "data", {"train": 10, "val": 2, "test": 3}, seed=0)
+    return nested("dataset.path", str(tmp_path / "data"))
+
+
+def trained(plan, row="updown-xe"):
+    return make(plan, plan.captioner(row_of(plan, row), 1))
+
+
+def test_a_photograph_gets_the_same_caption_from_its_file_and_from_the_store(home):
+    plan = tiny_plan(home, nested("recipes.updown.xe.epochs", 40))
+    stored = json.loads(
+        (make(plan, plan.captions(row_of(plan, "updown-xe"), 1)) / "test_captions.json").read_text()
+    )
+    captioner = Captioner.load(trained(plan) / "model", CPU)
+    extractor = Extractor(make(plan, plan.backbone("regions")), plan.settings.features["regions"], CPU)
+    files = [make(plan, plan.scenes) / image.file for image in read_split(make(plan, plan.dataset), "test")]
+    captions = [captioner.caption(extractor([extractor.read(file)]), beam=5)[0] for file in files]
+    assert captions == [result["caption"] for result in stored]
+    assert len(set(captions)) > 2
+
+
+def test_a_model_refuses_other_features_of_the_same_shape(home):
+    captioner = Captioner.load(trained(tiny_plan(home)) / "model", CPU)
+    other = tiny_plan(home, nested("features.regions.crop", True))
+    with pytest.raises(InputError, match="holds other features"):
+        captioner.caption_store(FeatureStore(make(other, other.features("regions"))), [], 1, 1)
+
+
+def test_a_model_refuses_another_vocabulary_of_the_same_size(home, tmp_path):
+    model = shutil.copytree(trained(tiny_plan(home)) / "model", tmp_path / "model")
+    Vocabulary(Vocabulary.load(model).words[::-1]).save(model)
+    with pytest.raises(InputError, match="not the one that its weights were trained with"):
+        Captioner.load(model, CPU)
+
+
+def test_training_killed_mid_epoch_resumes_but_not_with_another_rate(home, tmp_path, monkeypatch):
+    whole = load_file(trained(tiny_plan(home)) / "model/weights.safetensors")
+    plan = tiny_plan(tmp_path, nested("compute.checkpoint_minutes", 1e-9))
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        count_calls(patch, CrossEntropy, "losses", die_at=4)
+        trained(plan)
+    steps = count_calls(monkeypatch, CrossEntropy, "losses")
+    trained(tiny_plan(tmp_path, nested("recipes.updown.xe.learning_rate", 0.001)))
+    assert len(steps) == 6
+    folder = trained(plan)
+    assert len(steps) == 6 + 2 and not (folder / "checkpoint.pt").exists()
+    torch.testing.assert_close(load_file(folder / "model/weights.safetensors"), whole, rtol=0, atol=0)
+
+
+def test_killed_extraction_resumes(tmp_path, own_data, monkeypatch):
+    plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 4))
+    monkeypatch.setattr(extract, "SHARD_IMAGES", 4)
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        count_calls(patch, Extractor, "__call__", die_at=2)
+        make(plan, plan.features("regions"))
+    batches = count_calls(monkeypatch, Extractor, "__call__")
+    make(plan, plan.features("regions"))
+    assert [len(batch) for batch in batches] == [4, 3]
+
+
+def test_a_cut_image_is_named_and_can_be_skipped_or_mended_with_no_work_lost(
+    tmp_path, own_data, monkeypatch, capsys
+):
+    image = tmp_path / "data/train2014/COCO_train2014_000000000004.jpg"
+    whole = image.read_bytes()
+    image.write_bytes(whole[:900])
+    with pytest.raises(SystemExit):
+        table(tiny_plan(tmp_path, own_data, UPDOWN))
+    assert f"1 of the images cannot be read:\n  {image}: image file is truncated" in capsys.readouterr().err
+    assert not (tmp_path / "work/captioner").exists()
+
+    batches = count_calls(monkeypatch, Extractor, "__call__")
+    lost = (tmp_path / "data/val2014/COCO_val2014_000000000015.jpg").rename(tmp_path / "lost.jpg")
+    row = table(tiny_plan(tmp_path, own_data, UPDOWN, nested("dataset.skip_bad_images", True)))
+    assert "missing or unreadable images skipped: 2" in row["notes"] and batches == []
+
+    image.write_bytes(whole)
+    lost.rename(tmp_path / "data/val2014/COCO_val2014_000000000015.jpg")
+    assert "skipped" not in table(tiny_plan(tmp_path, own_data, UPDOWN))["notes"]
+    assert [len(batch) for batch in batches] == [1]
+
+
+def test_an_image_with_no_features_is_named_before_training(tmp_path, own_data, monkeypatch, capsys):
+    plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 1))
+    monkeypatch.setattr(extract, "SHARD_IMAGES", 1)
+    store = FeatureStore(make(plan, plan.features("regions")))
+    first = read_split(make(plan, plan.dataset), "train")[0]
+    next(path for path in store.folder.glob("*.arrow") if extract.Shard(path).keys == [first.key]).unlink()
+    with pytest.raises(SystemExit):
+        trained(plan)
+    assert f"has no features for {first.file}." in capsys.readouterr().err
+
+
+def test_karpathys_flickr_json_trains(tmp_path, own_data):
+    """It has no `filepath` and no `cocoid`, its ids start at 0, and here validation is a single image."""
+    files = sorted(shutil.copytree(tmp_path / "data/train2014", tmp_path / "flickr/images").iterdir())
+    images = [
+        {
+            "filename": file.rename(file.with_name(f"photo{n}.jpg")).name,
+            "imgid": n,
+            "split": {0: "test", 1: "test", 2: "val"}.get(n, "train"),
+            "sentences": [{"raw": f"A thing {n % 2}.", "tokens": ["a", "thing", str(n % 2)]}] * (1 + n),
+        }
+        for n, file in enumerate(files)
+    ]
+    (tmp_path / "flickr/dataset_flickr8k.json").write_text(json.dumps({"images": images}))
+    plan = tiny_plan(tmp_path, UPDOWN, nested("dataset.path", str(tmp_path / "flickr")))
+    row = table(plan)
+    results = json.loads((tmp_path / row["run"] / "test_captions.json").read_text())
+    assert [result["image_id"] for result in results] == ["photo0.jpg", "photo1.jpg"]
+    assert float(row["bleu1"]) > 0 and row["published_cider"] == ""
+
+
+def test_several_seeds_give_their_mean(home):
+    first, second, both = (table(tiny_plan(home, UPDOWN, {"seeds": seeds})) for seeds in ([1], [2], [1, 2]))
+    assert first["bleu1"] != second["bleu1"]
+    assert float(both["bleu1"]) == pytest.approx(
+        (float(first["bleu1"]) + float(second["bleu1"])) / 2, abs=0.011
+    )
+    assert (both["seeds"], both["run"]) == ("1 2", f"{first['run']} {second['run']}")
+
+
+def test_data_that_changes_under_a_running_workflow_is_refused(tmp_path, own_data, capsys):
+    plan = tiny_plan(tmp_path, own_data)
+    planned = plan.dataset
+    write_scenes(tmp_path / "data", {"train": 10, "val": 2, "test": 3}, seed=1)
+    with pytest.raises(SystemExit):
+        make(plan, planned)
+    assert "has changed since the workflow started" in capsys.readouterr().err

@@ -1,0 +1,164 @@
+"""The caching promises and the table, through the real workflow, starting from one finished run."""
+
+import csv
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from configs import BASELINES, nested, snakemake
+
+from topicap.captioner import Captioner
+from topicap.data.scenes import write_scenes
+from topicap.features.backbones import load_backbone
+
+BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
+VIEW = ["model", "model", "table2"]
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    write_scenes(folder / "data", {"train": 40, "val": 6, "test": 8}, seed=0)
+    snakemake(folder, BASE, args=["--resources", "gpu=1", "--", "results/table2.csv"])
+    return folder
+
+
+@pytest.fixture
+def folder(first_run, tmp_path):
+    return shutil.copytree(first_run, tmp_path / "copy")
+
+
+def table(folder, name="results/table2.csv"):
+    return list(csv.DictReader((folder / name).read_text().splitlines()))
+
+
+def weights(work):
+    """Every trained model, with the time at which it was written."""
+    found = {
+        path.relative_to(work): path.stat().st_mtime_ns
+        for path in work.glob("captioner/*/model/*.safetensors")
+    }
+    assert found
+    return found
+
+
+def test_the_table(first_run):
+    updown, aoanet = table(first_run)
+    assert ",".join(updown) == (
+        "paper,model,training,dataset,features,seeds,bleu1,bleu2,bleu3,bleu4,meteor,rouge_l,cider,spice,"
+        "cider_low,cider_high,published_cider,run,notes"
+    )
+    assert list(aoanet.values())[:6] == [
+        "prior",
+        "aoanet",
+        "xe",
+        "synthetic",
+        "untrained resnet18 32px 2x2 grid",
+        "1",
+    ]
+    assert float(updown["cider_low"]) < float(updown["cider"]) < float(updown["cider_high"])
+    assert updown["meteor"] == updown["published_cider"] == "" and "synthetic" in updown["notes"]
+    results = json.loads((first_run / updown["run"] / "test_captions.json").read_text())
+    assert [result["image_id"] for result in results] == list(range(47, 55))
+
+
+def test_a_model_folder_stands_alone(first_run, tmp_path):
+    model = shutil.copytree(first_run / "results/models/aoanet-xe", tmp_path / "model")
+    assert Captioner.load(model, torch.device("cpu")).decoder.settings.decoder == "aoanet"
+    assert load_backbone(model / "backbone")[1].crop_share == 0.875
+
+
+def test_beam_size_reruns_no_training_and_going_back_reruns_nothing(folder):
+    before = table(folder)
+    assert snakemake(folder, BASE).jobs == []
+    assert snakemake(folder, BASE, nested("recipes.updown.beam", 1)).jobs == sorted(
+        ["captions", "scores", *VIEW]
+    )
+    assert table(folder)[0]["run"] != before[0]["run"]
+    shutil.rmtree(folder / ".snakemake")  # Snakemake's own record of what it ran
+    assert snakemake(folder, BASE).jobs == VIEW
+    assert table(folder) == before
+
+
+def test_a_training_setting_retrains_its_row_alone_and_keeps_the_old_model(folder):
+    before, models = table(folder), weights(folder / "work")
+    changed = snakemake(folder, BASE, nested("recipes.aoanet.xe.learning_rate", 0.001))
+    assert changed.jobs == sorted(["captioner", "captions", "scores", *VIEW])
+    assert table(folder)[0] == before[0] and models.items() < weights(folder / "work").items()
+    assert snakemake(folder, BASE).jobs == VIEW
+    assert table(folder) == before
+
+
+def test_a_caption_edit_extracts_no_features(folder):
+    path = folder / "data/annotations/captions_train2014.json"
+    path.write_text(path.read_text().replace("resting", "sitting"))
+    jobs = snakemake(folder, BASE, {"rows": ["updown-xe"]}).jobs
+    assert jobs == ["captioner", "captions", "dataset", "model", "scores", "table2", "vocabulary"]
+
+
+def test_device_and_threads_rerun_nothing(folder):
+    assert (
+        snakemake(folder, BASE, {"compute": {"device": "auto", "threads": 2, "precision": "bf16"}}).jobs == []
+    )
+
+
+def test_rows_with_the_same_settings_share_a_run(folder):
+    twin = {
+        "models": {"twin": {"recipe": "updown", "overrides": {"beam": 5}}},
+        "rows": ["updown-xe", "twin-xe"],
+    }
+    assert snakemake(folder, BASE, twin).jobs == VIEW
+    first, second = table(folder)
+    assert (second["model"], second["run"]) == ("twin", first["run"])
+
+
+def test_touched_and_moved_folders_retrain_nothing(folder):
+    models = weights(folder / "work")
+    for path in [
+        *(folder / "data").rglob("*"),
+        *folder.glob("work/features/*/done"),
+        *folder.glob("work/dataset/*/done"),
+    ]:
+        os.utime(path)
+    (folder / "data").rename(folder / "my photos")
+    (folder / "work").rename(folder / "big disk")
+    assert (
+        snakemake(folder, BASE, {"dataset": {"path": "my photos"}, "work_dir": str(folder / "big disk")}).jobs
+        == VIEW
+    )
+    assert weights(folder / "big disk") == models
+    assert Path(table(folder)[0]["run"], "test_captions.json").is_file()
+
+
+def test_forcing_every_job_destroys_and_retrains_nothing(folder):
+    before, models = table(folder), weights(folder / "work")
+    assert snakemake(folder, BASE, args=["--forceall"]).jobs.count("captioner") == 2
+    assert weights(folder / "work") == models and table(folder) == before
+
+
+def test_another_dataset_sets_the_old_results_aside(folder):
+    before = table(folder)
+    (folder / "results/notes.txt").write_text("mine")
+    snakemake(folder, {"rows": ["updown-xe"], "dataset": {"seed": 9}}, args=["--until", "scenes"])
+    (earlier,) = (folder / "results/earlier").iterdir()
+    assert table(earlier, "table2.csv") == before and (earlier / "models/updown-xe/model.json").is_file()
+    assert not (folder / "results/table2.csv").exists() and (folder / "results/notes.txt").exists()
+
+
+def test_with_no_java_the_table_is_scored_with_a_note(folder):
+    before = table(folder)
+    stub = folder / "bin/java"
+    stub.parent.mkdir()
+    stub.write_text("#!/bin/sh\nexit 1\n")
+    stub.chmod(0o755)
+    metrics = nested("evaluation.metrics", ["bleu", "meteor", "rouge_l", "cider", "spice"])
+    done = snakemake(folder, BASE, metrics, env={"PATH": f"{stub.parent}{os.pathsep}{os.environ['PATH']}"})
+    assert done.stdout.index("METEOR needs Java") < done.stdout.index("localrule scores")
+    for row, with_java in zip(table(folder), before, strict=True):
+        assert [row[name] for name in ("bleu4", "rouge_l", "cider")] == [
+            with_java[n] for n in ("bleu4", "rouge_l", "cider")
+        ]
+        assert row["meteor"] == row["spice"] == "" and "METEOR needs Java" in row["notes"]

@@ -1,0 +1,26 @@
+rule backbone:
+    """Fetch a backbone's weights. It is local, as compute nodes are often offline."""
+    input:
+        ancient(work.needs("backbone")),
+    output:
+        work.done("backbone"),
+    log:
+        work.log("backbone"),
+    localrule: True
+    script:
+        "../scripts/build.py"
+
+
+rule features:
+    """Extract pooled and grid features into an Arrow store."""
+    input:
+        ancient(work.needs("features")),
+    output:
+        work.done("features"),
+    log:
+        work.log("features"),
+    threads: work.threads
+    resources:
+        gpu=1,
+    script:
+        "../scripts/build.py"
