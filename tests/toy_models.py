@@ -11,7 +11,10 @@ KINDS = [
     ("updown", "additive"),
     ("aoanet", "multi-head"),
     ("updown", "multi-head"),
-    ("aoanet", "additive"),
+    ("updown", "clta"),
+    ("aoanet", "multi-head-clta"),
+    ("guided", "additive"),
+    ("guided", "none"),
 ]
 
 
@@ -23,11 +26,19 @@ def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
         "word_width": 6,
         "attention_width": 5,
         "heads": 3,
+        "topics": 4,
+        "mlp_width": 9,
         "refiner_layers": 2,
         "dropout": 0.0,
     }
     model = ModelSettings(decoder=kind[0], attention=kind[1], **sizes | settings)
-    decoder = build_decoder(model, Sizes(words, pooled=4, region=7))
+    guide = {
+        "classifier": {"pooled": 4, "topics": 3, "widths": [5], "dropout": 0.5},
+        "order": {"pooled": 4, "topics": 3, "width": 6, "absolute": False}
+        if model.order_embeddings
+        else None,
+    }
+    decoder = build_decoder(model, Sizes(words, pooled=4, region=7, guide=guide))
     with torch.no_grad():
         for name, parameter in decoder.named_parameters():
             if parameter.ndim > 1 and "embed_word" not in name:
@@ -49,5 +60,5 @@ def toy_images(features, dtype=torch.float32):
 
 
 def gradients(loss, module):
-    names, parameters = zip(*module.named_parameters(), strict=True)
+    names, parameters = zip(*((n, p) for n, p in module.named_parameters() if p.requires_grad), strict=True)
     return dict(zip(names, torch.autograd.grad(loss, parameters), strict=True))

@@ -6,22 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
 
 from topicap.data.vocabulary import Vocabulary
 from topicap.decoding import beam_search, greedy
 from topicap.errors import InputError
 from topicap.features.store import Features, FeatureStore
-from topicap.files import atomic, read_stored_json, write_json
 from topicap.models.decoder import Decoder, Images, Sizes, build_decoder
+from topicap.models.stored import load_weights, read_description, save_model
 from topicap.prefetch import prefetch
 from topicap.progress import progress_bar
 from topicap.settings.schema import ModelSettings
-
-FORMAT = 1
-SETTINGS = "model.json"
-WEIGHTS = "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -58,30 +52,19 @@ class Captioner:
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder)
-        stored = {
-            "format": FORMAT,
+        description = {
             "model": self.decoder.settings.model_dump(),
             "sizes": asdict(self.decoder.sizes),
             "features": self.origin,
             "max_words": self.max_words,
         }
-        write_json(folder / SETTINGS, stored)
-        with atomic(folder / WEIGHTS) as scratch:
-            save_file(self.decoder.state_dict(), scratch, {"vocabulary": self.vocabulary.identity})
+        save_model(folder, self.decoder, description, self.vocabulary)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Captioner":
-        stored, vocabulary = read_stored_json(folder / SETTINGS, FORMAT), Vocabulary.load(folder)
+        stored, vocabulary = read_description(folder), Vocabulary.load(folder)
         decoder = build_decoder(ModelSettings(**stored["model"]), Sizes(**stored["sizes"]))
-        try:
-            with safe_open(folder / WEIGHTS, "pt") as weights:
-                if (weights.metadata() or {}).get("vocabulary") != vocabulary.identity:
-                    raise InputError(
-                        f"The vocabulary in {folder} is not the one that its weights were trained with."
-                    )
-            decoder.load_state_dict(load_file(folder / WEIGHTS))
-        except (OSError, SafetensorError, RuntimeError) as error:
-            raise InputError(f"{folder / WEIGHTS} cannot be loaded: {error}") from error
+        load_weights(folder, decoder, vocabulary)
         return cls(decoder.to(device).eval(), vocabulary, stored["features"], stored["max_words"])
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from topicap.data.vocabulary import END, UNKNOWN
-from topicap.models.decoder import Decoder
+from topicap.models.decoder import Stepper
 from topicap.models.rows import Rows
 
 
@@ -31,18 +31,18 @@ def draw(logits: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, point).squeeze(1).clamp_(max=logits.shape[1] - 1)
 
 
-def greedy(decoder: Decoder, memory: Any, images: int, max_words: int) -> list[list[int]]:
+def greedy(decoder: Stepper, memory: Any, images: int, max_words: int) -> list[list[int]]:
     return _roll_out(decoder, memory, images, 1, max_words, lambda logits: logits.argmax(1))
 
 
-def sample(decoder: Decoder, memory: Any, images: int, per_image: int, max_words: int) -> list[list[int]]:
+def sample(decoder: Stepper, memory: Any, images: int, per_image: int, max_words: int) -> list[list[int]]:
     """`per_image` captions of the first image, then of the second, and so on."""
     return _roll_out(decoder, memory, images, per_image, max_words, draw)
 
 
 @torch.no_grad()
 def _roll_out(
-    decoder: Decoder,
+    decoder: Stepper,
     memory: Any,
     images: int,
     per_image: int,
@@ -65,7 +65,7 @@ def _roll_out(
 
 
 @torch.no_grad()
-def beam_search(decoder: Decoder, memory: Any, images: int, beam: int, max_words: int) -> list[list[int]]:
+def beam_search(decoder: Stepper, memory: Any, images: int, beam: int, max_words: int) -> list[list[int]]:
     """For each image, the likeliest caption found; its score is the sum of its log-probabilities.
 
     Each step keeps an image's `beam` best continuations. One that ends leaves the beam. Scores only fall,

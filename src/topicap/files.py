@@ -36,12 +36,24 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """The last row names the columns; earlier rows may lack some."""
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """Without `columns`, the last row names them. A row may lack some."""
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[-1]), lineterminator="\n")
+        writer = csv.DictWriter(file, columns or list(rows[-1]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """A table that `write_csv` wrote."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = list(csv.DictReader(file, restval=""))
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    if any(None in row for row in rows):
+        raise InputError(f"{path} has a row with more cells than its header")
+    return rows
 
 
 def check_format(path: Path, found: object, known: int) -> None:

@@ -6,12 +6,16 @@ from typing import Any
 DECODERS = {
     "updown": "topicap.models.updown:UpDown",
     "aoanet": "topicap.models.aoanet:AoANet",
+    "guided": "topicap.models.guided:GuidedDecoder",
 }
 
 ATTENTIONS = {
     "additive": "topicap.models.attention:AdditiveAttention",
     "multi-head": "topicap.models.attention:MultiHeadAttention",
+    "clta": "topicap.models.clta:CLTA",
+    "multi-head-clta": "topicap.models.clta:MultiHeadCLTA",
 }
+TOPIC_ATTENTIONS = ("clta", "multi-head-clta")  # those that are trained towards an LDA prior
 
 TORCHVISION_BACKBONES = (
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),

@@ -17,7 +17,7 @@ class Vocabulary:
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._spellings = ["<end>", "<unknown>", *words]
-        self._numbers = {word: number for number, word in enumerate(words, UNKNOWN + 1)}
+        self.numbers = {word: number for number, word in enumerate(words, UNKNOWN + 1)}
 
     @classmethod
     def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
@@ -40,7 +40,11 @@ class Vocabulary:
         return digest(self.words)
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        return [self._numbers.get(token, UNKNOWN) for token in tokens]
+        return [self.numbers.get(token, UNKNOWN) for token in tokens]
+
+    def target(self, tokens: Sequence[str], most_words: int) -> list[int]:
+        """What a model is trained to write for a caption: its first words, then the end token."""
+        return [*self.encode(tokens[:most_words]), END]
 
     def decode(self, numbers: Iterable[int]) -> str:
         return " ".join(self._spellings[number] for number in numbers)

@@ -55,7 +55,7 @@ class AoANet(Decoder[Memory]):
 
         # The LSTM reads [word, mean region + previous context]; the word is known in advance.
         self.attention = build_attention(settings)
-        self.lstm = LSTMCell(width, width)
+        self.lstm = LSTMCell(width + self.attention.topics, width)
         self.word_gates = gate_projection(settings.word_width, width)
 
         self.on_attention = nn.Sequential(LoopLinear(2 * width, 2 * width), nn.GLU())
@@ -70,17 +70,15 @@ class AoANet(Decoder[Memory]):
         return Memory(mean_region(regions, images.mask), self.attention.prepare(regions, images.mask))
 
     def start(self, memory: Memory, rows: Rows) -> State:
-        return (self.to_words.weight.new_zeros(len(rows), self.settings.width),) * 3
+        widths = [self.settings.width] * 3 + [self.attention.topics] * bool(self.attention.topics)
+        return tuple(self.to_words.weight.new_zeros(len(rows), width) for width in widths)
 
     def read(self, words: Tensor) -> Tensor:
         return self.word_gates(self.embed_word(words))
 
     def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
-        h, c, context = state
-        h, c = self.lstm([rows.of_image(memory.mean) + self.dropout(context)], h, c, known=word)
+        h, c, context, *topics = state  # the previous step's topics, if any (prior, eq. 11)
+        h, c = self.lstm([rows.of_image(memory.mean) + self.dropout(context), *topics], h, c, known=word)
         attended = self.attention(h, rows, memory.regions)
         context = self.on_attention(torch.cat([attended.vector, h], 1))
-        return Step(self.dropout(context), (h, c, context), attended.weights)
-
-    def logits(self, output: Tensor) -> Tensor:
-        return self.to_words(output)
+        return Step(self.dropout(context), (h, c, context, *attended.beside), h, attended)

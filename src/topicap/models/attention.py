@@ -25,9 +25,17 @@ class Prepared(NamedTuple):
 class Attended(NamedTuple):
     vector: Tensor  # [N, W]
     weights: Tensor  # [N, R]
+    topics: Tensor | None = None  # [N, C], from an attention that has topics
+
+    @property
+    def beside(self) -> list[Tensor]:
+        """What a decoder's LSTM reads beside the attended vector."""
+        return [] if self.topics is None else [self.topics]
 
 
 class Attention(nn.Module):
+    topics = 0  # the width of `Attended.topics`
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
 

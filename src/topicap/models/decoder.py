@@ -1,14 +1,16 @@
 """The interface under every search and every objective: encode an image once, then step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from itertools import chain
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from topicap.features.store import Features
+from topicap.models.attention import Attended
 from topicap.models.rows import Rows
 from topicap.registry import DECODERS, resolve
 from topicap.settings.schema import ModelSettings
@@ -24,6 +26,7 @@ class Sizes:
     words: int
     pooled: int
     region: int
+    guide: dict[str, Any] | None = None  # for a guided decoder, the sizes of the models that guide it
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,30 @@ class Images:
 class Step(NamedTuple):
     output: Tensor  # [N, width], what `logits` reads
     state: State
-    weights: Tensor | None = None  # [N, R], where attention went
+    hidden: Tensor  # [N, width], the state of the recurrent layer nearest the output
+    attended: Attended | None = None
 
 
-class Decoder(nn.Module, Generic[Memory]):
-    """Only `step` depends on the previous step. Training runs the other methods once, outside its loop."""
+class Stepper(nn.Module, Generic[Memory]):
+    """Anything that writes word by word, given a memory of what it writes about.
 
-    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
-        super().__init__()
-        self.settings, self.sizes = settings, sizes
+    Only `step` depends on the previous step. Training runs the other methods once, outside its loop.
+    """
 
-    def encode(self, images: Images) -> Memory:
-        """All that depends on the image alone. Its captions and beams share the result."""
-        raise NotImplementedError
+    to_words: nn.Linear  # the last layer of `logits`
+
+    @torch.no_grad()
+    def start_at_word_rates(self, captions: Iterable[Sequence[int]]) -> None:
+        """Before training, set the output bias to each word's log frequency.
+
+        From a zero bias, the quickest way to those rates is to saturate the recurrent state into a constant.
+        Up-Down does just that, and then needs epochs to come back out.
+        """
+        counts = (
+            np.bincount(np.fromiter(chain.from_iterable(captions), int), minlength=self.to_words.out_features)
+            + 1
+        )
+        self.to_words.bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
 
     def start(self, memory: Memory, rows: Rows) -> State:
         raise NotImplementedError
@@ -84,7 +98,25 @@ class Decoder(nn.Module, Generic[Memory]):
 
     def logits(self, output: Tensor) -> Tensor:
         """[N, width] -> [N, words]"""
+        return self.to_words(output)
+
+
+class Decoder(Stepper[Memory]):
+    """A stepper that writes about images."""
+
+    embed_word: nn.Module  # [N] -> [N, word_width]
+
+    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+
+    def encode(self, images: Images) -> Memory:
+        """All that depends on the image alone. Its captions and beams share the result."""
         raise NotImplementedError
+
+    def readings(self) -> dict[str, float]:
+        """Learned scalars that are worth a column in the training curve."""
+        return {}
 
 
 def build_decoder(settings: ModelSettings, sizes: Sizes) -> Decoder:

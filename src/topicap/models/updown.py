@@ -30,7 +30,7 @@ class UpDown(Decoder[Memory]):
         self.word_gates = gate_projection(settings.word_width, width)
 
         self.attention = build_attention(settings)
-        self.language_lstm = LSTMCell(2 * width, width)
+        self.language_lstm = LSTMCell(2 * width + self.attention.topics, width)
         self.dropout = nn.Dropout(dropout)
         self.to_words = nn.Linear(width, sizes.words)
 
@@ -50,8 +50,5 @@ class UpDown(Decoder[Memory]):
         h1, c1, h2, c2 = state
         h1, c1 = self.attention_lstm([h2], h1, c1, known=word + rows.of_image(memory.mean_gates))
         attended = self.attention(h1, rows, memory.regions)
-        h2, c2 = self.language_lstm([attended.vector, h1], h2, c2)
-        return Step(self.dropout(h2), (h1, c1, h2, c2), attended.weights)
-
-    def logits(self, output: Tensor) -> Tensor:
-        return self.to_words(output)
+        h2, c2 = self.language_lstm([attended.vector, h1, *attended.beside], h2, c2)  # prior, eq. 11
+        return Step(self.dropout(h2), (h1, c1, h2, c2), h2, attended)

@@ -1,0 +1,145 @@
+"""The dual-LSTM decoder: equations 8 to 16 of the guided-attention paper."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+
+from topicap.models.attention import Prepared, build_attention
+from topicap.models.decoder import Decoder, Images, Sizes, State, Step
+from topicap.models.layers import LSTMCell, gate_projection
+from topicap.models.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.order import OrderEmbeddings, OrderProjection
+from topicap.models.rows import Rows
+from topicap.settings.schema import ModelSettings
+from topicap.topics.classifier import TopicClassifier
+
+
+class Balance(nn.Module):
+    """A learned weight w in (0, 1), and the sum w · first + (1 - w) · second."""
+
+    def __init__(self, start: float) -> None:
+        super().__init__()
+        self.logit = nn.Parameter(torch.zeros(()))
+        self.set(start)
+
+    def set(self, weight: float) -> None:
+        nn.init.constant_(self.logit, math.log(weight / (1 - weight)))
+
+    def get(self) -> float:
+        return self.logit.sigmoid().item()
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        weight = self.logit.sigmoid()
+        return weight * first + (1 - weight) * second
+
+
+class Guide(nn.Module):
+    """What the decoder needs of the classifier and the order embeddings. They were trained before it and
+    stay fixed; they live inside it so that a saved model needs nothing but an image's features."""
+
+    def __init__(self, classifier: dict[str, Any], order: dict[str, Any] | None) -> None:
+        super().__init__()
+        self.classifier = TopicClassifier(**classifier)
+        self.ordered = order is not None
+        if order:
+            self.image = OrderProjection(order["pooled"], order["width"], order["absolute"])
+            self.topic = OrderProjection(order["topics"], order["width"], order["absolute"])
+        self.width = order["width"] if order else classifier["pooled"] + classifier["topics"]
+        self.requires_grad_(False).eval()
+
+    def take_projections(self, trained: OrderEmbeddings) -> None:
+        self.image.load_state_dict(trained.image.state_dict())
+        self.topic.load_state_dict(trained.topic.state_dict())
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+    def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """O_i and O_t; without order embeddings, the pooled feature and the topics as they are."""
+        topics = self.classifier(pooled).sigmoid()
+        return (self.image(pooled), self.topic(topics)) if self.ordered else (pooled, topics)
+
+
+class Memory(NamedTuple):
+    guiding_state: tuple[Tensor, Tensor]  # [B, W] each
+    guiding_term: Tensor  # [B, W], the constant first term of z_t
+    image_gates: Tensor  # [B, 4 W], the image's half of x_t in the core LSTM ...
+    image_temporal: Tensor | None  # [B, W], ... and in equation 14
+    regions: Prepared | None
+
+
+class GuidedDecoder(Decoder[Memory]):
+    """x_t is the word joined with the projected image, so each matrix that reads it comes in two halves."""
+
+    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        assert sizes.guide is not None
+        width, word_width = settings.width, settings.word_width
+        self.dropout = nn.Dropout(settings.dropout)
+        self.guide = Guide(**sizes.guide)
+        self.lam = Balance(0.5) if self.guide.ordered else None
+        self.guiding_gates = gate_projection(self.guide.width, width, bias=True)
+
+        self.embed_word = nn.Sequential(LoopEmbedding(sizes.words, word_width), self.dropout)
+        self.embed_image = nn.Sequential(nn.Linear(sizes.pooled, word_width), self.dropout)
+        self.word_gates, self.image_gates = (
+            gate_projection(word_width, width),
+            gate_projection(word_width, width),
+        )
+        self.core_lstm = LSTMCell(0, width)
+        self.w_g, self.w_c = nn.Linear(width, width, bias=False), LoopLinear(width, width, bias=False)
+
+        self.attends = settings.attention != "none"
+        if self.attends:
+            self.embed_region = nn.Sequential(nn.Linear(sizes.region, width), self.dropout)
+            self.attention = build_attention(settings)
+            self.w_x_word, self.w_x_image = (
+                LoopLinear(word_width, width),
+                nn.Linear(word_width, width, bias=False),
+            )
+            self.w_z = LoopLinear(width, width, bias=False)
+            self.mu = Balance(settings.mu)
+        self.mlp = nn.Sequential(nn.Linear(width, settings.mlp_width), nn.ReLU(), self.dropout)
+        self.to_words = nn.Linear(settings.mlp_width, sizes.words)
+
+    def encode(self, images: Images) -> Memory:
+        image, topic = self.guide(images.pooled)
+        guidance = self.lam(image, topic) if self.lam else torch.cat([image, topic], 1)  # eq. 8
+        # Equation 9. The guiding LSTM takes one step from a zero state, so it has no recurrent weights.
+        i, _, g, o = self.guiding_gates(guidance).chunk(4, 1)
+        c = i.sigmoid() * g.tanh()
+        h = o.sigmoid() * c.tanh()
+
+        x = self.embed_image(images.pooled)
+        if not self.attends:
+            return Memory((h, c), self.w_g(h), self.image_gates(x), None, None)
+        regions = self.attention.prepare(self.embed_region(images.regions), images.mask)
+        return Memory((h, c), self.w_g(h), self.image_gates(x), self.w_x_image(x), regions)
+
+    def start(self, memory: Memory, rows: Rows) -> State:
+        return tuple(rows.of_image(part).to(self.to_words.weight.dtype) for part in memory.guiding_state)
+
+    def read(self, words: Tensor) -> Tensor:
+        x = self.embed_word(words)
+        return torch.cat([self.word_gates(x), self.w_x_word(x)], 1) if self.attends else self.word_gates(x)
+
+    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+        word_gates, word_temporal = word.tensor_split([4 * self.settings.width], 1)
+        h, c = self.core_lstm([], *state, known=word_gates + rows.of_image(memory.image_gates))  # eq. 11
+        z = rows.of_image(memory.guiding_term) + self.w_c(h)  # eq. 10
+        if memory.regions is None or memory.image_temporal is None:
+            return Step(z, (h, c), h)
+        spatial = self.attention(z, rows, memory.regions)  # eq. 12, with a tanh inside, and 13
+        gate = word_temporal + rows.of_image(memory.image_temporal) + self.w_z(z)
+        temporal = c.tanh() * gate.sigmoid()  # eq. 14
+        return Step(z + self.mu(spatial.vector, temporal), (h, c), h, spatial)  # eq. 15
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.to_words(self.mlp(output))  # eq. 16
+
+    def readings(self) -> dict[str, float]:
+        return ({"lambda": self.lam.get()} if self.lam else {}) | (
+            {"mu": self.mu.get()} if self.attends else {}
+        )

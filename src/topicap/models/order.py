@@ -1,0 +1,82 @@
+"""Order embeddings of images, captions and topics: equations 2 to 7 of the guided-attention paper.
+
+The order is image ≥ caption ≥ topic, coordinate by coordinate.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from topicap.models.captions import Captions
+from topicap.models.sentence_encoder import SentenceEncoder
+
+BLOCK = {"cpu": 2**18}  # numbers in a block of differences: on a CPU, what its cache holds
+LARGE_BLOCK = 2**26
+
+
+class OrderProjection(nn.Linear):
+    """Equations 2 to 4: a linear map onto the unit sphere."""
+
+    def __init__(self, in_features: int, width: int, absolute: bool) -> None:
+        super().__init__(in_features, width, bias=False)
+        self.absolute = absolute
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        embedded = super().forward(inputs)
+        embedded = embedded.to(self.weight.dtype)  # violations are small differences: no half precision
+        return F.normalize(embedded.abs() if self.absolute else embedded, dim=1)
+
+
+class OrderEmbeddings(nn.Module):
+    def __init__(
+        self, pooled: int, topics: int, words: int, width: int, word_width: int, absolute: bool
+    ) -> None:
+        super().__init__()
+        self.image = OrderProjection(pooled, width, absolute)  # eq. 2
+        self.topic = OrderProjection(topics, width, absolute)  # eq. 3
+        self.encoder = SentenceEncoder(words, word_width, width)
+        self.sentence = OrderProjection(width, width, absolute)
+        nn.init.uniform_(self.encoder.embed_word.weight, -0.1, 0.1)
+
+    def caption(self, captions: Captions) -> Tensor:
+        return self.sentence(self.encoder(captions))  # eq. 4
+
+
+def violation(upper: Tensor, lower: Tensor) -> Tensor:
+    """Equation 5 without its sign, ‖max(0, lower - upper)‖², over the last dimension."""
+    return (lower - upper).relu().square().sum(-1)
+
+
+@torch.no_grad()
+def all_violations(upper: Tensor, lower: Tensor) -> Tensor:
+    """[X, D], [Y, D] -> [X, Y], block by block: the X × Y × D differences are never held at once."""
+    pairs = max(1, BLOCK.get(upper.device.type, LARGE_BLOCK) // upper.shape[1])
+    down = min(len(upper), 8)
+    across = max(1, pairs // down)
+    result = upper.new_empty(len(upper), len(lower))
+    for y in range(0, len(lower), across):
+        for x in range(0, len(upper), down):
+            excess = (lower[None, y : y + across] - upper[x : x + down, None]).relu_()
+            result[x : x + down, y : y + across] = torch.linalg.vector_norm(excess, dim=2)
+    return result.square_()
+
+
+def ranking_loss(upper: Tensor, lower: Tensor, image: Tensor, margin: float) -> Tensor:
+    """Equation 6 over a batch of true pairs [N, D], per pair. Rows of the same `image` are no negatives."""
+    similarity = -violation(upper[:, None], lower[None])  # eq. 5; [N, N]
+    true = similarity.diagonal()
+    other_upper = (margin - true[None] + similarity).relu()
+    other_lower = (margin - true[:, None] + similarity).relu()
+    return ((other_upper + other_lower) * (image[:, None] != image[None])).sum() / len(image)
+
+
+def order_losses(
+    images: Tensor, captions: Tensor, topics: Tensor, image: Tensor, margin: float
+) -> dict[str, Tensor]:
+    """Equation 7, and its three terms."""
+    terms = {
+        "image_caption": ranking_loss(images, captions, image, margin),
+        "image_topic": ranking_loss(images, topics, image, margin),
+        "caption_topic": ranking_loss(captions, topics, image, margin),
+    }
+    return {"loss": torch.stack(list(terms.values())).sum(), **terms}

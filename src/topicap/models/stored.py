@@ -1,0 +1,49 @@
+"""A trained model on disk: a description in JSON and weights in safetensors. Loading runs no stored code."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from topicap.data.vocabulary import Vocabulary
+from topicap.errors import InputError
+from topicap.files import atomic, read_stored_json, write_json
+
+FORMAT = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+M = TypeVar("M", bound=nn.Module)
+
+
+def save_model(
+    folder: Path, model: nn.Module, description: Mapping[str, Any], vocabulary: Vocabulary | None = None
+) -> None:
+    write_json(folder / DESCRIPTION, {"format": FORMAT, **description})
+    with atomic(folder / WEIGHTS) as scratch:
+        save_file(model.state_dict(), scratch, {"vocabulary": vocabulary.identity if vocabulary else ""})
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    return read_stored_json(folder / DESCRIPTION, FORMAT)
+
+
+def load_weights(folder: Path, model: nn.Module, vocabulary: Vocabulary | None = None) -> None:
+    try:
+        with safe_open(folder / WEIGHTS, "pt") as weights:
+            if vocabulary and (weights.metadata() or {}).get("vocabulary") != vocabulary.identity:
+                raise InputError(
+                    f"{folder}: the vocabulary is not the one that its weights were trained with."
+                )
+        model.load_state_dict(load_file(folder / WEIGHTS))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise InputError(f"{folder / WEIGHTS} cannot be loaded: {error}") from error
+
+
+def load_model(folder: Path, kind: Callable[..., M], vocabulary: Vocabulary | None = None) -> M:
+    """For a model whose description holds its constructor's arguments under `sizes`."""
+    model = kind(**read_description(folder)["sizes"])
+    load_weights(folder, model, vocabulary)
+    return model.eval()

@@ -1,0 +1,1 @@
+"""Topics: learned from text by LDA, and predicted from images by a classifier."""
