@@ -6,9 +6,10 @@ import torch.nn.functional as F
 from toy_models import KINDS, gradients, toy_decoder, toy_features, toy_images
 
 from topicap.data.vocabulary import END
+from topicap.models.captions import Captions
 from topicap.models.rows import Rows
 from topicap.training import teacher_forcing
-from topicap.training.teacher_forcing import Captions, logits_of, teacher_force
+from topicap.training.teacher_forcing import logits_of, teacher_force
 
 CAPTIONS = [[[3, 4, 0], [5, 0], [6, 7, 8, 9, 0]], [[2, 2, 2, 0]], [[0], [11, 10, 3, 4, 5, 0]]]
 FEATURES = toy_features([4, 2, 5])

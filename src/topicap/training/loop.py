@@ -56,6 +56,8 @@ class _Trainer:
         if self.run.checkpoint.exists():
             state.restore(self.run.checkpoint)
             log.info(f"Resuming at epoch {state.position.epoch + 1}, batch {state.position.batch + 1}.")
+        elif task.starts_trained:
+            self._validate({"epoch": 0})
         done = state.position.epoch * self.batches + state.position.batch
         with progress_bar("training", task.epochs * self.batches, "batch", initial=done) as bar:
             while state.position.epoch < task.epochs:
@@ -114,26 +116,28 @@ class _Trainer:
         self._require_finite(math.isfinite(sums["loss"]))
 
     def _end_epoch(self, rate: float) -> None:
-        task, position = self.task, self.state.position
+        position = self.state.position
         self._require_finite_weights()
+        means = {name: total / self.batches for name, total in position.sums.items()}
+        self._validate(
+            {"epoch": position.epoch + 1, "learning_rate": rate}
+            | means
+            | {"seconds": position.sums["seconds"]}
+        )
+        self.state.position = Position(position.epoch + 1, curve=position.curve)
+        self._save()
+
+    def _validate(self, row: dict[str, float]) -> None:
+        task, curve = self.task, self.state.position.curve
         task.module.eval()
         with torch.no_grad():
-            scores = task.validate()
-        means = {name: total / self.batches for name, total in position.sums.items()}
-        row = {
-            "epoch": position.epoch + 1,
-            "learning_rate": rate,
-            **means,
-            "seconds": position.sums["seconds"],
-            **scores,
-        }
-        best = all(row[task.criterion] >= earlier[task.criterion] for earlier in position.curve)
+            row = row | task.validate()
+        best = all(task.merit(row) >= task.merit(earlier) for earlier in curve)
         if best:
             task.save_best()
         log.info(", ".join(f"{name} {value:.4g}" for name, value in row.items()) + " (best so far)" * best)
-        self.state.position = Position(position.epoch + 1, curve=[*position.curve, row])
-        write_csv(self.run.checkpoint.with_name(CURVE), self.state.position.curve)
-        self._save()
+        curve.append(row)
+        write_csv(self.run.checkpoint.with_name(CURVE), curve)
 
     def _save(self) -> None:
         self._require_finite_weights()

@@ -1,5 +1,6 @@
 """What the training loop asks of the thing that it trains."""
 
+import math
 from collections.abc import Sequence
 from typing import Generic, TypeVar
 
@@ -18,8 +19,22 @@ class Task(Generic[Batch]):
     examples: int
     batch_size: int
     epochs: int
-    criterion: str  # the validation figure that picks the best epoch; higher is better
+    criterion: str  # the validation figure that picks the best epoch
+    lower_is_better = False
+    starts_trained = False  # if so, the starting weights compete as epoch 0
     clip_value: float | None = None
+
+    def merit(self, row: dict[str, float]) -> float:
+        return -row[self.criterion] if self.lower_is_better else row[self.criterion]
+
+    def stalls(self, curve: Curve, patience: int) -> int:
+        """How often `patience` epochs in a row have brought no new best."""
+        best, waited, stalls = -math.inf, 0, 0
+        for merit in map(self.merit, curve):
+            best, waited = (merit, 0) if merit > best else (best, waited + 1)
+            if waited == patience:
+                waited, stalls = 0, stalls + 1
+        return stalls
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.Adam([p for p in self.module.parameters() if p.requires_grad], fused=True)

@@ -1,0 +1,83 @@
+"""Training the sentence auto-encoder, and measuring how well it reconstructs."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from topicap.data.vocabulary import Vocabulary
+from topicap.decoding import greedy
+from topicap.models.captions import Captions
+from topicap.models.sae import AutoEncoder
+from topicap.models.stored import save_model
+from topicap.settings.schema import AutoEncoderSettings
+from topicap.training.task import Curve, Task
+from topicap.training.teacher_forcing import logits_of, teacher_force
+
+Sentences = Sequence[Sequence[int]]  # each with its end token
+EVALUATION_BATCH = 256
+
+
+class AutoEncoding(Task[Captions]):
+    criterion, lower_is_better, clip_value = "val_loss", True, 0.1
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        train: Sentences,
+        val: Sentences,
+        settings: AutoEncoderSettings,
+        word_drop: float,
+        folder: Path,
+    ) -> None:
+        self.module = self.model = AutoEncoder(len(vocabulary), settings.width)
+        self.model.decoder.start_at_word_rates(train)
+        self.vocabulary, self.train, self.val, self.folder = vocabulary, train, val, folder
+        self.settings, self.word_drop = settings, word_drop
+        self.examples, self.batch_size, self.epochs = len(train), settings.batch_captions, settings.epochs
+
+    def learning_rate(self, epoch: int, curve: Curve) -> float:
+        return self.settings.learning_rate
+
+    def load(self, examples: Sequence[int], rng: np.random.Generator) -> Captions:
+        return Captions.pack([[self.train[example]] for example in examples])
+
+    def losses(self, batch: Captions, epoch: int, device: torch.device) -> dict[str, Tensor]:
+        return {
+            "loss": _loss(self.model, batch.to(device), self.word_drop, 1 - self.settings.teacher_forcing)
+        }
+
+    def validate(self) -> dict[str, float]:
+        return {"val_loss": clean_loss(self.model, self.val)}
+
+    def save_best(self) -> None:
+        save_model(self.folder, self.model, {"sizes": self.model.sizes}, self.vocabulary)
+
+
+def _loss(model: AutoEncoder, captions: Captions, word_drop: float = 0.0, sampling: float = 0.0) -> Tensor:
+    steps = teacher_force(model.decoder, model.encode(captions, word_drop), captions, sampling)
+    return F.cross_entropy(logits_of(model.decoder, steps), captions.targets)
+
+
+def _batches(model: AutoEncoder, sentences: Sentences) -> Iterator[Captions]:
+    device = next(model.parameters()).device
+    for start in range(0, len(sentences), EVALUATION_BATCH):
+        yield Captions.pack([[words] for words in sentences[start : start + EVALUATION_BATCH]]).to(device)
+
+
+@torch.no_grad()
+def clean_loss(model: AutoEncoder, sentences: Sentences) -> float:
+    """Cross-entropy per word, with no word dropped and every word forced."""
+    total = sum(_loss(model, batch).item() * len(batch.targets) for batch in _batches(model, sentences))
+    return total / sum(map(len, sentences))
+
+
+@torch.no_grad()
+def reconstruct(model: AutoEncoder, sentences: Sentences, max_words: int) -> list[list[int]]:
+    batches = _batches(model, sentences)
+    return [
+        words for b in batches for words in greedy(model.decoder, model.encode(b), len(b.rows), max_words)
+    ]

@@ -1,0 +1,55 @@
+"""Training the topic classifier."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from topicap.models.stored import save_model
+from topicap.settings.schema import ClassifierSettings
+from topicap.topics.classifier import TopicClassifier
+from topicap.training.task import Curve, Task
+
+
+class Labelled(NamedTuple):
+    pooled: Tensor  # [images, P]
+    labels: Tensor  # [images, topics], 0 or 1
+
+
+class Classifying(Task[Labelled]):
+    criterion, lower_is_better = "val_loss", True
+
+    def __init__(self, train: Labelled, val: Labelled, settings: ClassifierSettings, folder: Path) -> None:
+        self.sizes: dict = {"pooled": train.pooled.shape[1], "topics": train.labels.shape[1]}
+        self.sizes |= {"widths": settings.widths, "dropout": settings.dropout}
+        self.module = classifier = TopicClassifier(**self.sizes)
+        classifier.calibrate(*train)
+        self.train, self.val, self.settings, self.folder = train, val, settings, folder
+        self.examples, self.batch_size, self.epochs = (
+            len(train.pooled),
+            settings.batch_images,
+            settings.epochs,
+        )
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        return torch.optim.SGD(self.module.parameters(), momentum=self.settings.momentum)
+
+    def learning_rate(self, epoch: int, curve: Curve) -> float:
+        return self.settings.learning_rate * self.settings.decay ** self.stalls(curve, self.settings.patience)
+
+    def load(self, examples: Sequence[int], rng: np.random.Generator) -> Labelled:
+        return Labelled(self.train.pooled[list(examples)], self.train.labels[list(examples)])
+
+    def losses(self, batch: Labelled, epoch: int, device: torch.device) -> dict[str, Tensor]:
+        logits = self.module(batch.pooled.to(device))
+        return {"loss": F.binary_cross_entropy_with_logits(logits, batch.labels.to(device))}
+
+    def validate(self) -> dict[str, float]:
+        return {"val_loss": self.losses(self.val, 0, next(self.module.parameters()).device)["loss"].item()}
+
+    def save_best(self) -> None:
+        save_model(self.folder, self.module, {"sizes": self.sizes})

@@ -1,0 +1,47 @@
+"""Training a captioner on the true captions, with scheduled sampling and label smoothing."""
+
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from topicap.captioner import Captioner
+from topicap.settings.schema import CrossEntropySettings
+from topicap.training.captioning import Batch, CaptionData, CaptionTask
+from topicap.training.priors import Priors
+from topicap.training.task import Curve
+from topicap.training.teacher_forcing import logits_of, teacher_force
+
+MOST_SAMPLING = 0.25  # scheduled sampling stops rising here, where the papers' schedules end
+
+
+class CrossEntropy(CaptionTask):
+    def __init__(
+        self,
+        captioner: Captioner,
+        data: CaptionData,
+        priors: Priors,
+        folder: Path,
+        settings: CrossEntropySettings,
+    ) -> None:
+        super().__init__(captioner, data, priors, folder)
+        self.settings = settings
+        self.epochs, self.batch_size, self.clip_value = (
+            settings.epochs,
+            settings.batch_images,
+            settings.clip_value,
+        )
+
+    def learning_rate(self, epoch: int, curve: Curve) -> float:
+        return self.settings.learning_rate * self.settings.decay ** (epoch // self.settings.decay_every)
+
+    def sampling(self, epoch: int) -> float:
+        return min(self.settings.sampling_step * (epoch // self.settings.sampling_every), MOST_SAMPLING)
+
+    def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
+        decoder, (_, images, captions, topics) = self.captioner.decoder, batch.to(device)
+        steps = teacher_force(decoder, decoder.encode(images), captions, self.sampling(epoch))
+        smoothing = self.settings.label_smoothing
+        own = F.cross_entropy(logits_of(decoder, steps), captions.targets, label_smoothing=smoothing)
+        return self.priors(own, steps, captions, topics, epoch)

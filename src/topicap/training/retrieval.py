@@ -1,0 +1,106 @@
+"""Training the order embeddings, and embedding a split with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from topicap.data.vocabulary import Vocabulary
+from topicap.metrics.recall import FOLD, recall_at
+from topicap.models.captions import Captions
+from topicap.models.order import OrderEmbeddings, all_violations, order_losses
+from topicap.models.stored import save_model
+from topicap.settings.schema import RetrievalSettings
+from topicap.training.task import Curve, Task
+
+EVALUATION_BATCH = 512
+
+
+@dataclass(frozen=True)
+class Triples:
+    """A split's images, their predicted topics, and their captions in the images' order."""
+
+    pooled: Tensor  # [images, P]
+    topics: Tensor  # [images, topics]
+    captions: list[list[int]]
+    owner: np.ndarray  # each caption's image
+
+    def first(self, images: int) -> "Triples":
+        count = int(np.count_nonzero(self.owner < images))
+        return Triples(self.pooled[:images], self.topics[:images], self.captions[:count], self.owner[:count])
+
+
+class Embedded(NamedTuple):
+    images: Tensor
+    captions: Tensor
+    topics: Tensor
+
+
+@torch.no_grad()
+def embed(model: OrderEmbeddings, split: Triples) -> Embedded:
+    device = next(model.parameters()).device
+    batches = (
+        split.captions[at : at + EVALUATION_BATCH] for at in range(0, len(split.captions), EVALUATION_BATCH)
+    )
+    captions = [model.caption(Captions.pack([[words] for words in batch]).to(device)) for batch in batches]
+    return Embedded(
+        model.image(split.pooled.to(device)), torch.cat(captions), model.topic(split.topics.to(device))
+    )
+
+
+class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
+    """An example is a caption, with its image and that image's topics."""
+
+    criterion = "val_recall"
+
+    def __init__(
+        self, vocabulary: Vocabulary, train: Triples, val: Triples, settings: RetrievalSettings, folder: Path
+    ) -> None:
+        self.sizes: dict = {
+            "pooled": train.pooled.shape[1],
+            "topics": train.topics.shape[1],
+            "words": len(vocabulary),
+        }
+        self.sizes |= settings.model_dump(include={"width", "word_width", "absolute"})
+        self.module = self.model = OrderEmbeddings(**self.sizes)
+        self.vocabulary, self.train, self.val = vocabulary, train, val.first(FOLD)
+        self.settings, self.folder = settings, folder
+        self.examples, self.batch_size, self.epochs = (
+            len(train.captions),
+            settings.batch_captions,
+            settings.epochs,
+        )
+
+    def learning_rate(self, epoch: int, curve: Curve) -> float:
+        return self.settings.learning_rate * self.settings.decay ** self.stalls(curve, self.settings.patience)
+
+    def load(
+        self, examples: Sequence[int], rng: np.random.Generator
+    ) -> tuple[Tensor, Tensor, Captions, Tensor]:
+        image = torch.from_numpy(self.train.owner[list(examples)])
+        captions = Captions.pack([[self.train.captions[example]] for example in examples])
+        return self.train.pooled[image], self.train.topics[image], captions, image
+
+    def losses(
+        self, batch: tuple[Tensor, Tensor, Captions, Tensor], epoch: int, device: torch.device
+    ) -> dict[str, Tensor]:
+        (pooled, topics, captions, image), model = batch, self.model
+        images, topics = model.image(pooled.to(device)), model.topic(topics.to(device))
+        return order_losses(
+            images, model.caption(captions.to(device)), topics, image.to(device), self.settings.margin
+        )
+
+    def validate(self) -> dict[str, float]:
+        """On the first 1,000 images; the criterion is the mean of the three recalls."""
+        embedded = embed(self.model, self.val)
+        recalls = recall_at(all_violations(embedded.images, embedded.captions).cpu().numpy(), self.val.owner)
+        return {f"val_{name}": value for name, value in recalls.items()} | {
+            "val_recall": float(np.mean([*recalls.values()]))
+        }
+
+    def save_best(self) -> None:
+        save_model(self.folder, self.model, {"sizes": self.sizes}, self.vocabulary)
