@@ -19,11 +19,14 @@ onstart:
 
 rule all:
     input:
-        results.table,
+        results.path("table2.csv"),
 
 
 include: "workflow/rules/data.smk"
 include: "workflow/rules/features.smk"
+include: "workflow/rules/topics.smk"
+include: "workflow/rules/retrieval.smk"
+include: "workflow/rules/sae.smk"
 include: "workflow/rules/captioner.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"

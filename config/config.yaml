@@ -3,16 +3,19 @@
 dataset:
   path: data/coco         # the dataset's folder (docs/datasets.md); null: the generated scenes below
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
-  seed: 0                 # of generated scenes, and of the split that a dataset with none is given
+  seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...
   test_share: 0.05        # ... and test images
   skip_bad_images: false  # true: leave out missing and unreadable images, and count them in the table
   scenes: {train: 600, val: 100, test: 100}  # how many are generated when `path` is null
 
-rows: [updown-xe, aoanet-xe]  # the table's rows, each <model>-<training>
-seeds: [1]                    # a row is trained once for each, and shows their mean
-work_dir: work                # every stage's results, by hash
-results_dir: results          # the tables and models of the config that ran last
+rows:  # of results/table2.csv, each <model>-<training>; the models are listed below
+  [topic-xe, t-oe-vgg-xe, t-oe-resnet-xe, t-oe-att-xe,
+   updown-xe, updown-clta-sae-xe, aoanet-xe, aoanet-clta-sae-xe,
+   updown-scst, updown-clta-sae-scst, aoanet-scst, aoanet-clta-sae-scst]
+seeds: [1]            # a row is trained once for each, and shows their mean
+work_dir: work        # every stage's results, by hash
+results_dir: results  # the tables and models of the config that ran last
 
 text:
   min_count: 6           # a word seen less often in the training split is unknown
@@ -20,7 +23,7 @@ text:
   train_words: 16        # training captions are cut here
   decode_words: 20       # generated captions are cut here
 
-# Named ways to turn an image into features. A recipe picks one.
+# Named ways to turn an image into features. A recipe picks one; equal ones are extracted once.
 features:
   regions:
     backbone: torchvision:resnet152  # a ResNet or VGG of torchvision, or huggingface:<name on the hub>
@@ -28,14 +31,16 @@ features:
     image_size: 224                  # the side of the square that the backbone sees
     crop: true                       # true: the backbone's own centre crop; false: the whole picture
     grid: 7                          # its feature map is pooled to grid × grid regions
+  resnet: {backbone: "torchvision:resnet152"}  # the guided paper's two backbones
+  vgg: {backbone: "torchvision:vgg19"}
 
 # How a kind of captioner is built, trained and decoded.
 recipes:
   updown:
     features: regions
     model:
-      decoder: updown
-      attention: additive
+      decoder: updown       # or aoanet, guided
+      attention: additive   # or multi-head, clta, multi-head-clta; for guided also none
       width: 1000           # of the LSTMs and of the projected regions
       word_width: 1000
       attention_width: 512  # of additive attention
@@ -50,7 +55,26 @@ recipes:
       label_smoothing: 0.0
       sampling_step: 0.05   # scheduled sampling: the chance of feeding the model its own word rises by this ...
       sampling_every: 5     # ... after this many epochs
+    scst:                   # self-critical training, from the best cross-entropy epoch
+      epochs: 20
+      batch_images: 10
+      learning_rate: 5.0e-5
+      halve_after: null     # halve the rate after this many epochs with no better validation CIDEr
+      clip_value: 0.1
+      samples: 5            # for each image
+      baseline: greedy      # the greedy caption's reward; mean: that of the image's other samples
+      keep_priors: false    # true: the KL and auto-encoder terms stay in the loss
     beam: 5                 # for the test split; validation is always greedy
+    train_share: 1.0        # of the training images
+    kl_weight: 0.1          # γ, which pulls CLTA's topics towards the LDA's
+    sae:                    # the auto-encoder as a regulariser
+      kind: none            # or vanilla, denoising
+      state: last           # the captioner's state that it starts from; or first
+      frozen: false
+      lambda_start: 0.7     # λ, the weight of the captioner's own loss, ...
+      lambda_growth: 1.1    # ... is multiplied by this ...
+      lambda_every: 5       # ... after this many epochs, ...
+      lambda_most: 0.9      # ... up to this
   aoanet:
     features: regions
     model:
@@ -71,19 +95,139 @@ recipes:
       label_smoothing: 0.2
       sampling_step: 0.05
       sampling_every: 5
+    scst: {epochs: 15, batch_images: 10, learning_rate: 2.0e-5, halve_after: 3}
     beam: 2
+  guided:
+    features: resnet
+    model:
+      decoder: guided
+      attention: additive
+      order_embeddings: true  # false: guided by the classifier's output and the pooled feature
+      width: 512
+      word_width: 256
+      attention_width: 512
+      mlp_width: 1024
+      mu: 0.5                 # where the learned share of spatial attention starts
+      dropout: 0.0
+    xe:
+      epochs: 10
+      batch_images: 26        # 130 captions, for the paper's 128
+      learning_rate: 1.0e-3
+      decay: 1.0
+      decay_every: 1
+      clip_value: null
+      label_smoothing: 0.0
+      sampling_step: 0.0
+      sampling_every: 1
+    scst: {epochs: 15, batch_images: 10, learning_rate: 5.0e-5}  # not in the paper
+    beam: 1
 
-# The models that `rows` can name: each is a recipe and some overrides on it.
+# The models that `rows` and `papers` can name. Each is a recipe, or another model, with some overrides.
 models:
   updown:
     recipe: updown
-    overrides: {}                 # any keys of a recipe, such as {xe: {learning_rate: 2.0e-4}}
-    paper: prior                  # the table's `paper` column
-    published_cider: {xe: 113.3}  # as published in that paper's Table 2; shown only on Karpathy's COCO split
-  aoanet:
-    recipe: aoanet
-    paper: prior
-    published_cider: {xe: 118.4}
+    overrides: {}  # any keys of a recipe
+    paper: prior   # the table's `paper` column
+    published_cider: {xe: 113.3, scst: 120.8}  # as that paper prints it; shown only on Karpathy's COCO split
+  updown-low-rate:  # the baseline at CLTA's learning rate, which could otherwise explain the gain
+    like: updown
+    overrides: {xe: {learning_rate: 2.0e-4}}
+  updown-clta:
+    like: updown-low-rate
+    overrides:
+      model:
+        attention: clta
+        topics: 128       # of CLTA and of its LDA prior
+        normalize: false  # true: scale the weights of equation 4 to sum to one
+    published_cider: {xe: 115.0}
+  updown-clta-sae:
+    like: updown-clta
+    overrides: {sae: {kind: denoising}}
+    published_cider: {xe: 116.2, scst: 127.4}
+  aoanet: {recipe: aoanet, paper: prior, published_cider: {xe: 118.4, scst: 128.9}}
+  aoanet-clta: {like: aoanet, overrides: {model: {attention: multi-head-clta}}, published_cider: {xe: 119.1}}
+  aoanet-clta-sae:
+    like: aoanet-clta
+    overrides: {sae: {kind: denoising}}
+    published_cider: {xe: 119.9, scst: 130.1}
+
+  updown-clta256: {like: updown-clta, overrides: {model: {topics: 256}}, published_cider: {xe: 115.2}}
+  updown-clta512: {like: updown-clta, overrides: {model: {topics: 512}}, published_cider: {xe: 115.3}}
+  updown-clta512-sae: {like: updown-clta512, overrides: {sae: {kind: denoising}}, published_cider: {xe: 115.9}}
+  updown-clta-sae-first: {like: updown-clta-sae, overrides: {sae: {state: first}}, published_cider: {xe: 116.1}}
+  updown-clta-vanilla: {like: updown-clta, overrides: {sae: {kind: vanilla}}, published_cider: {xe: 115.3}}
+  updown-clta-vanilla-first: {like: updown-clta-vanilla, overrides: {sae: {state: first}}, published_cider: {xe: 115.8}}
+
+  t-oe-att: {recipe: guided, paper: guided, published_cider: {xe: 115.9}}
+  t-oe-resnet: {like: t-oe-att, overrides: {model: {attention: none}}, published_cider: {xe: 114.4}}
+  t-oe-vgg: {like: t-oe-resnet, overrides: {features: vgg}, published_cider: {xe: 112.7}}
+  topic: {like: t-oe-resnet, overrides: {model: {order_embeddings: false}}, published_cider: {xe: 80.2}}
+  att: {like: t-oe-att, overrides: {model: {order_embeddings: false, mu: 0.3}}}
+
+# What the prior-knowledge paper learns from text before its captioners.
+priors:
+  seed: 1
+  extra_captions: null  # a text file of more captions to learn from, one a line; they need no images
+  from_subset: false    # true: a row with train_share below 1 has priors from that share's captions alone
+  lda:
+    words: 10000        # the commonest that are not stop words
+    passes: 2           # over the documents
+    iterations: 50      # of inference, at most, for each document
+  sae:
+    width: 1024         # of the GRUs and of the word embeddings
+    epochs: 20
+    batch_captions: 128
+    learning_rate: 2.0e-3
+    teacher_forcing: 0.5  # the chance that the decoder reads the true word, not its own
+  word_drop: 0.5        # the chance that the denoising auto-encoder's input hides a word
+
+# What the guided-attention paper trains before its decoder.
+guidance:
+  seed: 1
+  topics: 80
+  lda: {words: 5000, passes: 3, iterations: 100}
+  classifier:
+    label_threshold: 0.1          # a topic with this probability is one of the image's labels
+    widths: [1024, 512, 256, 256]  # of the four layers before the output
+    dropout: 0.2
+    epochs: 40
+    batch_images: 32
+    learning_rate: 0.1            # of SGD
+    momentum: 0.9
+    decay: 0.2                    # the rate is multiplied by this ...
+    patience: 4                   # ... after this many epochs with no better validation score
+  retrieval:
+    width: 1024                   # of the order embeddings and of the GRU
+    word_width: 300
+    absolute: false               # true: take absolute values before normalising
+    margin: 0.05
+    epochs: 15
+    batch_captions: 128
+    learning_rate: 1.0e-3         # of Adam
+    decay: 0.2
+    patience: 2
+
+# The models in each paper's own tables and figures (docs/results.md).
+papers:
+  prior:
+    table2:  # each a baseline and a method
+      [[updown, updown-clta-sae], [updown-low-rate, updown-clta-sae], [aoanet, aoanet-clta-sae]]
+    table3: [updown, updown-clta, updown-clta-sae, aoanet, aoanet-clta, aoanet-clta-sae]
+    table3_shares: [0.5, 0.75, 1.0]
+    table4a: [updown, updown-clta, updown-clta256, updown-clta512]
+    table4b:
+      [updown, updown-clta-vanilla-first, updown-clta-vanilla, updown-clta-sae-first, updown-clta-sae,
+       updown-clta512-sae]
+    figure2: updown-clta
+    figure5: [updown, updown-clta, updown-clta-sae, aoanet, aoanet-clta, aoanet-clta-sae]
+  guided:
+    table1: [t-oe-att]
+    table2: [topic, t-oe-vgg, t-oe-resnet, t-oe-att]
+    encoder: t-oe-att  # Tables 3 and 4 and Figure 4 show this model's classifier and order embeddings
+    figure1: [att, t-oe-att]
+    figure5: [att, t-oe-att]
+    figure6: t-oe-att
+  figure_images: 4     # the first of the test split
 
 evaluation:
   metrics: [bleu, meteor, rouge_l, cider, spice]  # one that cannot be computed is left empty, with a note

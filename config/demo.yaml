@@ -5,15 +5,41 @@ dataset:
   path: null
 
 features:
-  regions: {backbone: "torchvision:resnet18", weights: untrained, image_size: 96, crop: false, grid: 3}
+  regions: &grid {backbone: "torchvision:resnet18", weights: untrained, image_size: 96, crop: false, grid: 3}
+  resnet: *grid
+  vgg: {backbone: "torchvision:resnet34", weights: untrained, image_size: 64, crop: false, grid: 2}
 
 recipes:
   updown:
-    model: {width: 64, word_width: 32, attention_width: 32, dropout: 0.1}
-    xe: &xe {epochs: 10, batch_images: 15, learning_rate: 5.0e-3}
+    model: {width: 48, word_width: 32, attention_width: 32, dropout: 0.0}
+    xe: &xe {epochs: 8, batch_images: 20, learning_rate: 5.0e-3, decay: 0.8, decay_every: 3}
+    scst: &scst {epochs: 1, batch_images: 20, learning_rate: 5.0e-4}
   aoanet:
-    model: {width: 64, word_width: 32, heads: 4, refiner_layers: 1, dropout: 0.1}
+    model: {width: 48, word_width: 32, heads: 4, refiner_layers: 1, dropout: 0.0}
     xe: *xe
+    scst: *scst
+  guided:
+    model: {width: 48, word_width: 32, attention_width: 32, mlp_width: 48}
+    xe: *xe
+    scst: *scst
+
+models:
+  updown-low-rate: {overrides: {xe: {learning_rate: 5.0e-3}}}
+  updown-clta: {overrides: {model: {topics: 8}}}
+  updown-clta256: {overrides: {model: {topics: 16}}}
+  updown-clta512: {overrides: {model: {topics: 32}}}
+  aoanet-clta: {overrides: {model: {topics: 8}}}
+
+priors:
+  sae: {width: 48, epochs: 4, batch_captions: 64, learning_rate: 1.0e-2}
+
+guidance:
+  topics: 12
+  classifier: {widths: [64, 64, 32, 32], epochs: 20, dropout: 0.0}
+  retrieval: {width: 48, word_width: 16, epochs: 4, batch_captions: 64, learning_rate: 5.0e-3}
+
+evaluation:
+  metrics: [bleu, rouge_l, cider]  # add meteor for about 7 seconds a row
 
 compute:
   threads: 1  # models this small gain more from running side by side

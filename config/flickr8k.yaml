@@ -4,12 +4,32 @@ dataset:
   path: data/flickr8k
 
 features:
-  regions: {backbone: "huggingface:facebook/dinov2-small", image_size: 168, crop: false, grid: 6}
+  regions: &dino {backbone: "huggingface:facebook/dinov2-small", image_size: 168, crop: false, grid: 6}
+  resnet: *dino  # the guided rows keep their names, and the `features` column says what they really saw
+  vgg: {backbone: "huggingface:microsoft/resnet-50", image_size: 160, crop: false, grid: 5}
 
 recipes:
   updown:
     model: {width: 256, word_width: 256, attention_width: 128, dropout: 0.3}
-    xe: &xe {epochs: 8, batch_images: 25, learning_rate: 2.0e-3, decay: 0.6, decay_every: 2}
+    xe: &xe {epochs: 6, batch_images: 25, learning_rate: 2.0e-3, decay: 0.75, decay_every: 1}
+    scst: &scst {epochs: 2, batch_images: 25, learning_rate: 2.0e-4}
   aoanet:
     model: {width: 256, word_width: 256, refiner_layers: 2, dropout: 0.3}
     xe: *xe
+    scst: *scst
+  guided:
+    model: {width: 256, word_width: 128, attention_width: 128, mlp_width: 256, dropout: 0.2}
+    xe: *xe
+    scst: *scst
+
+models:
+  updown-low-rate: {overrides: {xe: {learning_rate: 2.0e-3}}}  # here CLTA trains at its baseline's rate
+
+priors:
+  lda: {passes: 5}
+  sae: {width: 128, epochs: 5, learning_rate: 5.0e-3}
+
+guidance:
+  lda: {passes: 10}
+  classifier: {widths: [512, 256, 256, 256], epochs: 30}
+  retrieval: {width: 256, word_width: 128, epochs: 6, batch_captions: 64, learning_rate: 2.0e-3, patience: 1}

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import yaml
 
+from topicap.report.catalogue import describe
+from topicap.report.view import write_result
 from topicap.runs.artefact import FINISHED
 from topicap.runs.job import build
 from topicap.runs.plan import Plan
-from topicap.settings.load import load_settings, merge, select_rows
+from topicap.settings.load import load_settings
+from topicap.settings.rows import merge, select_rows
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT, DEMO, TINY = ROOT / "config/config.yaml", ROOT / "config/demo.yaml", ROOT / "tests/tiny.yaml"
@@ -49,6 +52,15 @@ def make(plan, artefact):
         artefact.freeze(work)
         build(folder / "done", 1, work / "jobs.log")
     return folder
+
+
+def result(plan, name):
+    """Write a file of `results/` in this process, with all that it needs. Returns its path."""
+    view, path = describe(plan, name), plan.settings.results_dir / name
+    for artefact in view.artefacts:
+        make(plan, artefact)
+    write_result(path, view.recipe, plan.settings.work_dir / "jobs.log")
+    return path
 
 
 def snakemake(folder, *layers, args=(), base=(DEMO, TINY), env=None, check=True):

@@ -5,7 +5,8 @@ import pytest
 from configs import DEFAULT, ROOT, config, nested
 
 from topicap.errors import InputError
-from topicap.settings.load import load_settings, select_rows
+from topicap.settings.load import load_settings
+from topicap.settings.rows import select_rows
 from topicap.settings.schema import Section
 
 
@@ -44,6 +45,12 @@ def test_the_default_config_shows_every_key():
         ("recipes.updown.features", "region", "recipes.updown.features: 'region' is not known"),
         ("rows", ["updown"], "rows: 'updown' is not known; the nearest valid value is 'updown-xe'"),
         ("rows", "updown-xe", "should be a list, such as [updown-xe]"),
+        ("recipes.updown.scst.sample", 3, "the nearest valid one is recipes.updown.scst.samples"),
+        ("recipes.updown.scst", {"baseline": "mean", "samples": 1}, "needs at least 2 samples"),
+        ("recipes.updown.model.attention", "none", "the decoder updown needs an attention"),
+        ("models.updown-low-rate.like", "updown-clta", "go round in a circle"),
+        ("models.updown.like", "aoanet", "either `recipe` or `like`"),
+        ("papers.prior.table3", ["updwon"], "papers.prior.table3: 'updwon' is not known"),
         ("rows", [], "at least one entry"),
         ("seeds", [1, 1], "each once"),
         ("seeds", [-1], "seeds.0: -1 should be greater than or equal to 0"),

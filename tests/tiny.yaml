@@ -3,14 +3,22 @@ dataset:
   scenes: {train: 40, val: 6, test: 8}
 text: {min_count: 2}
 features:
-  regions: {image_size: 32, grid: 2}
+  regions: &grid {image_size: 32, grid: 2}
+  resnet: *grid
+  vgg: {backbone: "torchvision:resnet18", image_size: 32, grid: 1}
 recipes:
   updown:
-    model: {width: 16, word_width: 8, attention_width: 8}
-    xe: {epochs: 2, sampling_every: 1}
+    model: {width: 16, word_width: 8, attention_width: 8, dropout: 0.1}
+    xe: &xe {epochs: 2, batch_images: 15, sampling_every: 1}
   aoanet:
-    model: {width: 16, word_width: 8, heads: 2}
-    xe: {epochs: 2, sampling_every: 1}
-evaluation:
-  metrics: [bleu, rouge_l, cider]
+    model: {width: 16, word_width: 8, heads: 2, dropout: 0.1}
+    xe: *xe
+  guided:
+    model: {width: 16, word_width: 8, attention_width: 8, mlp_width: 16}
+    xe: *xe
+priors:
+  sae: {width: 12, epochs: 2}
+guidance:
+  classifier: {epochs: 2}
+  retrieval: {width: 8, epochs: 2}
 compute: {device: cpu, precision: fp32}

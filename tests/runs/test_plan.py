@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 
 import pytest
 from configs import nested, row_of, tiny_plan
@@ -108,6 +107,45 @@ def test_a_missing_image_is_named_before_any_job(data):
 
 
 def test_an_empty_split_is_named_before_any_job(data):
-    shutil.rmtree(data / "train2014")
+    path = data / "annotations/captions_train2014.json"
+    annotations = json.loads(path.read_text())
+    for annotation in annotations["annotations"]:
+        annotation["caption"] = " "
+    path.write_text(json.dumps(annotations))
     with pytest.raises(InputError, match="no captioned image in its train split"):
         folders(data)
+
+
+@pytest.mark.parametrize(
+    ("row", "key", "value", "rerun"),
+    [
+        ("updown-xe", "priors.sae.width", 5, set()),
+        ("updown-xe", "recipes.updown.kl_weight", 0.5, set()),
+        ("updown-xe", "recipes.updown.sae.state", "first", set()),
+        ("updown-xe", "recipes.updown.scst.samples", 3, set()),
+        ("updown-clta-sae-xe", "recipes.updown.kl_weight", 0.5, TRAINING),
+        ("updown-clta-sae-xe", "recipes.updown.train_share", 0.5, TRAINING),
+        ("updown-clta-sae-xe", "priors.sae.width", 5, {"sae", *TRAINING}),
+        ("updown-clta-sae-xe", "priors.lda.passes", 1, {"caption_topics", *TRAINING}),
+        ("updown-clta-sae-xe", "priors.from_subset", True, set()),
+        ("updown-clta-vanilla-xe", "priors.word_drop", 0.3, set()),
+        ("topic-xe", "guidance.retrieval.margin", 0.2, set()),
+        ("t-oe-att-xe", "guidance.retrieval.margin", 0.2, {"retrieval", *TRAINING}),
+        ("t-oe-att-xe", "guidance.classifier.epochs", 3, {"classifier", "retrieval", *TRAINING}),
+        ("t-oe-att-xe", "guidance.topics", 5, {"image_topics", "classifier", "retrieval", *TRAINING}),
+    ],
+)
+def test_a_papers_setting_reruns_what_reads_it(data, row, key, value, rerun):
+    assert stages(folders(data, nested(key, value), row=row) - folders(data, row=row)) == rerun
+
+
+def test_self_critical_settings_keep_the_cross_entropy_run(data):
+    changed = folders(data, nested("recipes.updown.scst.samples", 3), row="updown-scst")
+    assert {"-xe-" in folder for folder in changed - folders(data, row="updown-scst")} == {False}
+
+
+def test_a_renamed_image_folder_updates_the_dataset_alone(data):
+    before = folders(data)
+    (data / "images").mkdir()
+    (data / "train2014").rename(data / "images/train2014")
+    assert stages(folders(data) - before) == {"dataset"}

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 import torch
-from configs import make, nested, row_of, tiny_plan
+from configs import make, nested, result, row_of, tiny_plan
 from safetensors.torch import load_file
 
 from topicap.captioner import Captioner
@@ -16,10 +16,8 @@ from topicap.errors import InputError
 from topicap.features import extract
 from topicap.features.extract import Extractor
 from topicap.features.store import FeatureStore
-from topicap.report.table import table_row
-from topicap.report.view import describe_view
-from topicap.settings.load import select_rows
-from topicap.training.captioning import CrossEntropy
+from topicap.files import read_csv
+from topicap.training.cross_entropy import CrossEntropy
 
 CPU = torch.device("cpu")
 UPDOWN = {"rows": ["updown-xe"]}
@@ -44,11 +42,7 @@ def count_calls(monkeypatch, cls, method, die_at=None):
 
 
 def table(plan):
-    rows = select_rows(plan.settings)
-    for seed in plan.settings.seeds:
-        make(plan, plan.scores(rows[0], seed))
-    view = describe_view(plan, rows)
-    return table_row(view["rows"][0], view)
+    return read_csv(result(plan, "table2.csv"))[0]
 
 
 @pytest.fixture(scope="module")
@@ -172,7 +166,10 @@ def test_karpathys_flickr_json_trains(tmp_path, own_data):
 
 
 def test_several_seeds_give_their_mean(home):
-    first, second, both = (table(tiny_plan(home, UPDOWN, {"seeds": seeds})) for seeds in ([1], [2], [1, 2]))
+    longer = nested("recipes.updown.xe.epochs", 15)
+    first, second, both = (
+        table(tiny_plan(home, UPDOWN, longer, {"seeds": seeds})) for seeds in ([1], [2], [1, 2])
+    )
     assert first["bleu1"] != second["bleu1"]
     assert float(both["bleu1"]) == pytest.approx(
         (float(first["bleu1"]) + float(second["bleu1"])) / 2, abs=0.011

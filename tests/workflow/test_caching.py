@@ -15,7 +15,7 @@ from topicap.data.scenes import write_scenes
 from topicap.features.backbones import load_backbone
 
 BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
-VIEW = ["model", "model", "table2"]
+VIEW = ["model", "table2"]  # what is written again when one row changes
 
 
 @pytest.fixture(scope="module")
@@ -125,10 +125,9 @@ def test_touched_and_moved_folders_retrain_nothing(folder):
         os.utime(path)
     (folder / "data").rename(folder / "my photos")
     (folder / "work").rename(folder / "big disk")
-    assert (
-        snakemake(folder, BASE, {"dataset": {"path": "my photos"}, "work_dir": str(folder / "big disk")}).jobs
-        == VIEW
-    )
+    assert snakemake(
+        folder, BASE, {"dataset": {"path": "my photos"}, "work_dir": str(folder / "big disk")}
+    ).jobs == ["model", *VIEW]
     assert weights(folder / "big disk") == models
     assert Path(table(folder)[0]["run"], "test_captions.json").is_file()
 

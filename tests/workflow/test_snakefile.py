@@ -1,8 +1,10 @@
 import json
 import re
+from pathlib import Path
 from types import SimpleNamespace
 
-from configs import DEMO, TINY, config, nested, snakemake
+from configs import DEMO, ROOT, TINY, config, nested, snakemake
+from PIL import Image
 
 from topicap.runs.workflow import open_workflow
 
@@ -26,20 +28,62 @@ def test_a_mistyped_dataset_path_is_an_error(tmp_path):
 
 
 def test_a_dry_run_starts_no_artefact_and_torch_rules_ask_for_a_gpu(tmp_path):
-    output = snakemake(tmp_path, args=["--dry-run", "--resources", "gpu=1"]).stdout
+    output = snakemake(
+        tmp_path, args=["--dry-run", "--resources", "gpu=1", "--", "all", "prior", "guided"]
+    ).stdout
     with_gpu = {
         re.search(r"rule (\w+):", job)[1]
         for job in output.split("\n[")
         if re.search("resources:.*gpu=1", job)
     }
-    assert with_gpu == {"features", "captioner", "captions"}
+    assert with_gpu == {
+        "features",
+        "sae",
+        "reconstructions",
+        "classifier",
+        "retrieval",
+        "captioner",
+        "captions",
+    }
     assert not list(tmp_path.glob("work/*/*/settings.json"))
 
 
 def test_a_cluster_job_takes_its_inputs_from_its_folder_whatever_the_config_has_become(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     work, results = open_workflow(config(DEMO, TINY), main_process=True)
+    captioner = Path(results.needs("models/updown-xe")({})[1]).parent
     results.start()
-    job = SimpleNamespace(run=results.rows["updown-xe"]["captioner"].split("/")[1])
+    job = SimpleNamespace(run=captioner.name)
     remote, _ = open_workflow(config(nested("text.min_count", "broken")), main_process=False)
     assert remote.needs("captioner")(job) == work.needs("captioner")(job) != []
+
+
+def test_an_unknown_result_is_named_with_the_nearest(tmp_path):
+    done = snakemake(tmp_path, args=["--", "results/prior/table4.csv"], check=False)
+    assert (
+        done.returncode != 0
+        and "The nearest is prior/table4" in done.stdout
+        and "Traceback" not in done.stdout
+    )
+
+
+def test_the_flickr30k_config_plans_its_tables(tmp_path):
+    data = tmp_path / "data/flickr30k"
+    (data / "flickr30k-images").mkdir(parents=True)
+    for number in range(80):
+        Image.new("RGB", (8, 8), (3 * number, 0, 0)).save(data / f"flickr30k-images/{number}.jpg")
+    (data / "results_20130124.token").write_text("".join(f"{n}.jpg#0\tA red square .\n" for n in range(80)))
+    targets = ["--dry-run", "--", "results/guided/table3.csv", "results/guided/table4.csv"]
+    output = snakemake(tmp_path, base=[ROOT / "config/flickr30k.yaml"], args=targets).stdout
+    assert set(re.findall(r"rule (\w+):", output)) == {
+        *(
+            "dataset",
+            "vocabulary",
+            "backbone",
+            "features",
+            "image_topics",
+            "classifier",
+            "retrieval",
+            "paper_result",
+        )
+    }

@@ -1,32 +1,56 @@
 rule table2:
-    """Both papers' main table."""
+    """Both papers' main table, and its rows' models."""
     input:
-        results.stamp,
-        results.runs,
+        results.needs("table2.csv"),
         results.models,
     output:
-        results.table,
+        results.path("table2.csv"),
     log:
-        work.log("report", "table2"),
+        work.log("results", "table2"),
     localrule: True
     params:
-        view=results.view,
+        recipe=results.recipe("table2.csv"),
     script:
-        "../scripts/table2.py"
+        "../scripts/result.py"
 
 
 rule model:
     """A row's model, as a folder that captions alone."""
     input:
-        results.stamp,
-        results.model_parts,
+        results.needs("models/{row}"),
     output:
-        directory(results.model),
+        directory(results.path("models/{row,[^/]+}")),
     log:
-        work.log("report", "model-{row}"),
+        work.log("results", "model-{row}"),
     localrule: True
     params:
-        row=results.row,
-        work_dir=lambda wildcards: work.folder,
+        recipe=results.recipe("models/{row}"),
     script:
-        "../scripts/model.py"
+        "../scripts/result.py"
+
+
+rule paper_result:
+    """One of a paper's own tables or figures."""
+    input:
+        results.needs("{paper}/{name}"),
+    output:
+        results.path("{paper,prior|guided}/{name,[^/]+}"),
+    log:
+        work.log("results", "{paper}-{name}"),
+    localrule: True
+    params:
+        recipe=results.recipe("{paper}/{name}"),
+    script:
+        "../scripts/result.py"
+
+
+rule prior:
+    """Every table and figure of the prior-knowledge paper."""
+    input:
+        results.of_paper("prior"),
+
+
+rule guided:
+    """Every table and figure of the guided-attention paper."""
+    input:
+        results.of_paper("guided"),

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
 from topicap.data.read import locate, read_dataset
+from topicap.data.stored import with_missing
 from topicap.digests import digest, file_digests, recall, walk
-from topicap.errors import InputError, some_of
+from topicap.errors import InputError
 from topicap.files import write_json
 from topicap.settings.schema import DatasetSettings
 
 log = logging.getLogger(__name__)
-READER_VERSION = 1  # raise it when the readers would read the same files differently
+READER_VERSION = 2  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Fingerprint:
     name: str
     split_name: str
     pictures: str  # the image files' contents alone
+    files: str  # where each lies in the folder
     images: dict[Split, str]  # which captioned pictures a split holds
     captions: dict[Split, str]
     missing: list[str]  # the files that the annotations name and the folder lacks
@@ -38,21 +40,26 @@ def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple
 
 
 def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
+    everything = with_missing(dataset, keys)
     images, captions = {}, {}
     for split in SPLITS:
-        members = [
-            (i, key) for i, key in zip(dataset.images, keys, strict=True) if i.split == split and i.captions
-        ]
+        members = [(image, key) for image, key in everything if image.split == split and image.captions]
         if not members:
-            lost = f" ({len(dataset.missing):,} image files are missing)" if dataset.missing else ""
             raise InputError(
-                f"{dataset.root} has no captioned image in its {split} split{lost}. "
+                f"{dataset.root} has no captioned image in its {split} split. "
                 "`topicap inspect` shows what is read."
             )
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
-    missing = [image.file for image in dataset.missing]
-    return Fingerprint(dataset.name, dataset.split_name, digest(sorted(set(keys))), images, captions, missing)
+    return Fingerprint(
+        name=dataset.name,
+        split_name=dataset.split_name,
+        pictures=digest(sorted(set(keys))),
+        files=digest([(image.file, key) for image, key in everything]),
+        images=images,
+        captions=captions,
+        missing=[image.file for image in dataset.missing],
+    )
 
 
 def fingerprint(path: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
@@ -69,9 +76,4 @@ def fingerprint(path: Path, settings: DatasetSettings, memory: Path) -> Fingerpr
         log.info(f"Reading {root} and digesting its new or changed files.")
         found = fingerprint_of(*read_with_keys(path, settings, memory))
         write_json(remembered, {"signature": signature, "fingerprint": asdict(found)})
-    if found.missing and not settings.skip_bad_images:
-        raise InputError(
-            f"{root} lacks {len(found.missing):,} of the images that its annotations name: "
-            f"{some_of(found.missing)}. Add them, or set dataset.skip_bad_images to true."
-        )
     return found

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
-from topicap.data.dataset import Dataset, Split
-from topicap.files import atomic, check_format
+from topicap.data.dataset import Dataset, Image, Split
+from topicap.parquet import open_parquet, write_parquet
 
 FORMAT = 1
 FILE = "dataset.parquet"
@@ -15,15 +15,23 @@ FILE = "dataset.parquet"
 
 @dataclass(frozen=True)
 class Example:
+    place: int  # among its split's captioned images, which is how topic posteriors are ordered
     id: int | str
     file: str
-    key: str  # in a feature store
+    key: str  # in a feature store; empty if the file is missing
     texts: list[str]
     tokens: list[list[str]]
 
 
-def write_dataset(folder: Path, dataset: Dataset, keys: list[str]) -> None:
-    images = dataset.images
+def with_missing(dataset: Dataset, keys: list[str]) -> list[tuple[Image, str]]:
+    """Every image with its key, in an order that does not depend on which files are there."""
+    pairs = [*zip(dataset.images, keys, strict=True), *((image, "") for image in dataset.missing)]
+    return sorted(pairs, key=lambda pair: (isinstance(pair[0].id, str), pair[0].id))
+
+
+def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None:
+    """Missing images keep their captions, so the stages that read text alone need no image."""
+    images, keys = zip(*with_missing(dataset, found_keys), strict=True)
     table = pa.table(
         {
             "id": [image.id for image in images],
@@ -35,28 +43,24 @@ def write_dataset(folder: Path, dataset: Dataset, keys: list[str]) -> None:
                 [[c.tokens for c in image.captions] for image in images], pa.list_(pa.list_(pa.string()))
             ),
         },
-        metadata={"format": str(FORMAT), "name": dataset.name, "split_name": dataset.split_name},
     )
-    with atomic(folder / FILE) as scratch:
-        pq.write_table(table, scratch)
+    write_parquet(folder / FILE, [table], FORMAT, name=dataset.name, split_name=dataset.split_name)
 
 
 def _read(folder: Path, columns: list[str]) -> pa.Table:
-    with pq.ParquetFile(folder / FILE) as file:
-        check_format(
-            folder / FILE, (file.schema_arrow.metadata or {}).get(b"format", b"none").decode(), FORMAT
-        )
+    with open_parquet(folder / FILE, FORMAT) as file:
         return file.read(columns)
 
 
 def read_split(folder: Path, split: Split) -> list[Example]:
     """The split's images that have a caption."""
     table = _read(folder, ["id", "file", "key", "split", "texts", "tokens"])
-    members = pa.array([found == split for found in table["split"].to_pylist()])
-    return [Example(**row) for row in table.filter(members).drop_columns("split").to_pylist() if row["texts"]]
+    members = table.filter(pc.field("split") == split).drop_columns("split")
+    captioned = (row for row in members.to_pylist() if row["texts"])
+    return [Example(place, **row) for place, row in enumerate(captioned)]
 
 
 def read_files(folder: Path) -> list[tuple[str, str]]:
-    """The key and the file of every image."""
+    """The key and the file of every image that is there."""
     table = _read(folder, ["key", "file"])
-    return list(zip(table["key"].to_pylist(), table["file"].to_pylist(), strict=True))
+    return [(row["key"], row["file"]) for row in table.to_pylist() if row["key"]]

@@ -3,20 +3,15 @@
 from pathlib import Path
 
 from topicap.files import link_or_copy, write_json
-from topicap.report.view import RowView
 from topicap.runs.artefact import FINISHED, SETTINGS
 
 FORMAT = 1
 
 
-def export_model(folder: Path, row: RowView, work_dir: Path) -> None:
-    _place(work_dir / row["captioner"] / "model", folder)
-    for name, backbone in row["backbones"].items():
-        _place(work_dir / backbone, folder / name)
-    write_json(
-        folder / "row.json",
-        {"format": FORMAT, "row": row["name"], "beam": row["beam"], "run": row["captioner"]},
-    )
+def export_model(folder: Path, row: str, beam: int, captioner: str, backbone: str) -> None:
+    _place(Path(captioner, "model"), folder)
+    _place(Path(backbone), folder / "backbone")
+    write_json(folder / "row.json", {"format": FORMAT, "row": row, "beam": beam, "run": Path(captioner).name})
 
 
 def _place(source: Path, target: Path) -> None:

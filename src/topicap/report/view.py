@@ -1,102 +1,59 @@
-"""`results/` as a view of one config: what it should show, and keeping it apart from earlier views."""
+"""`results/` as a view of `work/`: what a result shows, and keeping it apart from earlier views."""
 
 import logging
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TypedDict
+from typing import Any
 
+from topicap.data.fingerprint import Fingerprint
 from topicap.digests import digest, recall
 from topicap.files import write_json
-from topicap.runs.plan import Plan
-from topicap.settings.load import Row
-from topicap.settings.schema import FeatureSettings
+from topicap.registry import resolve
+from topicap.runs.artefact import Artefact
+from topicap.runs.job import reporting
 
 log = logging.getLogger(__name__)
 VERSION = 1  # raise it when the same runs would give other files under results/
-OURS = ("table2.csv", "models")  # anything else in the folder is the user's, and is never moved
+OURS = ("table2.csv", "models", "prior", "guided")  # anything else in the folder is never moved
 
 
-class RowView(TypedDict):
-    """Folders are relative to the work folder; `captions` and `scores` have one for each seed."""
+class View:
+    """One result: a function, and its arguments. Artefacts among them are needed, and arrive as paths."""
 
-    name: str
-    paper: str
-    model: str
-    training: str
-    features: str
-    beam: int
-    published_cider: float | None
-    captioner: str
-    backbones: dict[str, str]
-    captions: list[str]
-    scores: list[str]
+    def __init__(self, name: str, function: str, arguments: Mapping[str, Any], work_dir: Path) -> None:
+        self.name, self._work_dir = name, work_dir
+        self.artefacts: list[Artefact] = []
+        self.recipe = {"function": function, "arguments": self._plain(arguments)}
 
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, Artefact):
+            self.artefacts.append(value)
+            return str(self._work_dir / value.folder)
+        if isinstance(value, Mapping):
+            return {key: self._plain(inner) for key, inner in value.items()}
+        return [self._plain(inner) for inner in value] if isinstance(value, list | tuple) else value
 
-class View(TypedDict):
-    work_dir: str
-    dataset: str
-    split: str
-    pictures: str
-    missing_images: int
-    seeds: list[int]
-    left_out: list[str]
-    rows: list[RowView]
+    def stamp(self, results: Path) -> Path:
+        """A file that is newer than the result if that shows anything else.
 
-
-def describe_view(plan: Plan, rows: list[Row]) -> View:
-    settings, data = plan.settings, plan.data
-    comparable = (data.name, data.split_name) == ("coco", "karpathy")
-    return View(
-        work_dir=str(settings.work_dir),
-        dataset=data.name,
-        split=data.split_name,
-        pictures=data.pictures,
-        missing_images=len(data.missing),
-        seeds=list(settings.seeds),
-        left_out=list(plan.left_out.values()),
-        rows=[
-            RowView(
-                name=row.name,
-                paper=row.paper,
-                model=row.model,
-                training=row.training,
-                features=describe_features(settings.features[row.recipe.features]),
-                beam=row.recipe.beam,
-                published_cider=row.published_cider if comparable else None,
-                captioner=plan.captioner(row, settings.seeds[0]).folder,
-                backbones={"backbone": plan.backbone(row.recipe.features).folder},
-                captions=[plan.captions(row, seed).folder for seed in settings.seeds],
-                scores=[plan.scores(row, seed).folder for seed in settings.seeds],
-            )
-            for row in rows
-        ],
-    )
+        Going back to an earlier config makes no input newer, and Snakemake's own record of parameters is
+        lost with `.snakemake/`. Without this file an out-of-date table could pass for the current one.
+        """
+        path, wanted = results / ".views" / f"{self.name}.json", {"view": digest([VERSION, self.recipe])}
+        if recall(path) != wanted:
+            write_json(path, wanted)
+        return path
 
 
-def describe_features(features: FeatureSettings) -> str:
-    name = features.backbone.partition(":")[2]
-    if features.weights == "untrained":
-        name = f"untrained {name}"
-    elif features.weights != "pretrained":
-        name = f"{name} ({Path(features.weights).name})"
-    return f"{name} {features.image_size}px {features.grid}x{features.grid} grid"
+def write_result(output: str | Path, recipe: Mapping[str, Any], log_file: str | Path) -> None:
+    with reporting(Path(log_file)):
+        resolve(recipe["function"])(Path(output), **recipe["arguments"])
 
 
-def mark_view(results: Path, view: View) -> Path:
-    """A file that is newer than every result of another view.
-
-    Going back to an earlier config makes no input newer, and Snakemake's own record of parameters is lost
-    with `.snakemake/`. Without this file an out-of-date table could pass for the current one.
-    """
-    stamp, wanted = results / ".view.json", {"view": digest([VERSION, view])}
-    if recall(stamp) != wanted:
-        write_json(stamp, wanted)
-    return stamp
-
-
-def set_aside_other_dataset(results: Path, view: View) -> None:
+def set_aside_other_dataset(results: Path, data: Fingerprint) -> None:
     """Move the results of another dataset to `earlier/`, before anything overwrites them."""
-    record, now = results / ".dataset.json", {"name": view["dataset"], "pictures": view["pictures"]}
+    record, now = results / ".dataset.json", {"name": data.name, "pictures": data.pictures}
     before = recall(record)
     present = [results / name for name in OURS if (results / name).exists()]
     if before != now and present:

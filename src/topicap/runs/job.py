@@ -18,7 +18,7 @@ from topicap.registry import resolve
 from topicap.runs.artefact import FINISHED, FORMAT, SETTINGS, STAGES
 
 log = logging.getLogger(__name__)
-LIBRARIES = ("topicap", "torch", "torchvision", "transformers", "pillow", "numpy", "pycocoevalcap")
+LIBRARIES = ("topicap", "torch", "torchvision", "transformers", "pillow", "numpy", "gensim", "pycocoevalcap")
 
 
 @dataclass(frozen=True)

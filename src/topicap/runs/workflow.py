@@ -1,4 +1,7 @@
-"""What the Snakefile asks of the library: file patterns, each job's inputs, and the start of a run."""
+"""What the Snakefile asks of the library: file patterns, each job's inputs, and the start of a run.
+
+Planning is lazy. Only the targets that were asked for are planned, so a text stage needs no images.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -6,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from topicap.files import read_stored_json
-from topicap.report.view import View, describe_view, mark_view, set_aside_other_dataset
-from topicap.runs.artefact import FORMAT, SETTINGS, Artefact
+from topicap.report.catalogue import PAPER_RESULTS, describe
+from topicap.report.view import View, set_aside_other_dataset
+from topicap.runs.artefact import FINISHED, FORMAT, SETTINGS, Artefact
 from topicap.runs.job import reporting
 from topicap.runs.plan import CORENLP, Plan
-from topicap.settings.load import load_settings, select_rows
+from topicap.settings.load import load_settings
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +22,9 @@ log = logging.getLogger(__name__)
 class Work:
     """The rules' side of `work/`. It needs no plan, so a cluster job can use it whatever the config says."""
 
-    def __init__(self, folder: Path, threads: int, planned: Mapping[str, Artefact]) -> None:
-        self.folder, self.threads, self.planned = folder, threads, planned
+    def __init__(self, folder: Path, threads: int) -> None:
+        self.folder, self.threads = folder, threads
+        self.planned: dict[str, Artefact] = {}
         self.corenlp = str(folder / CORENLP)
 
     def marker(self, artefact: str) -> str:
@@ -32,57 +37,77 @@ class Work:
         return str(self.folder / "logs" / stage / f"{name}.log")
 
     def needs(self, stage: str) -> Callable[[Any], list[str]]:
-        def inputs(wildcards: Any) -> list[str]:
-            name = f"{stage}/{wildcards.run}"
-            if name in self.planned:
-                return [self.marker(source.folder) for source in self.planned[name].inputs.values()]
-            frozen = read_stored_json(self.folder / name / SETTINGS, FORMAT)
-            return [self.marker(source) for source in frozen["inputs"].values()]
+        return lambda wildcards: self._inputs(f"{stage}/{wildcards.run}")
 
-        return inputs
+    def _inputs(self, name: str) -> list[str]:
+        """A finished artefact keeps the inputs that it was made from, while they exist.
+
+        Today's may differ in a part that it does not read, and Snakemake would start a job for that.
+        """
+        finished = (self.folder / name / FINISHED).exists()
+        if name in self.planned and not finished:
+            return [self.marker(source.folder) for source in self.planned[name].inputs.values()]
+        with reporting():
+            frozen = read_stored_json(self.folder / name / SETTINGS, FORMAT)
+        markers = [self.marker(source) for source in frozen["inputs"].values()]
+        return [marker for marker in markers if not finished or Path(marker).exists()]
 
 
 class Results:
-    """The rules' side of `results/`."""
+    """The rules' side of `results/`. A result's name is its path there, and may hold a rule's wildcards."""
 
-    def __init__(self, folder: Path, work: Work, view: View | None) -> None:
-        self.folder, self.work, self.view = folder, work, view
-        self.rows = {row["name"]: row for row in view["rows"]} if view else {}
-        self.stamp = [str(mark_view(folder, view))] if view else []
-        self.table = str(folder / "table2.csv")
-        self.model = str(folder / "models" / "{row,[^/]+}")
-        self.models = [str(folder / "models" / name) for name in self.rows]
-        self.runs = [
-            work.marker(run) for row in self.rows.values() for run in row["captions"] + row["scores"]
-        ]
+    def __init__(self, folder: Path, work: Work, plan: Plan | None) -> None:
+        self.folder, self.work, self.plan = folder, work, plan
+        self.views: dict[str, View] = {}
 
-    def row(self, wildcards: Any) -> Mapping[str, Any]:
-        return self.rows[wildcards.row]
+    def path(self, name: str) -> str:
+        return str(self.folder / name)
 
-    def model_parts(self, wildcards: Any) -> list[str]:
-        row = self.row(wildcards)
-        return [self.work.marker(part) for part in (row["captioner"], *row["backbones"].values())]
+    def of_paper(self, paper: str) -> list[str]:
+        return [self.path(name) for name in PAPER_RESULTS if name.startswith(f"{paper}/")]
+
+    def models(self, wildcards: Any) -> list[str]:
+        return [self.path(f"models/{row}") for row in self.plan.settings.rows] if self.plan else []
+
+    def needs(self, name: str) -> Callable[[Any], list[str]]:
+        def inputs(wildcards: Any) -> list[str]:
+            view = self._view(name.format(**wildcards))
+            return [str(view.stamp(self.folder)), *(self.work.marker(each.folder) for each in view.artefacts)]
+
+        return inputs
+
+    def recipe(self, name: str) -> Callable[[Any], dict[str, Any]]:
+        """What the result's job is told: the function that writes it, and that function's arguments."""
+        return lambda wildcards: self._view(name.format(**wildcards)).recipe
+
+    def _view(self, name: str) -> View:
+        assert self.plan, "results are written by local rules"
+        if name not in self.views:
+            with reporting():
+                self.views[name] = describe(self.plan, name)
+            for last in self.views[name].artefacts:
+                self.work.planned.update({artefact.folder: artefact for artefact in last.lineage()})
+        return self.views[name]
 
     def start(self) -> None:
         """Called once before the first job, and never in a dry run."""
+        if not (self.plan and self.views):
+            return
         with reporting():
             for artefact in self.work.planned.values():
                 artefact.freeze(self.work.folder)
-            if self.view:
-                for reason in self.view["left_out"]:
-                    log.warning(f"Left out of the table: {reason}.")
-                set_aside_other_dataset(self.folder, self.view)
+            if any(artefact.stage == "scores" for artefact in self.work.planned.values()):
+                for reason in self.plan.left_out.values():
+                    log.warning(f"Left out of the scores: {reason}.")
+            set_aside_other_dataset(self.folder, self.plan.data)
 
 
 def open_workflow(config: Mapping[str, Any], main_process: bool) -> tuple[Work, Results]:
-    """Check the config and plan its rows. A cluster job does neither: the config may have changed since."""
+    """Check the config. A cluster job does not: the config may have changed since it was submitted."""
     if not main_process:
-        work = Work(Path(str(config["work_dir"])).expanduser(), 1, {})
+        work = Work(Path(str(config["work_dir"])).expanduser(), 1)
         return work, Results(Path(str(config["results_dir"])), work, None)
     with reporting():
         settings = load_settings(config)
-        plan, rows = Plan(settings), select_rows(settings)
-        wanted = [plan.scores(row, seed) for row in rows for seed in settings.seeds]
-        planned = {artefact.folder: artefact for last in wanted for artefact in last.lineage()}
-        work = Work(settings.work_dir, settings.compute.threads, planned)
-        return work, Results(settings.results_dir, work, describe_view(plan, rows))
+    work = Work(settings.work_dir, settings.compute.threads)
+    return work, Results(settings.results_dir, work, Plan(settings))

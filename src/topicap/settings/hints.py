@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 
+CLOSE = 0.75  # how alike two names must be to pass for a slip of the finger
+
 
 def nearest(name: object, valid: Collection[str], cutoff: float = 0.0) -> str | None:
     matches = get_close_matches(str(name).lower(), valid, n=1, cutoff=cutoff)

@@ -50,7 +50,9 @@ Share = Annotated[float, Field(ge=0, lt=1), Number]
 Factor = Annotated[float, Field(gt=0, le=1), Number]
 Location = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(Path.expanduser)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
-Training = Literal["xe"]
+Distinct = AfterValidator(_distinct)
+Names = Annotated[tuple[Name, ...], Distinct]
+Training = Literal["xe", "scst"]
 TRAININGS: tuple[Training, ...] = get_args(Training)
 
 
@@ -112,16 +114,23 @@ class FeatureSettings(Section):
 
 class ModelSettings(Section):
     decoder: Annotated[str, AfterValidator(one_of(DECODERS))]
-    attention: Annotated[str, AfterValidator(one_of(ATTENTIONS))]
+    attention: Annotated[str, AfterValidator(one_of([*ATTENTIONS, "none"]))]
     width: Count
     word_width: Count
     dropout: Share
     attention_width: Count = 512
     heads: Count = 8
     refiner_layers: Natural = 6
+    topics: Annotated[Count, Field(ge=2)] = 128
+    normalize: bool = False
+    order_embeddings: bool = True
+    mlp_width: Count = 1024
+    mu: Annotated[Share, Field(gt=0)] = 0.5
 
     @model_validator(mode="after")
-    def _heads_divide_the_width(self) -> Self:
+    def _parts_fit(self) -> Self:
+        if self.attention == "none" and self.decoder in ("updown", "aoanet"):
+            raise ValueError(f"the decoder {self.decoder} needs an attention")
         if self.width % self.heads and (self.decoder == "aoanet" or self.attention.startswith("multi-head")):
             raise ValueError(f"width ({self.width}) should be a multiple of heads ({self.heads})")
         return self
@@ -139,22 +148,142 @@ class CrossEntropySettings(Section):
     sampling_every: Count
 
 
+class SelfCriticalSettings(Section):
+    epochs: Count
+    batch_images: Count
+    learning_rate: Positive
+    samples: Count = 5
+    baseline: Literal["greedy", "mean"] = "greedy"
+    halve_after: Count | None = None
+    clip_value: Positive | None = 0.1
+    keep_priors: bool = False
+
+    @model_validator(mode="after")
+    def _has_other_samples(self) -> Self:
+        if self.baseline == "mean" and self.samples < 2:
+            raise ValueError("the baseline 'mean' needs at least 2 samples")
+        return self
+
+
+class RegulariserSettings(Section):
+    kind: Literal["none", "vanilla", "denoising"] = "none"
+    state: Literal["first", "last"] = "last"
+    frozen: bool = False
+    lambda_start: Factor = 0.7
+    lambda_growth: Positive = 1.1
+    lambda_every: Count = 5
+    lambda_most: Factor = 0.9
+
+
 class Recipe(Section):
     features: Name
     model: ModelSettings
     xe: CrossEntropySettings
     beam: Count
+    scst: SelfCriticalSettings | None = None
+    kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
+    sae: RegulariserSettings = RegulariserSettings()
+    train_share: Factor = 1.0
+
+
+class LdaSettings(Section):
+    words: Count
+    passes: Count
+    iterations: Count
+
+
+class AutoEncoderSettings(Section):
+    width: Count
+    epochs: Count
+    batch_captions: Count
+    learning_rate: Positive
+    teacher_forcing: Factor
+
+
+class PriorSettings(Section):
+    seed: Natural
+    extra_captions: Location | None
+    from_subset: bool
+    lda: LdaSettings
+    sae: AutoEncoderSettings
+    word_drop: Annotated[Share, Field(gt=0)]
+
+
+class ClassifierSettings(Section):
+    label_threshold: Annotated[Share, Field(gt=0)]
+    widths: tuple[Count, ...]
+    dropout: Share
+    epochs: Count
+    batch_images: Count
+    learning_rate: Positive
+    momentum: Share
+    decay: Factor
+    patience: Count
+
+
+class RetrievalSettings(Section):
+    width: Count
+    word_width: Count
+    absolute: bool
+    margin: Positive
+    epochs: Count
+    batch_captions: Annotated[Count, Field(ge=2)]
+    learning_rate: Positive
+    decay: Factor
+    patience: Count
+
+
+class GuidanceSettings(Section):
+    seed: Natural
+    topics: Annotated[Count, Field(ge=2)]
+    lda: LdaSettings
+    classifier: ClassifierSettings
+    retrieval: RetrievalSettings
+
+
+class PriorResults(Section):
+    table2: Annotated[tuple[tuple[Name, Name], ...], Distinct]
+    table3: Names
+    table3_shares: Annotated[tuple[Factor, ...], Distinct]
+    table4a: Names
+    table4b: Names
+    figure2: Name
+    figure5: Names
+
+
+class GuidedResults(Section):
+    table1: Names
+    table2: Names
+    encoder: Name
+    figure1: Names
+    figure5: Names
+    figure6: Name
+
+
+class PaperResults(Section):
+    """Which models each of the papers' tables and figures shows."""
+
+    prior: PriorResults
+    guided: GuidedResults
+    figure_images: Count
 
 
 class TableModel(Section):
-    recipe: Name
+    recipe: Name | None = None
+    like: Name | None = None
     overrides: dict[str, Any] = {}
     paper: str = ""
     published_cider: dict[Training, Positive] = {}
 
+    @model_validator(mode="after")
+    def _has_one_base(self) -> Self:
+        if (self.recipe is None) == (self.like is None):
+            raise ValueError("should have either `recipe` or `like`")
+        return self
+
 
 class EvaluationSettings(Section):
-    metrics: Annotated[tuple[Annotated[str, AfterValidator(one_of(METRICS))], ...], AfterValidator(_distinct)]
+    metrics: Annotated[tuple[Annotated[str, AfterValidator(one_of(METRICS))], ...], Distinct]
 
 
 class ComputeSettings(Section):
@@ -169,13 +298,16 @@ class ComputeSettings(Section):
 
 class Settings(Section):
     dataset: DatasetSettings
-    rows: Annotated[tuple[str, ...], AfterValidator(_distinct)]
-    seeds: Annotated[tuple[Natural, ...], AfterValidator(_distinct)]
+    rows: Annotated[tuple[str, ...], Distinct]
+    seeds: Annotated[tuple[Natural, ...], Distinct]
     work_dir: Location
     results_dir: Location
     text: TextSettings
     features: dict[Name, FeatureSettings]
     recipes: dict[Name, Recipe]
     models: dict[Name, TableModel]
+    priors: PriorSettings
+    guidance: GuidanceSettings
+    papers: PaperResults
     evaluation: EvaluationSettings
     compute: ComputeSettings

@@ -1,32 +1,93 @@
-"""Training a captioner."""
+"""Training a captioner, with cross-entropy or self-critically."""
+
+import numpy as np
+import torch
 
 from topicap.captioner import Captioner
+from topicap.data.stored import read_split
+from topicap.data.subset import subset
 from topicap.data.vocabulary import Vocabulary
 from topicap.features.store import FeatureStore
 from topicap.models.decoder import Sizes, build_decoder
+from topicap.models.guided import GuidedDecoder
+from topicap.models.order import OrderEmbeddings
+from topicap.models.sae import AutoEncoder, SAEBranch
+from topicap.models.stored import load_model, load_weights, read_description
 from topicap.runs.job import Job
-from topicap.settings.schema import CrossEntropySettings, ModelSettings, TextSettings
+from topicap.settings.schema import (
+    CrossEntropySettings,
+    ModelSettings,
+    RegulariserSettings,
+    SelfCriticalSettings,
+    TextSettings,
+)
 from topicap.stages.shared import examples_with_features, training_run
+from topicap.topics.stored import read_posteriors
 from topicap.training import loop
-from topicap.training.captioning import CaptionData, CrossEntropy
-
-
-def caption_data(job: Job) -> CaptionData:
-    store = FeatureStore(job.inputs["features"])
-    train, val = examples_with_features(job, store, "train"), examples_with_features(job, store, "val")
-    return CaptionData(
-        store, train, val, TextSettings(**job.settings["text"]), job.context["compute"]["batch_images"]
-    )
+from topicap.training.captioning import CaptionData, CaptionTask
+from topicap.training.cross_entropy import CrossEntropy
+from topicap.training.priors import Priors
+from topicap.training.self_critical import SelfCritical
 
 
 def train(job: Job) -> None:
-    data, vocabulary = caption_data(job), Vocabulary.load(job.inputs["vocabulary"])
+    loop.train(lambda: make_task(job), training_run(job))
 
-    def task() -> CrossEntropy:
-        decoder = build_decoder(
-            ModelSettings(**job.settings["model"]), Sizes(len(vocabulary), *data.store.widths)
+
+def make_task(job: Job) -> CaptionTask:
+    data, folder = _data(job), job.folder / "model"
+    if "scst" in job.settings:
+        captioner = Captioner.load(job.inputs["start"] / "model", torch.device("cpu"))
+        return SelfCritical(
+            captioner, data, _priors(job, captioner), folder, SelfCriticalSettings(**job.settings["scst"])
         )
-        captioner = Captioner(decoder, vocabulary, data.store.origin, data.text.decode_words)
-        return CrossEntropy(captioner, data, job.folder / "model", CrossEntropySettings(**job.settings["xe"]))
+    captioner = _new_captioner(job, data)
+    return CrossEntropy(
+        captioner, data, _priors(job, captioner), folder, CrossEntropySettings(**job.settings["xe"])
+    )
 
-    loop.train(task, training_run(job))
+
+def _data(job: Job) -> CaptionData:
+    store = FeatureStore(job.inputs["features"])
+    train, val = examples_with_features(job, store, "train"), examples_with_features(job, store, "val")
+    topics = None
+    if "subset" in job.settings or "topics" in job.inputs:
+        counts = [len(image.tokens) for image in read_split(job.inputs["dataset"], "train")]
+        kept = set(subset(range(len(counts)), **job.settings.get("subset", {})))
+        train = [image for image in train if image.place in kept]
+        if "topics" in job.inputs:
+            by_image = np.split(read_posteriors(job.inputs["topics"], "train"), np.cumsum(counts))
+            topics = [by_image[image.place] for image in train]
+    text = TextSettings(**job.settings["text"])
+    return CaptionData(store, train, val, text, job.context["compute"]["batch_images"], topics)
+
+
+def _new_captioner(job: Job, data: CaptionData) -> Captioner:
+    vocabulary = Vocabulary.load(job.inputs["vocabulary"])
+    classifier, order = (
+        job.inputs[role] / "model" if role in job.inputs else None for role in ("classifier", "retrieval")
+    )
+    guide = None
+    if classifier:
+        guide = {
+            "classifier": read_description(classifier)["sizes"],
+            "order": order and read_description(order)["sizes"],
+        }
+    decoder = build_decoder(
+        ModelSettings(**job.settings["model"]), Sizes(len(vocabulary), *data.store.widths, guide)
+    )
+    captions = (tokens for image in data.train for tokens in image.tokens)
+    decoder.start_at_word_rates(vocabulary.target(tokens, data.text.train_words) for tokens in captions)
+    if classifier and isinstance(decoder, GuidedDecoder):
+        load_weights(classifier, decoder.guide.classifier)
+        if order:
+            decoder.guide.take_projections(load_model(order, OrderEmbeddings, vocabulary))
+    return Captioner(decoder, vocabulary, data.store.origin, data.text.decode_words)
+
+
+def _priors(job: Job, captioner: Captioner) -> Priors:
+    settings, branch = RegulariserSettings(**job.settings.get("sae", {})), None
+    if "sae" in job.inputs:
+        pretrained = load_model(job.inputs["sae"] / "model", AutoEncoder, captioner.vocabulary)
+        branch = SAEBranch(captioner.decoder, pretrained.decoder, settings.frozen)
+    return Priors(job.settings.get("kl_weight", 0.0), branch, settings)

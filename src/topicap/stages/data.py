@@ -9,8 +9,8 @@ from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split, write_dataset
 from topicap.data.vocabulary import Vocabulary
 from topicap.errors import InputError
+from topicap.runs.data_plan import DIGESTS
 from topicap.runs.job import Job
-from topicap.runs.plan import DIGESTS
 from topicap.settings.schema import DatasetSettings
 
 log = logging.getLogger(__name__)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from topicap.data.dataset import Split
@@ -35,7 +36,7 @@ def skipped_keys(store: FeatureStore) -> list[str]:
 
 def examples_with_features(job: Job, store: FeatureStore, split: Split) -> list[Example]:
     """A split's images, less the skipped ones. Any other that lacks features is an error."""
-    skipped = set(skipped_keys(store))
+    skipped = {"", *skipped_keys(store)}  # the missing and the unreadable
     examples = [example for example in read_split(job.inputs["dataset"], split) if example.key not in skipped]
     if lacking := [example.file for example in examples if example.key not in store]:
         raise InputError(
@@ -43,8 +44,12 @@ def examples_with_features(job: Job, store: FeatureStore, split: Split) -> list[
             "Delete its files `done` and `finished.json` to extract what it lacks."
         )
     if not examples:
-        raise InputError(f"None of the images of the {split} split can be read.")
+        raise InputError(f"None of the images of the {split} split is there and readable.")
     return examples
+
+
+def pooled_features(store: FeatureStore, images: Sequence[Example]) -> torch.Tensor:
+    return torch.from_numpy(np.stack([store[image.key].pooled for image in images])).float()
 
 
 def training_run(job: Job) -> Run:

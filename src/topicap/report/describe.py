@@ -1,0 +1,85 @@
+"""The arguments that several results share: a table's row, and a gallery of test images."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from topicap.runs.plan import Plan
+from topicap.settings.faults import require
+from topicap.settings.rows import Row, all_rows
+from topicap.settings.schema import FeatureSettings
+
+Arguments = dict[str, Any]
+SPLIT_NOTES = {
+    "karpathy": "Karpathy split",
+    "karpathy-subset": "part of the Karpathy split",
+    "official": "official split",
+    "lists": "own split lists",
+    "seeded": "seeded split",
+}
+
+
+def row_named(plan: Plan, model: str, training: str = "xe") -> Row:
+    rows = all_rows(plan.settings)
+    return rows[require("row", f"{model}-{training}", rows)]
+
+
+def as_published(plan: Plan) -> bool:
+    """Whether the data is the papers', so that their figures may stand in a measured row."""
+    return (plan.data.name, plan.data.split_name) == ("coco", "karpathy")
+
+
+def describe_features(features: FeatureSettings) -> str:
+    name = features.backbone.partition(":")[2]
+    if features.weights == "untrained":
+        name = f"untrained {name}"
+    elif features.weights != "pretrained":
+        name = f"{name} ({Path(features.weights).name})"
+    return f"{name} {features.image_size}px {features.grid}x{features.grid} grid"
+
+
+def describe_data(plan: Plan) -> Arguments:
+    synthetic = plan.data.name == "synthetic"
+    note = "synthetic scenes, not photographs" if synthetic else SPLIT_NOTES[plan.data.split_name]
+    return {"dataset": plan.data.name, "note": note}
+
+
+def describe_row(plan: Plan, row: Row) -> Arguments:
+    seeds = plan.settings.seeds
+    return {
+        "paper": row.paper,
+        "model": row.model,
+        "training": row.training,
+        **describe_data(plan),
+        "missing_images": len(plan.data.missing),
+        "features": describe_features(plan.settings.features[row.recipe.features]),
+        "seeds": seeds,
+        "published_cider": row.published_cider if as_published(plan) else None,
+        "captions": [plan.captions(row, seed) for seed in seeds],
+        "scores": [plan.scores(row, seed) for seed in seeds],
+    }
+
+
+def describe_gallery(plan: Plan) -> Arguments:
+    dataset = plan.settings.dataset
+    return {
+        "dataset": plan.dataset,
+        "source": str(dataset.path) if dataset.path else plan.scenes,
+        "splits": str(dataset.splits) if dataset.path and dataset.splits else None,
+        "count": plan.settings.papers.figure_images,
+    }
+
+
+def side_by_side(plan: Plan, models: Sequence[str]) -> Arguments:
+    captions = {model: plan.captions(row_named(plan, model), plan.settings.seeds[0]) for model in models}
+    return {"gallery": describe_gallery(plan), "captions": captions}
+
+
+def look_inside(plan: Plan, row: Row) -> Arguments:
+    """For a figure that runs a trained model on test images."""
+    return {
+        "gallery": describe_gallery(plan),
+        "captioner": plan.captioner(row, plan.settings.seeds[0]),
+        "features": plan.features(row.recipe.features),
+        "beam": row.recipe.beam,
+    }

@@ -1,0 +1,58 @@
+"""Figures of test images with text under them. They show the first images of the split, not chosen ones."""
+
+import json
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from topicap.data.read import locate
+from topicap.data.stored import Example, read_split
+from topicap.features.images import open_image
+from topicap.report.plots import save
+
+Gallery = Mapping[str, Any]  # from `describe_gallery`
+LINE_INCHES = 0.17
+
+
+def first_images(gallery: Gallery, usable: Callable[[Example], bool]) -> list[Example]:
+    return list(islice(filter(usable, read_split(Path(gallery["dataset"]), "test")), gallery["count"]))
+
+
+def draw_gallery(
+    path: Path, gallery: Gallery, images: Sequence[Example], texts: Sequence[Mapping[str, str]]
+) -> None:
+    """Under each image, its first true caption and then its `texts`, each after its label."""
+    root = locate(Path(gallery["source"]), gallery["splits"] and Path(gallery["splits"]))
+    blocks = [
+        [(label, textwrap.wrap(text, 42)) for label, text in {"true caption": image.texts[0], **said}.items()]
+        for image, said in zip(images, texts, strict=True)
+    ]
+    lines = max(sum(len(wrapped) + 1.4 for _, wrapped in block) for block in blocks)
+    figure = Figure(figsize=(3.1 * len(images), 2.6 + LINE_INCHES * lines), layout="constrained")
+    grid = figure.subplots(2, len(images), squeeze=False, height_ratios=[2.4, LINE_INCHES * lines])
+    for above, below, image, block in zip(*grid, images, blocks, strict=True):
+        above.imshow(open_image(root / image.file))
+        below.set_ylim(lines, 0)
+        line = 0.0
+        for label, wrapped in block:
+            below.text(0, line, label, va="top", fontsize=9, weight="bold", parse_math=False)
+            below.text(0, line + 1, "\n".join(wrapped), va="top", fontsize=9, parse_math=False)
+            line += len(wrapped) + 1.4
+        above.set_axis_off()
+        below.set_axis_off()
+    save(figure, path)
+
+
+def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, str]) -> None:
+    said = {}
+    for model, folder in captions.items():
+        results = json.loads(Path(folder, "test_captions.json").read_text(encoding="utf-8"))
+        said[model] = {result["image_id"]: result["caption"] for result in results}
+    images = first_images(gallery, lambda image: all(image.id in found for found in said.values()))
+    draw_gallery(
+        path, gallery, images, [{model: found[image.id] for model, found in said.items()} for image in images]
+    )

@@ -1,0 +1,30 @@
+"""What the guided-attention paper trains before its decoder: topics, a classifier, order embeddings."""
+
+from topicap.runs.artefact import Artefact
+from topicap.runs.data_plan import DataPlan
+
+
+def image_topics(plan: DataPlan) -> Artefact:
+    guidance = plan.settings.guidance
+    return Artefact(
+        "image_topics",
+        f"{plan.data.name}-{guidance.topics}",
+        {"topics": guidance.topics, "lda": guidance.lda, "seed": guidance.seed},
+        inputs={"dataset": plan.dataset},
+        parts={"dataset": plan.texts("train", "val")},
+    )
+
+
+def classifier(plan: DataPlan, features: str) -> Artefact:
+    guidance = plan.settings.guidance
+    settings = {"classifier": guidance.classifier, "seed": guidance.seed}
+    name = plan.backbone(features).name
+    return plan.trained_on_images("classifier", name, settings, features, topics=image_topics(plan))
+
+
+def retrieval(plan: DataPlan, features: str) -> Artefact:
+    guidance, text = plan.settings.guidance, plan.settings.text
+    settings = {"retrieval": guidance.retrieval, "seed": guidance.seed}
+    settings |= text.model_dump(include={"train_words", "captions_per_image"})
+    inputs = {"classifier": classifier(plan, features), "vocabulary": plan.vocabulary}
+    return plan.trained_on_images("retrieval", plan.backbone(features).name, settings, features, **inputs)
