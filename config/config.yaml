@@ -21,7 +21,7 @@ text:
   min_count: 6           # a word seen less often in the training split is unknown
   captions_per_image: 5  # an image with more gives a fresh draw of this many each epoch
   train_words: 16        # training captions are cut here
-  decode_words: 20       # generated captions are cut here
+  decode_words: 20       # generated captions are cut here, in validation too, so a change retrains
 
 # Named ways to turn an image into features. A recipe picks one; equal ones are extracted once.
 features:
@@ -54,7 +54,7 @@ recipes:
       clip_value: 0.1       # each gradient entry is clipped to ± this; null: not at all
       label_smoothing: 0.0
       sampling_step: 0.05   # scheduled sampling: the chance of feeding the model its own word rises by this ...
-      sampling_every: 5     # ... after this many epochs
+      sampling_every: 5     # ... after this many epochs, up to 0.25
     scst:                   # self-critical training, from the best cross-entropy epoch
       epochs: 20
       batch_images: 10
@@ -176,6 +176,7 @@ priors:
   sae:
     width: 1024         # of the GRUs and of the word embeddings
     epochs: 20
+    epoch_captions: null  # an epoch is a fresh draw of this many captions; null: all
     batch_captions: 128
     learning_rate: 2.0e-3
     teacher_forcing: 0.5  # the chance that the decoder reads the true word, not its own

@@ -3,7 +3,7 @@ dataset:
   scenes: {train: 40, val: 6, test: 8}
 text: {min_count: 2}
 features:
-  regions: &grid {image_size: 32, grid: 2}
+  regions: &grid {image_size: 64, grid: 2}
   resnet: *grid
   vgg: {backbone: "torchvision:resnet18", image_size: 32, grid: 1}
 recipes:

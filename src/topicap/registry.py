@@ -17,6 +17,19 @@ ATTENTIONS = {
 }
 TOPIC_ATTENTIONS = ("clta", "multi-head-clta")  # those that are trained towards an LDA prior
 
+# The optional model settings that each reads. Changing another retrains nothing. One that is not listed is
+# taken to read them all.
+READS = {
+    "updown": (),
+    "aoanet": ("heads", "refiner_layers"),
+    "guided": ("order_embeddings", "mlp_width", "mu"),
+    "additive": ("attention_width",),
+    "multi-head": ("heads",),
+    "clta": ("topics", "normalize"),
+    "multi-head-clta": ("heads", "topics", "normalize"),
+    "none": (),
+}
+
 TORCHVISION_BACKBONES = (
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
     *("resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2", "wide_resnet101_2"),

@@ -70,7 +70,8 @@ def test_equations_8_to_16(attention, ordered):
         model.lam.set(0.8)
         o_i, o_t = model.guide.image.weight @ pooled, model.guide.topic.weight @ topics
         guidance = 0.8 * o_i / o_i.norm() + 0.2 * o_t / o_t.norm()  # eq. 2, 3 and 8
-    h_g, c = lstm(model.guiding_gates(guidance), torch.zeros(12))  # eq. 9
+    i, g, o = model.guiding_gates(guidance).chunk(3)
+    h_g, c = lstm(torch.cat([i, torch.randn(12), g, o]), torch.zeros(12))  # eq. 9
     h, expected = h_g, []
     for word in [0, *caption[:-1]]:
         x = torch.cat([model.embed_word[0].weight[word], model.embed_image(pooled)])
@@ -106,4 +107,4 @@ def test_the_parameter_count_in_the_docs():
     counts = [
         sum(p.numel() for p in model.parameters() if p.requires_grad == learned) for learned in (True, False)
     ]
-    assert counts == [20_025_874, 5_019_728]
+    assert counts == [19_501_074, 5_019_728]

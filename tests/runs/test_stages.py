@@ -17,7 +17,10 @@ from topicap.features import extract
 from topicap.features.extract import Extractor
 from topicap.features.store import FeatureStore
 from topicap.files import read_csv
+from topicap.metrics import scoring
+from topicap.metrics.java import JavaError
 from topicap.training.cross_entropy import CrossEntropy
+from topicap.training.self_critical import SelfCritical
 
 CPU = torch.device("cpu")
 UPDOWN = {"rows": ["updown-xe"]}
@@ -175,6 +178,35 @@ def test_several_seeds_give_their_mean(home):
         (float(first["bleu1"]) + float(second["bleu1"])) / 2, abs=0.011
     )
     assert (both["seeds"], both["run"]) == ("1 2", f"{first['run']} {second['run']}")
+
+
+def test_a_failed_jar_stops_the_job_and_is_tried_again(home, monkeypatch, capsys):
+    def out_of_memory(*_):
+        raise JavaError("out of memory")
+
+    monkeypatch.setattr(scoring, "unavailable", lambda *_: {})
+    monkeypatch.setattr(scoring, "meteor", out_of_memory)
+    plan = tiny_plan(home, UPDOWN, nested("evaluation.metrics", ["meteor"]))
+    with pytest.raises(SystemExit):
+        table(plan)
+    assert "METEOR failed (out of memory). Run again, or take meteor out" in capsys.readouterr().err
+    monkeypatch.setattr(scoring, "meteor", lambda *_: 0.25)
+    assert table(plan)["meteor"] == "25.00"
+
+
+def test_the_table_says_when_scst_kept_the_cross_entropy_weights(home, monkeypatch):
+    scores = iter([50.0, 40.0])
+    monkeypatch.setattr(SelfCritical, "validate", lambda _: {"val_cider": next(scores)})
+    assert (
+        "seed 1 kept its cross-entropy weights" in table(tiny_plan(home, {"rows": ["updown-scst"]}))["notes"]
+    )
+
+
+def test_a_grid_finer_than_the_feature_map_is_refused(home, capsys):
+    plan = tiny_plan(home, nested("features.regions.grid", 7))
+    with pytest.raises(SystemExit):
+        make(plan, plan.features("regions"))
+    assert "a side of 2, too small for a grid of 7" in capsys.readouterr().err
 
 
 def test_data_that_changes_under_a_running_workflow_is_refused(tmp_path, own_data, capsys):

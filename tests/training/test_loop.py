@@ -65,6 +65,12 @@ def test_each_epoch_sees_every_example_once_in_a_new_order(tmp_path):
     assert epochs[0] != epochs[1] != epochs[2]
 
 
+def test_a_short_epoch_is_a_fresh_draw(tmp_path, monkeypatch):
+    monkeypatch.setattr(Regression, "epoch_examples", 8)
+    seen = trained(run_in(tmp_path)).seen
+    assert [len(batch) for batch in seen] == [5, 3] * 3 and {*seen[0], *seen[1]} != {*seen[2], *seen[3]}
+
+
 def test_the_curve_is_written_and_a_worse_epoch_never_replaces_the_best(tmp_path):
     assert trained(run_in(tmp_path), scores=(2, 5, 4)).saved == [0, 1]
     curve = list(csv.DictReader((tmp_path / "curve.csv").read_text().splitlines()))

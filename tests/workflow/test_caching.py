@@ -56,7 +56,7 @@ def test_the_table(first_run):
         "aoanet",
         "xe",
         "synthetic",
-        "untrained resnet18 32px 2x2 grid",
+        "untrained resnet18 64px 2x2 grid",
         "1",
     ]
     assert float(updown["cider_low"]) < float(updown["cider"]) < float(updown["cider_high"])
@@ -145,6 +145,14 @@ def test_another_dataset_sets_the_old_results_aside(folder):
     (earlier,) = (folder / "results/earlier").iterdir()
     assert table(earlier, "table2.csv") == before and (earlier / "models/updown-xe/model.json").is_file()
     assert not (folder / "results/table2.csv").exists() and (folder / "results/notes.txt").exists()
+
+
+def test_another_test_image_retrains_nothing_and_leaves_whole_results(folder):
+    with (folder / "data/val2014/COCO_val2014_000000000050.jpg").open("ab") as image:
+        image.write(b"\0")
+    jobs = snakemake(folder, BASE, {"rows": ["updown-xe"]}).jobs
+    assert jobs == ["captions", "dataset", "features", "model", "scores", "table2"]
+    assert len(table(folder)) == 1 and (folder / "results/models/updown-xe/model.json").is_file()
 
 
 def test_with_no_java_the_table_is_scored_with_a_note(folder):

@@ -143,7 +143,7 @@ def _assemble(root: Path, source: Source, assignment: Assignment, files: ImageFi
         *problem("splits with no images", [split for split in SPLITS if split not in filled]),
         *source.problems,
     )
-    partial = assignment.name == "karpathy" and (missing or assignment.unknown)
+    partial = assignment.name == "karpathy" and assignment.unknown
     split_name = "karpathy-subset" if partial else assignment.name
     return Dataset(root, source.name, split_name, tuple(images.values()), tuple(missing), problems)
 

@@ -40,7 +40,14 @@ class Extractor:
     @torch.inference_mode()
     def __call__(self, images: Sequence[np.ndarray]) -> list[Features]:
         pixels = torch.from_numpy(np.stack(images)).to(self.device, memory_format=torch.channels_last)
-        pooled, maps = self.network(pixels)
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+            pooled, maps = self.network(pixels)
+        if maps.shape[2] < self.settings.grid:
+            raise InputError(
+                f"At {self.settings.image_size} pixels the feature map of {self.settings.backbone} has a "
+                f"side of {maps.shape[2]}, too small for a grid of {self.settings.grid}. "
+                "Lower `grid` or raise `image_size`."
+            )
         regions = F.adaptive_avg_pool2d(maps, self.settings.grid).flatten(2).mT  # [B, grid², D]
         pooled, regions = pooled.half(), regions.half()
         if not (pooled.isfinite().all() and regions.isfinite().all()):

@@ -1,7 +1,7 @@
 """The reported figures: pycocoevalcap's metrics, of raw captions against raw references."""
 
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -27,6 +27,7 @@ class Scores:
     values: dict[str, float | None]  # each of COLUMNS; None where it was not computed
     cider_per_image: list[float]
     notes: list[str]  # short enough for a table's cell
+    failed: list[str]  # the metrics whose jar was started and gave no score
 
 
 def score_captions(
@@ -48,23 +49,26 @@ def score_captions(
     wanted = set(metrics) - set(left_out)
 
     found: dict[str, float] = {}
+    failed = []
     corpus = dict(enumerate(truths)), {image: [guess] for image, guess in enumerate(guesses)}
     if "bleu" in wanted:
         found.update(zip(COLUMNS[:4], Bleu(4).compute_score(*corpus, verbose=0)[0], strict=True))
     for name, scorer in (("rouge_l", Rouge()), ("cider", Cider())):
         if name in wanted:
             found[name], _ = scorer.compute_score(*corpus)
-    for name, jar in (("meteor", partial(meteor)), ("spice", partial(spice, corenlp=corenlp))):
+    jars: dict[str, Callable[..., float]] = {"meteor": meteor, "spice": partial(spice, corenlp=corenlp)}
+    for name, jar in jars.items():
         if name in wanted:
             try:
                 found[name] = jar(guesses, truths)
             except java.JavaError as error:
+                failed.append(name)
                 notes.append(f"{name.upper()} failed ({error})")
 
     cider = CiderD([[caption.split() for caption in image] for image in truths])
     per_image = cider.score([guess.split() for guess in guesses], range(len(guesses)))
     values = {column: 100 * float(found[column]) if column in found else None for column in COLUMNS}
-    return Scores(values, (100 * per_image).tolist(), notes)
+    return Scores(values, (100 * per_image).tolist(), notes, failed)
 
 
 def _tokenize(

@@ -80,7 +80,7 @@ class GuidedDecoder(Decoder[Memory]):
         self.dropout = nn.Dropout(settings.dropout)
         self.guide = Guide(**sizes.guide)
         self.lam = Balance(0.5) if self.guide.ordered else None
-        self.guiding_gates = gate_projection(self.guide.width, width, bias=True)
+        self.guiding_gates = nn.Linear(self.guide.width, 3 * width)
 
         self.embed_word = nn.Sequential(LoopEmbedding(sizes.words, word_width), self.dropout)
         self.embed_image = nn.Sequential(nn.Linear(sizes.pooled, word_width), self.dropout)
@@ -107,8 +107,8 @@ class GuidedDecoder(Decoder[Memory]):
     def encode(self, images: Images) -> Memory:
         image, topic = self.guide(images.pooled)
         guidance = self.lam(image, topic) if self.lam else torch.cat([image, topic], 1)  # eq. 8
-        # Equation 9. The guiding LSTM takes one step from a zero state, so it has no recurrent weights.
-        i, _, g, o = self.guiding_gates(guidance).chunk(4, 1)
+        # Equation 9. One step from a zero state needs neither recurrent weights nor a forget gate.
+        i, g, o = self.guiding_gates(guidance).chunk(3, 1)
         c = i.sigmoid() * g.tanh()
         h = o.sigmoid() * c.tanh()
 

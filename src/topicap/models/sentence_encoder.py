@@ -16,5 +16,6 @@ class SentenceEncoder(nn.Module):
     def forward(self, captions: Captions, words: Tensor | None = None) -> Tensor:
         """The last state, for each slot of the captions' grid. `words` [T] may stand in for the targets."""
         embedded = self.embed_word(captions.targets if words is None else words)
-        _, last = self.gru(PackedSequence(embedded, torch.tensor(captions.alive)))
+        with torch.autocast("cuda", enabled=False):  # cuDNN would use fp16 even where bf16 was asked for
+            _, last = self.gru(PackedSequence(embedded, torch.tensor(captions.alive)))
         return captions.rows.to_grid(last[0]).flatten(0, 1)

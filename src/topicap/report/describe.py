@@ -54,7 +54,7 @@ def describe_row(plan: Plan, row: Row) -> Arguments:
         "missing_images": len(plan.data.missing),
         "features": describe_features(plan.settings.features[row.recipe.features]),
         "seeds": seeds,
-        "published_cider": row.published_cider if as_published(plan) else None,
+        "published_cider": row.published_cider if as_published(plan) and not plan.data.missing else None,
         "captions": [plan.captions(row, seed) for seed in seeds],
         "scores": [plan.scores(row, seed) for seed in seeds],
     }

@@ -6,7 +6,8 @@ from typing import Any
 
 from topicap.files import write_csv
 from topicap.report.published import GUIDED_METRICS, GUIDED_TABLE1, GUIDED_TABLE3, GUIDED_TABLE4
-from topicap.report.table import Described, cells, read_scores, table_row
+from topicap.report.table import Described, cells, table_row
+from topicap.runs.records import read_record
 
 RECALLS = ("recall1", "recall5", "recall10")
 
@@ -27,12 +28,14 @@ def write_table1(path: Path, rows: Sequence[Described]) -> None:
 
 
 def write_table3(path: Path, dataset: str, note: str, features: str, run: str) -> None:
-    rows = [{"model": name, **cells(scores)} for name, scores in read_scores(run)["scores"].items()]
+    rows = [{"model": name, **cells(scores)} for name, scores in read_record(run, "scores")["scores"].items()]
     _write_with_published(path, rows, GUIDED_TABLE3, dataset, note, features, run)
 
 
 def write_table4(path: Path, dataset: str, note: str, features: str, run: str) -> None:
-    rows = [pool | cells({name: pool[name] for name in RECALLS}) for pool in read_scores(run)["pools"]]
+    rows = [
+        pool | cells({name: pool[name] for name in RECALLS}) for pool in read_record(run, "scores")["pools"]
+    ]
     _write_with_published(path, rows, GUIDED_TABLE4, dataset, note, features, run)
 
 

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from topicap.files import atomic, read_csv
 from topicap.parquet import open_parquet
+from topicap.runs.records import FORMAT
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -43,7 +44,7 @@ def draw_mu(path: Path, dataset: str, runs: Mapping[str, tuple[float, str]]) -> 
 
 
 def draw_violations(path: Path, dataset: str, run: str) -> None:
-    with open_parquet(Path(run, "violations.parquet"), 1) as file:
+    with open_parquet(Path(run, "violations.parquet"), FORMAT) as file:
         table = file.read()
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     figure.suptitle(f"Order violations on validation images ({dataset})")

@@ -7,7 +7,8 @@ from typing import Any
 
 from topicap.files import write_csv
 from topicap.report.published import PRIOR_METRICS, PRIOR_TABLE1, PRIOR_TABLE2
-from topicap.report.table import Described, cells, join_notes, read_scores, table_row
+from topicap.report.table import Described, cells, join_notes, table_row
+from topicap.runs.records import read_record
 from topicap.settings.schema import TRAININGS
 
 FIGURES = [f"{training}_{metric}" for training, metric in product(TRAININGS, PRIOR_METRICS)]
@@ -23,7 +24,10 @@ def write_table1(
 ) -> None:
     rows = []
     for kind, folder in scores.items():
-        found, (bleu4, loss) = read_scores(folder), PRIOR_TABLE1[kind] if as_published else (None, None)
+        found, (bleu4, loss) = (
+            read_record(folder, "scores"),
+            PRIOR_TABLE1[kind] if as_published else (None, None),
+        )
         figures = {
             "bleu4": found["bleu4"],
             "loss": found["loss"],

@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from topicap.files import read_stored_json, write_csv
+from topicap.files import write_csv
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
+from topicap.runs.records import read_record
 from topicap.topics.stored import top_words
 
-SCORES_FORMAT = 1
 Described = Mapping[str, Any]  # from `describe_row`
-
-
-def read_scores(folder: str, name: str = "scores.json") -> dict[str, Any]:
-    return read_stored_json(Path(folder, name), SCORES_FORMAT)
 
 
 def cells(figures: Mapping[str, float | None]) -> dict[str, str]:
@@ -35,7 +31,7 @@ def write_table(path: Path, rows: Sequence[Described]) -> None:
 
 def table_row(row: Described) -> dict[str, Any]:
     """Figures are means over seeds. The interval is over test images, each scored by its mean over seeds."""
-    runs = [read_scores(folder) for folder in row["scores"]]
+    runs = [read_record(folder, "scores") for folder in row["scores"]]
     figures: dict[str, float | None] = {}
     for column in COLUMNS:
         values = [run["values"][column] for run in runs]
@@ -45,8 +41,14 @@ def table_row(row: Described) -> dict[str, Any]:
         per_image = np.mean([run["cider_per_image"] for run in runs], axis=0)
         figures["cider_low"], figures["cider_high"] = bootstrap_interval(per_image)
 
-    skipped = read_scores(row["captions"][0], "summary.json")["unreadable_images"] + row["missing_images"]
-    notes = [row["note"], f"missing or unreadable images skipped: {skipped}" if skipped else ""]
+    summaries = [read_record(folder, "summary") for folder in row["captions"]]
+    notes = [row["note"]]
+    if skipped := summaries[0]["unreadable_images"] + row["missing_images"]:
+        notes.append(f"missing or unreadable images skipped: {skipped}")
+    if kept := [str(seed) for seed, run in zip(row["seeds"], summaries, strict=True) if run["kept_start"]]:
+        notes.append(
+            f"SCST did not improve on validation, so seed {' '.join(kept)} kept its cross-entropy weights"
+        )
     return {
         **{column: row[column] for column in ("paper", "model", "training")},
         **row.get("more", {}),

@@ -34,13 +34,16 @@ class View:
             return {key: self._plain(inner) for key, inner in value.items()}
         return [self._plain(inner) for inner in value] if isinstance(value, list | tuple) else value
 
-    def stamp(self, results: Path) -> Path:
+    def stamp(self, results: Path, data: Fingerprint) -> Path:
         """A file that is newer than the result if that shows anything else.
 
         Going back to an earlier config makes no input newer, and Snakemake's own record of parameters is
         lost with `.snakemake/`. Without this file an out-of-date table could pass for the current one.
         """
-        path, wanted = results / ".views" / f"{self.name}.json", {"view": digest([VERSION, self.recipe])}
+        path, wanted = (
+            results / ".views" / f"{self.name}.json",
+            {"view": digest([VERSION, self.recipe, _identity(data)])},
+        )
         if recall(path) != wanted:
             write_json(path, wanted)
         return path
@@ -51,9 +54,14 @@ def write_result(output: str | Path, recipe: Mapping[str, Any], log_file: str | 
         resolve(recipe["function"])(Path(output), **recipe["arguments"])
 
 
+def _identity(data: Fingerprint) -> dict[str, str]:
+    """Every stamp covers this, so a result that is set aside is always written again when asked for."""
+    return {"name": data.name, "pictures": data.pictures}
+
+
 def set_aside_other_dataset(results: Path, data: Fingerprint) -> None:
     """Move the results of another dataset to `earlier/`, before anything overwrites them."""
-    record, now = results / ".dataset.json", {"name": data.name, "pictures": data.pictures}
+    record, now = results / ".dataset.json", _identity(data)
     before = recall(record)
     present = [results / name for name in OURS if (results / name).exists()]
     if before != now and present:

@@ -9,6 +9,7 @@ from topicap.data.dataset import SPLITS, Split
 from topicap.data.fingerprint import Fingerprint, fingerprint
 from topicap.digests import digest, path_digest
 from topicap.errors import InputError, some_of
+from topicap.metrics.tools import has_java
 from topicap.runs.artefact import STAGES, Artefact
 from topicap.settings.schema import Settings
 
@@ -20,6 +21,10 @@ class DataPlan:
         self.settings = settings
         self.memory = settings.work_dir / DIGESTS
         self.compute = {"compute": settings.compute}  # the context of every job that uses torch
+
+    @cached_property
+    def java(self) -> bool:
+        return has_java()
 
     @cached_property
     def scenes(self) -> Artefact:

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from topicap.metrics.tools import has_java, unavailable
+from topicap.metrics.tools import unavailable
 from topicap.registry import TOPIC_ATTENTIONS
 from topicap.runs import guided_plan, prior_plan
 from topicap.runs.artefact import Artefact
@@ -22,7 +22,7 @@ class Plan(DataPlan):
         xe = self.trained_on_images(
             "captioner",
             f"{recipe.model.decoder}-xe-seed{seed}",
-            {"model": recipe.model, "xe": recipe.xe, **common, **prior_settings},
+            {"model": recipe.model.as_read(), "xe": recipe.xe, **common, **prior_settings},
             recipe.features,
             vocabulary=self.vocabulary,
             **priors,
@@ -72,10 +72,6 @@ class Plan(DataPlan):
     def left_out(self) -> dict[str, str]:
         """The wanted metrics that this machine cannot compute, with the reasons."""
         return unavailable(self.settings.evaluation.metrics, self.settings.work_dir / CORENLP)
-
-    @cached_property
-    def java(self) -> bool:
-        return has_java()
 
     def scores(self, row: Row, seed: int) -> Artefact:
         """Its hash covers the tools at hand, so that installing Java or CoreNLP scores again."""

@@ -50,7 +50,7 @@ def reconstructions(plan: DataPlan, kind: str) -> Artefact:
     return Artefact(
         "reconstructions",
         sae.name,
-        {"train_words": text.train_words, "decode_words": text.decode_words},
+        {"train_words": text.train_words, "decode_words": text.decode_words, "java": plan.java},
         inputs={"sae": sae, "dataset": plan.dataset, "vocabulary": plan.vocabulary},
         parts={"dataset": plan.texts("test")},
         context=plan.compute,

@@ -71,8 +71,12 @@ class Results:
 
     def needs(self, name: str) -> Callable[[Any], list[str]]:
         def inputs(wildcards: Any) -> list[str]:
+            assert self.plan
             view = self._view(name.format(**wildcards))
-            return [str(view.stamp(self.folder)), *(self.work.marker(each.folder) for each in view.artefacts)]
+            return [
+                str(view.stamp(self.folder, self.plan.data)),
+                *(self.work.marker(each.folder) for each in view.artefacts),
+            ]
 
         return inputs
 

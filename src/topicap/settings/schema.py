@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from topicap.metrics.tools import METRICS
-from topicap.registry import ATTENTIONS, DECODERS, TORCHVISION_BACKBONES
+from topicap.registry import ATTENTIONS, DECODERS, READS, TORCHVISION_BACKBONES
 from topicap.settings.hints import one_of
 
 
@@ -135,6 +135,18 @@ class ModelSettings(Section):
             raise ValueError(f"width ({self.width}) should be a multiple of heads ({self.heads})")
         return self
 
+    def as_read(self) -> Self:
+        """With every setting that neither the decoder nor the attention reads back at its default."""
+        if self.decoder not in READS or self.attention not in READS:
+            return self
+        read = {*READS[self.decoder], *READS[self.attention]} - (
+            {"mu"} if self.attention == "none" else set()
+        )
+        fields = type(self).model_fields.items()
+        return self.model_copy(
+            update={n: f.default for n, f in fields if not f.is_required() and n not in read}
+        )
+
 
 class CrossEntropySettings(Section):
     epochs: Count
@@ -198,6 +210,7 @@ class AutoEncoderSettings(Section):
     batch_captions: Count
     learning_rate: Positive
     teacher_forcing: Factor
+    epoch_captions: Count | None = None
 
 
 class PriorSettings(Section):

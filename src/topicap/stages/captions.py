@@ -2,11 +2,11 @@
 
 from topicap.captioner import Captioner
 from topicap.features.store import FeatureStore
-from topicap.files import write_json
+from topicap.files import read_csv, write_json
 from topicap.runs.job import Job
+from topicap.runs.records import write_record
 from topicap.stages.shared import examples_with_features, hardware, skipped_keys
-
-FORMAT = 1
+from topicap.training.loop import CURVE
 
 
 def decode(job: Job) -> None:
@@ -19,4 +19,8 @@ def decode(job: Job) -> None:
     )
     results = [{"image_id": image.id, "caption": text} for image, text in zip(images, captions, strict=True)]
     write_json(job.folder / "test_captions.json", results)
-    write_json(job.folder / "summary.json", {"format": FORMAT, "unreadable_images": len(skipped_keys(store))})
+    start, *later = read_csv(job.inputs["captioner"] / CURVE)
+    no_gain = start["epoch"] == "0" and all(
+        float(row["val_cider"]) < float(start["val_cider"]) for row in later
+    )
+    write_record(job.folder, "summary", unreadable_images=len(skipped_keys(store)), kept_start=no_gain)

@@ -4,10 +4,10 @@ import torch
 
 from topicap.data.dataset import Split
 from topicap.features.store import FeatureStore
-from topicap.files import write_json
 from topicap.metrics.labels import label_scores
 from topicap.models.stored import load_model
 from topicap.runs.job import Job
+from topicap.runs.records import write_record
 from topicap.settings.schema import ClassifierSettings
 from topicap.stages.shared import examples_with_features, pooled_features, training_run
 from topicap.topics.classifier import TopicClassifier
@@ -15,7 +15,6 @@ from topicap.topics.stored import read_posteriors
 from topicap.training import loop
 from topicap.training.classifying import Classifying, Labelled
 
-FORMAT = 1
 THRESHOLDS = (0.5, 0.2)  # the paper names none
 COMMONEST = 3
 
@@ -39,4 +38,4 @@ def train(job: Job) -> None:
         torch.zeros_like(val.labels).index_fill(1, commonest, 1).bool()
     )
     scores = {name: label_scores(guess.numpy(), val.labels.bool().numpy()) for name, guess in guesses.items()}
-    write_json(job.folder / "scores.json", {"format": FORMAT, "scores": scores})
+    write_record(job.folder, "scores", scores=scores)

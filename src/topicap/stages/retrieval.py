@@ -7,19 +7,17 @@ import torch
 from topicap.data.dataset import Split
 from topicap.data.vocabulary import Vocabulary
 from topicap.features.store import FeatureStore
-from topicap.files import write_json
 from topicap.metrics.recall import FOLD, recall_at, recall_in_folds
 from topicap.models.order import OrderEmbeddings, all_violations, violation
 from topicap.models.stored import load_model
 from topicap.parquet import write_parquet
 from topicap.runs.job import Job
+from topicap.runs.records import FORMAT, write_record
 from topicap.settings.schema import RetrievalSettings
 from topicap.stages.shared import examples_with_features, pooled_features, training_run
 from topicap.topics.classifier import TopicClassifier
 from topicap.training import loop
 from topicap.training.retrieval import Embedded, Retrieval, Triples, embed
-
-FORMAT = 1
 
 
 def train(job: Job) -> None:
@@ -49,7 +47,7 @@ def train(job: Job) -> None:
         pools.insert(
             0, {"images": FOLD, "folds": len(distance) // FOLD, **recall_in_folds(distance, val.owner)}
         )
-    write_json(job.folder / "scores.json", {"format": FORMAT, "pools": pools})
+    write_record(job.folder, "scores", pools=pools)
     write_parquet(job.folder / "violations.parquet", [_violations(embedded, val.owner)], FORMAT)
 
 

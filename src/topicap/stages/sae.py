@@ -2,18 +2,16 @@
 
 from topicap.data.stored import read_split
 from topicap.data.vocabulary import Vocabulary
-from topicap.files import write_json
 from topicap.metrics.scoring import score_captions
 from topicap.models.sae import AutoEncoder
 from topicap.models.stored import load_model
 from topicap.runs.job import Job
+from topicap.runs.records import write_record
 from topicap.settings.schema import AutoEncoderSettings
 from topicap.stages.shared import hardware, training_run
 from topicap.stages.texts import captions_to_learn_from
 from topicap.training import loop
 from topicap.training.auto_encoding import AutoEncoding, clean_loss, reconstruct
-
-FORMAT = 1
 
 
 def train(job: Job) -> None:
@@ -43,4 +41,4 @@ def score(job: Job) -> None:
     ]
     scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
     found = {"bleu4": scores.values["bleu4"], "loss": clean_loss(model, sentences), "notes": scores.notes}
-    write_json(job.folder / "scores.json", {"format": FORMAT, **found})
+    write_record(job.folder, "scores", **found)

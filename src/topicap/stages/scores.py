@@ -1,15 +1,13 @@
 """Scoring a run's test captions."""
 
 import json
-from dataclasses import asdict
 
 from topicap.data.stored import read_split
-from topicap.files import write_json
+from topicap.errors import InputError
 from topicap.metrics.scoring import score_captions
 from topicap.runs.job import Job
 from topicap.runs.plan import CORENLP
-
-FORMAT = 1
+from topicap.runs.records import write_record
 
 
 def score(job: Job) -> None:
@@ -21,4 +19,11 @@ def score(job: Job) -> None:
         job.settings["metrics"],
         job.work_dir / CORENLP,
     )
-    write_json(job.folder / "scores.json", {"format": FORMAT, **asdict(scores)})
+    if scores.failed:  # a table cell that stayed empty for good would hide a fault that may pass
+        raise InputError(
+            f"{'; '.join(scores.notes)}. "
+            f"Run again, or take {' and '.join(scores.failed)} out of evaluation.metrics."
+        )
+    write_record(
+        job.folder, "scores", values=scores.values, cider_per_image=scores.cider_per_image, notes=scores.notes
+    )

@@ -11,13 +11,10 @@ from topicap.data.stored import Example, read_split
 from topicap.devices import choose_device, choose_precision, use_threads
 from topicap.errors import InputError, some_of
 from topicap.features.store import FeatureStore
-from topicap.files import read_stored_json, write_json
 from topicap.runs.job import Job
+from topicap.runs.records import read_record, write_record
 from topicap.settings.schema import ComputeSettings
 from topicap.training.loop import Run
-
-FORMAT = 1
-SKIPPED = "skipped.json"
 
 
 def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
@@ -27,11 +24,11 @@ def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
 
 def record_skipped(folder: Path, images: Sequence[tuple[str, str]]) -> None:
     """Note the key and the file of each image that extraction was allowed to pass over."""
-    write_json(folder / SKIPPED, {"format": FORMAT, "images": [{"key": k, "file": f} for k, f in images]})
+    write_record(folder, "skipped", images=[{"key": key, "file": file} for key, file in images])
 
 
 def skipped_keys(store: FeatureStore) -> list[str]:
-    return [image["key"] for image in read_stored_json(store.folder / SKIPPED, FORMAT)["images"]]
+    return [image["key"] for image in read_record(store.folder, "skipped")["images"]]
 
 
 def examples_with_features(job: Job, store: FeatureStore, split: Split) -> list[Example]:

@@ -36,7 +36,7 @@ class AutoEncoding(Task[Captions]):
         self.module = self.model = AutoEncoder(len(vocabulary), settings.width)
         self.model.decoder.start_at_word_rates(train)
         self.vocabulary, self.train, self.val, self.folder = vocabulary, train, val, folder
-        self.settings, self.word_drop = settings, word_drop
+        self.settings, self.word_drop, self.epoch_examples = settings, word_drop, settings.epoch_captions
         self.examples, self.batch_size, self.epochs = len(train), settings.batch_captions, settings.epochs
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:

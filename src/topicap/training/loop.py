@@ -46,7 +46,7 @@ class _Trainer:
         task.module.to(run.device)
         scaler = torch.amp.GradScaler(run.device.type, enabled=run.precision == torch.float16)
         self.state = TrainingState(task.module, task.optimiser(), scaler, run.device)
-        self.batches = math.ceil(task.examples / task.batch_size)
+        self.batches = math.ceil(min(task.examples, task.epoch_examples or math.inf) / task.batch_size)
         self.saved_at = monotonic()
 
     def train(self) -> Curve:
@@ -72,7 +72,9 @@ class _Trainer:
     def _train_epoch(self, bar: tqdm) -> None:
         """Batches follow from the seed, the epoch and their number, so a resumed run meets the same ones."""
         task, position, seed = self.task, self.state.position, self.run.seed
-        order = np.random.default_rng([seed, position.epoch]).permutation(task.examples)
+        order = np.random.default_rng([seed, position.epoch]).permutation(task.examples)[
+            : task.epoch_examples
+        ]
 
         def load(batch: int) -> Any:
             examples = order[batch * task.batch_size : (batch + 1) * task.batch_size].tolist()

@@ -17,6 +17,7 @@ class Task(Generic[Batch]):
 
     module: nn.Module  # everything that has weights
     examples: int
+    epoch_examples: int | None = None  # an epoch is a fresh draw of this many; by default, all
     batch_size: int
     epochs: int
     criterion: str  # the validation figure that picks the best epoch
