@@ -7,13 +7,13 @@ dataset:
 features:
   regions: &grid {backbone: "torchvision:resnet18", weights: untrained, image_size: 96, crop: false, grid: 3}
   resnet: *grid
-  vgg: {backbone: "torchvision:resnet34", weights: untrained, image_size: 64, crop: false, grid: 2}
+  vgg: {backbone: "torchvision:resnet18", weights: untrained, image_size: 64, crop: false, grid: 2}
 
 recipes:
   updown:
     model: {width: 48, word_width: 32, attention_width: 32, dropout: 0.0}
     xe: &xe {epochs: 8, batch_images: 20, learning_rate: 5.0e-3, decay: 0.8, decay_every: 3}
-    scst: &scst {epochs: 1, batch_images: 20, learning_rate: 5.0e-4}
+    scst: &scst {epochs: 2, batch_images: 20, learning_rate: 1.5e-4}
   aoanet:
     model: {width: 48, word_width: 32, heads: 4, refiner_layers: 1, dropout: 0.0}
     xe: *xe

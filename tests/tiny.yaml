@@ -5,7 +5,7 @@ text: {min_count: 2}
 features:
   regions: &grid {image_size: 64, grid: 2}
   resnet: *grid
-  vgg: {backbone: "torchvision:resnet18", image_size: 32, grid: 1}
+  vgg: {image_size: 32, grid: 1}
 recipes:
   updown:
     model: {width: 16, word_width: 8, attention_width: 8, dropout: 0.1}

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 from topicap import __version__
-from topicap.commands import inspect, score, table
+from topicap.commands import caption, inspect, score, table
 from topicap.errors import InputError
 
-COMMANDS = {"inspect": inspect, "score": score, "table": table}
+COMMANDS = {"inspect": inspect, "score": score, "table": table, "caption": caption}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

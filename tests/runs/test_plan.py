@@ -4,12 +4,21 @@ import json
 import os
 
 import pytest
-from configs import nested, row_of, tiny_plan
+from configs import config, nested, row_of, tiny_plan
 
 from topicap.data import fingerprint
 from topicap.data.scenes import write_scenes
 from topicap.errors import InputError
+from topicap.runs.plan import Plan
+from topicap.settings.load import load_settings
 
+RESNET = {
+    "backbone": "torchvision:resnet152",
+    "weights": "pretrained",
+    "image_size": 224,
+    "crop": True,
+    "grid": 7,
+}
 TRAINING = {"captioner", "captions", "scores"}
 
 
@@ -153,3 +162,14 @@ def test_a_renamed_image_folder_updates_the_dataset_alone(data):
     (data / "images").mkdir()
     (data / "train2014").rename(data / "images/train2014")
     assert stages(folders(data) - before) == {"dataset"}
+
+
+def test_existing_runs_keep_their_folders():
+    """If this fails, users would train their models again. See the rules in docs/architecture.md."""
+    plan = Plan(load_settings(config(nested("dataset.path", None), nested("features.regions", RESNET))))
+    rows = ("updown-xe", "aoanet-clta-sae-scst", "t-oe-att-xe")
+    assert [plan.captions(row_of(plan, row), 1).folder for row in rows] == [
+        "captions/synthetic-updown-xe-seed1-beam5-464a9db401b3",
+        "captions/synthetic-aoanet-scst-seed1-beam2-2eef0e68560c",
+        "captions/synthetic-guided-xe-seed1-beam1-70ff2b98541b",
+    ]

@@ -9,6 +9,7 @@ from configs import make, nested, result, row_of, tiny_plan
 from safetensors.torch import load_file
 
 from topicap.captioner import Captioner
+from topicap.cli import main
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.data.vocabulary import Vocabulary
@@ -63,17 +64,25 @@ def trained(plan, row="updown-xe"):
     return make(plan, plan.captioner(row_of(plan, row), 1))
 
 
-def test_a_photograph_gets_the_same_caption_from_its_file_and_from_the_store(home):
-    plan = tiny_plan(home, nested("recipes.updown.xe.epochs", 40))
-    stored = json.loads(
-        (make(plan, plan.captions(row_of(plan, "updown-xe"), 1)) / "test_captions.json").read_text()
-    )
-    captioner = Captioner.load(trained(plan) / "model", CPU)
-    extractor = Extractor(make(plan, plan.backbone("regions")), plan.settings.features["regions"], CPU)
-    files = [make(plan, plan.scenes) / image.file for image in read_split(make(plan, plan.dataset), "test")]
-    captions = [captioner.caption(extractor([extractor.read(file)]), beam=5)[0] for file in files]
-    assert captions == [result["caption"] for result in stored]
-    assert len(set(captions)) > 2
+@pytest.mark.parametrize("row", ["updown-xe", "t-oe-att-xe"])
+def test_a_photograph_gets_the_same_caption_from_its_file_and_from_the_store(home, tmp_path, capsys, row):
+    plan = tiny_plan(home, {"recipes": {recipe: {"xe": {"epochs": 40}} for recipe in ("updown", "guided")}})
+    stored = json.loads((make(plan, plan.captions(row_of(plan, row), 1)) / "test_captions.json").read_text())
+    model = shutil.copytree(result(plan, f"models/{row}"), tmp_path / "elsewhere")
+    files = [
+        str(make(plan, plan.scenes) / image.file) for image in read_split(make(plan, plan.dataset), "test")
+    ]
+    assert main(["caption", str(model), files[0], "absent.jpg", *files[1:]]) == 1
+    printed = capsys.readouterr()
+    assert printed.out.splitlines() == [
+        f"{f}\t{found['caption']}" for f, found in zip(files, stored, strict=True)
+    ]
+    assert "absent.jpg: No such file" in printed.err and len({found["caption"] for found in stored}) > 1
+
+
+def test_captioning_names_a_folder_that_holds_no_model(tmp_path, capsys):
+    assert main(["caption", str(tmp_path), "photo.jpg"]) == 1
+    assert f"{tmp_path} is not a model's folder" in capsys.readouterr().err
 
 
 def test_a_model_refuses_other_features_of_the_same_shape(home):

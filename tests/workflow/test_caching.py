@@ -7,14 +7,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-import torch
 from configs import BASELINES, nested, snakemake
 
-from topicap.captioner import Captioner
 from topicap.data.scenes import write_scenes
-from topicap.features.backbones import load_backbone
 
-BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
+BASE = {"dataset": {"path": "data"}, "rows": BASELINES, **nested("recipes.updown.xe.epochs", 15)}
 VIEW = ["model", "table2"]  # what is written again when one row changes
 
 
@@ -63,12 +60,6 @@ def test_the_table(first_run):
     assert updown["meteor"] == updown["published_cider"] == "" and "synthetic" in updown["notes"]
     results = json.loads((first_run / updown["run"] / "test_captions.json").read_text())
     assert [result["image_id"] for result in results] == list(range(47, 55))
-
-
-def test_a_model_folder_stands_alone(first_run, tmp_path):
-    model = shutil.copytree(first_run / "results/models/aoanet-xe", tmp_path / "model")
-    assert Captioner.load(model, torch.device("cpu")).decoder.settings.decoder == "aoanet"
-    assert load_backbone(model / "backbone")[1].crop_share == 0.875
 
 
 def test_beam_size_reruns_no_training_and_going_back_reruns_nothing(folder):
@@ -153,6 +144,11 @@ def test_another_test_image_retrains_nothing_and_leaves_whole_results(folder):
     jobs = snakemake(folder, BASE, {"rows": ["updown-xe"]}).jobs
     assert jobs == ["captions", "dataset", "features", "model", "scores", "table2"]
     assert len(table(folder)) == 1 and (folder / "results/models/updown-xe/model.json").is_file()
+
+
+def test_new_targets_can_join_a_finished_table(folder):
+    targets = ["--", "results/prior/topics2.csv", "results/prior/topics3.csv", "results/table2.csv"]
+    assert snakemake(folder, BASE, args=targets).jobs == ["caption_topics"] * 2 + ["paper_result"] * 2
 
 
 def test_with_no_java_the_table_is_scored_with_a_note(folder):

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,10 +9,10 @@ from topicap.runs.workflow import open_workflow
 
 
 def test_lint_finds_nothing_but_missing_conda_environments(tmp_path):
-    output = snakemake(tmp_path, args=["--lint", "json"], check=False).stdout
-    lints, _ = json.JSONDecoder().raw_decode(output[output.index("{") :])
-    titles = {lint["title"] for kind in lints.values() for item in kind for lint in item["lints"]}
-    assert titles == {"Specify a conda environment or container for each rule."}
+    output = snakemake(tmp_path, args=["--lint"], check=False).stdout
+    assert set(re.findall(r"^ +\* (.+):$", output, re.M)) == {
+        "Specify a conda environment or container for each rule."
+    }
 
 
 def test_a_bad_config_fails_before_any_job_without_a_traceback(tmp_path):
@@ -51,7 +50,7 @@ def test_a_dry_run_starts_no_artefact_and_torch_rules_ask_for_a_gpu(tmp_path):
 def test_a_cluster_job_takes_its_inputs_from_its_folder_whatever_the_config_has_become(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     work, results = open_workflow(config(DEMO, TINY), main_process=True)
-    captioner = Path(results.needs("models/updown-xe")({})[1]).parent
+    captioner = Path(results.needs("models/updown-xe", str)({})[0]).parent
     results.start()
     job = SimpleNamespace(run=captioner.name)
     remote, _ = open_workflow(config(nested("text.min_count", "broken")), main_process=False)

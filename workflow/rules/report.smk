@@ -1,7 +1,7 @@
 rule table2:
     """Both papers' main table, and its rows' models."""
     input:
-        results.needs("table2.csv"),
+        results.needs("table2.csv", ancient),
         results.models,
     output:
         results.path("table2.csv"),
@@ -17,7 +17,7 @@ rule table2:
 rule model:
     """A row's model, as a folder that captions alone."""
     input:
-        results.needs("models/{row}"),
+        results.needs("models/{row}", ancient),
     output:
         directory(results.path("models/{row,[^/]+}")),
     log:
@@ -32,7 +32,7 @@ rule model:
 rule paper_result:
     """One of a paper's own tables or figures."""
     input:
-        results.needs("{paper}/{name}"),
+        results.needs("{paper}/{name}", ancient),
     output:
         results.path("{paper,prior|guided}/{name,[^/]+}"),
     log:

@@ -34,8 +34,12 @@ class Extractor:
         self.preprocessing = own.at(settings.image_size, settings.crop)
         self.settings, self.device = settings, device
 
-    def read(self, path: Path) -> np.ndarray:
-        return self.preprocessing(open_image(path))
+    def try_to_read(self, path: Path) -> np.ndarray | InputError:
+        """The error is returned, as one bad file should not stop the others."""
+        try:
+            return self.preprocessing(open_image(path))
+        except InputError as error:
+            return error
 
     @torch.inference_mode()
     def __call__(self, images: Sequence[np.ndarray]) -> list[Features]:
@@ -85,18 +89,13 @@ def extract(
     keys = [key for key in files if key not in store]
     log.info(f"Extracting {len(keys):,} images; {len(files) - len(keys):,} are in the store already.")
 
-    def read(key: str) -> np.ndarray | InputError:
-        try:
-            return extractor.read(files[key])
-        except InputError as error:
-            return error
-
+    images = prefetch(extractor.try_to_read, map(files.__getitem__, keys), threads=threads, ahead=2 * batch)
     unreadable: list[str] = []
     waiting: dict[str, np.ndarray] = {}
     done: dict[str, Features] = {}
     written = monotonic()
     with progress_bar("features", len(files), "image", initial=len(files) - len(keys)) as bar:
-        for key, pixels in zip(keys, prefetch(read, keys, threads=threads, ahead=2 * batch), strict=True):
+        for key, pixels in zip(keys, images, strict=True):
             last = key == keys[-1]
             if isinstance(pixels, InputError):
                 unreadable.append(str(pixels))

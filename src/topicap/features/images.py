@@ -52,4 +52,5 @@ class Preprocessing:
             left, top = round((width - size) / 2), round((height - size) / 2)
             image = image.resize((width, height), resample).crop((left, top, left + size, top + size))
         pixels = np.asarray(image, dtype=np.float32) / 255
-        return ((pixels - np.float32(self.mean)) / np.float32(self.std)).transpose(2, 0, 1)
+        mean, std = np.array([self.mean, self.std], np.float32)
+        return ((pixels - mean) / std).transpose(2, 0, 1)

@@ -34,6 +34,7 @@ def result(name: str, function: str) -> Callable[[Callable[[Plan], Arguments]], 
 
 
 def describe(plan: Plan, name: str) -> View:
+    arguments: Arguments
     if name == "table2.csv":
         function, arguments = (
             "table:write_table",
@@ -50,7 +51,7 @@ def describe(plan: Plan, name: str) -> View:
         function, arguments = PAPER_RESULTS[name][0], PAPER_RESULTS[name][1](plan)
     else:
         raise InputError(f"There is no result {name}. The nearest is {nearest(name, PAPER_RESULTS)}.")
-    return View(name, f"topicap.report.{function}", arguments, plan.settings.work_dir)
+    return View(name, f"topicap.report.{function}", arguments, plan)
 
 
 def _model(plan: Plan, name: str) -> Arguments:

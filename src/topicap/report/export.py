@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from topicap.files import link_or_copy, write_json
+from topicap.files import link_or_copy
 from topicap.runs.artefact import FINISHED, SETTINGS
-
-FORMAT = 1
+from topicap.runs.records import write_record
 
 
 def export_model(folder: Path, row: str, beam: int, captioner: str, backbone: str) -> None:
     _place(Path(captioner, "model"), folder)
     _place(Path(backbone), folder / "backbone")
-    write_json(folder / "row.json", {"format": FORMAT, "row": row, "beam": beam, "run": Path(captioner).name})
+    write_record(folder, "row", row=row, beam=beam, run=Path(captioner).name)
 
 
 def _place(source: Path, target: Path) -> None:

@@ -11,6 +11,7 @@ from topicap.digests import digest, recall
 from topicap.files import write_json
 from topicap.registry import resolve
 from topicap.runs.artefact import Artefact
+from topicap.runs.data_plan import DataPlan
 from topicap.runs.job import reporting
 
 log = logging.getLogger(__name__)
@@ -21,10 +22,16 @@ OURS = ("table2.csv", "models", "prior", "guided")  # anything else in the folde
 class View:
     """One result: a function, and its arguments. Artefacts among them are needed, and arrive as paths."""
 
-    def __init__(self, name: str, function: str, arguments: Mapping[str, Any], work_dir: Path) -> None:
-        self.name, self._work_dir = name, work_dir
+    def __init__(self, name: str, function: str, arguments: Mapping[str, Any], plan: DataPlan) -> None:
+        self._work_dir = plan.settings.work_dir
         self.artefacts: list[Artefact] = []
-        self.recipe = {"function": function, "arguments": self._plain(arguments)}
+        plain = self._plain(arguments)
+        self.recipe = {
+            "function": function,
+            "arguments": plain,
+            "record": str(plan.settings.results_dir / ".views" / f"{name}.json"),
+            "digest": digest([VERSION, function, plain, _identity(plan.data)]),
+        }
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, Artefact):
@@ -34,28 +41,21 @@ class View:
             return {key: self._plain(inner) for key, inner in value.items()}
         return [self._plain(inner) for inner in value] if isinstance(value, list | tuple) else value
 
-    def stamp(self, results: Path, data: Fingerprint) -> Path:
-        """A file that is newer than the result if that shows anything else.
-
-        Going back to an earlier config makes no input newer, and Snakemake's own record of parameters is
-        lost with `.snakemake/`. Without this file an out-of-date table could pass for the current one.
-        """
-        path, wanted = (
-            results / ".views" / f"{self.name}.json",
-            {"view": digest([VERSION, self.recipe, _identity(data)])},
-        )
-        if recall(path) != wanted:
-            write_json(path, wanted)
-        return path
+    @property
+    def is_shown(self) -> bool:
+        """Whether the result was last written from this very view."""
+        return recall(Path(self.recipe["record"])).get("digest") == self.recipe["digest"]
 
 
 def write_result(output: str | Path, recipe: Mapping[str, Any], log_file: str | Path) -> None:
     with reporting(Path(log_file)):
+        Path(recipe["record"]).unlink(missing_ok=True)
         resolve(recipe["function"])(Path(output), **recipe["arguments"])
+        write_json(Path(recipe["record"]), {"digest": recipe["digest"]})
 
 
 def _identity(data: Fingerprint) -> dict[str, str]:
-    """Every stamp covers this, so a result that is set aside is always written again when asked for."""
+    """Every view covers this, so a result that is set aside is always written again when asked for."""
     return {"name": data.name, "pictures": data.pictures}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from topicap.files import read_stored_json
+from topicap.files import read_stored_json, write_text
 from topicap.report.catalogue import PAPER_RESULTS, describe
 from topicap.report.view import View, set_aside_other_dataset
 from topicap.runs.artefact import FINISHED, FORMAT, SETTINGS, Artefact
@@ -17,6 +17,7 @@ from topicap.runs.plan import CORENLP, Plan
 from topicap.settings.load import load_settings
 
 log = logging.getLogger(__name__)
+NOW = ".views/now"  # touched whenever the Snakefile is read
 
 
 class Work:
@@ -69,14 +70,17 @@ class Results:
     def models(self, wildcards: Any) -> list[str]:
         return [self.path(f"models/{row}") for row in self.plan.settings.rows] if self.plan else []
 
-    def needs(self, name: str) -> Callable[[Any], list[str]]:
+    def needs(self, name: str, ancient: Callable[[str], str]) -> Callable[[Any], list[str]]:
+        """A result's artefacts, and a file that is newer than the result if that shows anything else.
+
+        Going back to an earlier config makes no artefact newer, and Snakemake's own record of parameters is
+        lost with `.snakemake/`. Without that file an out-of-date table could pass for the current one.
+        """
+
         def inputs(wildcards: Any) -> list[str]:
-            assert self.plan
-            view = self._view(name.format(**wildcards))
-            return [
-                str(view.stamp(self.folder, self.plan.data)),
-                *(self.work.marker(each.folder) for each in view.artefacts),
-            ]
+            view, now = self._view(name.format(**wildcards)), self.path(NOW)
+            markers = [self.work.marker(artefact.folder) for artefact in view.artefacts]
+            return [*markers, ancient(now) if view.is_shown else now]
 
         return inputs
 
@@ -113,5 +117,6 @@ def open_workflow(config: Mapping[str, Any], main_process: bool) -> tuple[Work, 
         return work, Results(Path(str(config["results_dir"])), work, None)
     with reporting():
         settings = load_settings(config)
+        write_text(settings.results_dir / NOW, "")
     work = Work(settings.work_dir, settings.compute.threads)
     return work, Results(settings.results_dir, work, Plan(settings))
