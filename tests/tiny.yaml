@@ -1,4 +1,4 @@
-# On top of config/demo.yaml: the smallest run that still goes through every rule.
+# On top of config/demo.yaml: about the smallest run whose models still write sentences.
 dataset:
   scenes: {train: 40, val: 6, test: 8}
 text: {min_count: 2}
@@ -8,13 +8,13 @@ features:
   vgg: {image_size: 32, grid: 1}
 recipes:
   updown:
-    model: {width: 16, word_width: 8, attention_width: 8, dropout: 0.1}
-    xe: &xe {epochs: 2, batch_images: 15, sampling_every: 1}
+    model: {width: 32, attention_width: 8, dropout: 0.1}
+    xe: &xe {epochs: 8, batch_images: 5, sampling_every: 7}
   aoanet:
-    model: {width: 16, word_width: 8, heads: 2, dropout: 0.1}
+    model: {width: 32, heads: 2, dropout: 0.1}
     xe: *xe
   guided:
-    model: {width: 16, word_width: 8, attention_width: 8, mlp_width: 16}
+    model: {width: 32, attention_width: 8, mlp_width: 32}
     xe: *xe
 priors:
   sae: {width: 12, epochs: 2}

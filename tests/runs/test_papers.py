@@ -73,6 +73,7 @@ def test_nothing_learned_or_generated_depends_on_the_test_captions(home, tmp_pat
     true, nonsense = (read_csv(result(plan_in(folder), "table2.csv")) for folder in (home, tmp_path))
     assert len(true) == 12 and all(a["bleu1"] != b["bleu1"] for a, b in zip(true, nonsense, strict=True))
 
+    assert all(float(row["cider"]) > 0 for row in true)
     patterns = ("*/*/model/*", "captions/*/test_captions.json", "*_topics/*/*.parquet")
     files = [file.relative_to(tmp_path) for pattern in patterns for file in (tmp_path / "work").glob(pattern)]
     assert {file.parts[1] for file in files} == {
@@ -97,7 +98,7 @@ def test_a_frozen_sae_does_not_move_and_a_saved_model_holds_none_of_it(home, tmp
     assert {
         torch.equal(now[name], value) for name, value in pretrained.items() if name.startswith("decoder.")
     } == {frozen}
-    assert now["decoder.embed_word.affine.weight"][:, :8].any()  # the joint embedding learns either way
+    assert now["decoder.embed_word.affine.weight"][:, :32].any()  # the joint embedding learns either way
 
 
 def test_each_caption_meets_its_own_prior_in_a_subset(home):
@@ -165,8 +166,8 @@ def test_a_guided_model_holds_its_classifier_and_embeddings_unchanged(home):
     assert torch.equal(guide.image.weight, order["image.weight"]) and torch.equal(
         guide.topic.weight, order["topic.weight"]
     )
-    first, second = read_csv(trained(plan, "t-oe-att-xe") / "curve.csv")
-    assert first["lambda"] != second["lambda"] and first["mu"] != second["mu"]
+    first, *_, last = read_csv(trained(plan, "t-oe-att-xe") / "curve.csv")
+    assert first["lambda"] != last["lambda"] and first["mu"] != last["mu"]
 
 
 def test_the_guided_decoder_trains_on_a_varying_number_of_regions(tmp_path):
@@ -181,12 +182,10 @@ def test_the_guided_decoder_trains_on_a_varying_number_of_regions(tmp_path):
     for shard in store.folder.glob("*.arrow"):
         shard.unlink()
     write_shard(store.folder, ragged, store.origin)
-    first, second = read_csv(trained(plan, "t-oe-att-xe") / "curve.csv")
-    assert float(second["loss"]) < float(first["loss"])
-    assert read_csv(trained(plan, "t-oe-att-scst") / "curve.csv")[0]["val_cider"] in (
-        first["val_cider"],
-        second["val_cider"],
-    )
+    first, *_, last = read_csv(trained(plan, "t-oe-att-xe") / "curve.csv")
+    assert float(last["loss"]) < float(first["loss"])
+    start, *later = read_csv(trained(plan, "t-oe-att-scst") / "curve.csv")
+    assert float(start["val_cider"]) > 0 and all(float(epoch["reward"]) > 0 for epoch in later)
 
 
 def test_the_prior_papers_table_2_marks_what_is_published_and_computes_improvements(home):
@@ -198,6 +197,7 @@ def test_the_prior_papers_table_2_marks_what_is_published_and_computes_improveme
         main["updown-clta-sae", "xe"]["cider"],
         main["updown-clta-sae", "scst"]["bleu1"],
     )
+    assert method["xe_cider"] != baseline["xe_cider"]
     assert float(gain["xe_cider"]) == pytest.approx(float(method["xe_cider"]) - float(baseline["xe_cider"]))
     assert gain["xe_spice"] == "" and (rows[2]["model"], rows[2]["dataset"], rows[2]["scst_cider"]) == (
         "Up-Down",

@@ -66,7 +66,7 @@ def trained(plan, row="updown-xe"):
 
 @pytest.mark.parametrize("row", ["updown-xe", "t-oe-att-xe"])
 def test_a_photograph_gets_the_same_caption_from_its_file_and_from_the_store(home, tmp_path, capsys, row):
-    plan = tiny_plan(home, {"recipes": {recipe: {"xe": {"epochs": 40}} for recipe in ("updown", "guided")}})
+    plan = tiny_plan(home, {"recipes": {recipe: {"xe": {"epochs": 16}} for recipe in ("updown", "guided")}})
     stored = json.loads((make(plan, plan.captions(row_of(plan, row), 1)) / "test_captions.json").read_text())
     model = shutil.copytree(result(plan, f"models/{row}"), tmp_path / "elsewhere")
     files = [
@@ -103,13 +103,13 @@ def test_training_killed_mid_epoch_resumes_but_not_with_another_rate(home, tmp_p
     whole = load_file(trained(tiny_plan(home)) / "model/weights.safetensors")
     plan = tiny_plan(tmp_path, nested("compute.checkpoint_minutes", 1e-9))
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        count_calls(patch, CrossEntropy, "losses", die_at=4)
+        count_calls(patch, CrossEntropy, "losses", die_at=27)
         trained(plan)
     steps = count_calls(monkeypatch, CrossEntropy, "losses")
     trained(tiny_plan(tmp_path, nested("recipes.updown.xe.learning_rate", 0.001)))
-    assert len(steps) == 6
+    assert len(steps) == 64
     folder = trained(plan)
-    assert len(steps) == 6 + 2 and not (folder / "checkpoint.pt").exists()
+    assert len(steps) == 64 + 37 and not (folder / "checkpoint.pt").exists()
     torch.testing.assert_close(load_file(folder / "model/weights.safetensors"), whole, rtol=0, atol=0)
 
 
@@ -178,10 +178,7 @@ def test_karpathys_flickr_json_trains(tmp_path, own_data):
 
 
 def test_several_seeds_give_their_mean(home):
-    longer = nested("recipes.updown.xe.epochs", 15)
-    first, second, both = (
-        table(tiny_plan(home, UPDOWN, longer, {"seeds": seeds})) for seeds in ([1], [2], [1, 2])
-    )
+    first, second, both = (table(tiny_plan(home, UPDOWN, {"seeds": seeds})) for seeds in ([1], [2], [1, 2]))
     assert first["bleu1"] != second["bleu1"]
     assert float(both["bleu1"]) == pytest.approx(
         (float(first["bleu1"]) + float(second["bleu1"])) / 2, abs=0.011
@@ -204,7 +201,7 @@ def test_a_failed_jar_stops_the_job_and_is_tried_again(home, monkeypatch, capsys
 
 
 def test_the_table_says_when_scst_kept_the_cross_entropy_weights(home, monkeypatch):
-    scores = iter([50.0, 40.0])
+    scores = iter([50.0, 40.0, 45.0])
     monkeypatch.setattr(SelfCritical, "validate", lambda _: {"val_cider": next(scores)})
     assert (
         "seed 1 kept its cross-entropy weights" in table(tiny_plan(home, {"rows": ["updown-scst"]}))["notes"]

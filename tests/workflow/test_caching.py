@@ -11,7 +11,7 @@ from configs import BASELINES, nested, snakemake
 
 from topicap.data.scenes import write_scenes
 
-BASE = {"dataset": {"path": "data"}, "rows": BASELINES, **nested("recipes.updown.xe.epochs", 15)}
+BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
 VIEW = ["model", "table2"]  # what is written again when one row changes
 
 
