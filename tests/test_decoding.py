@@ -114,7 +114,7 @@ def test_captions_have_one_word_to_the_most_and_none_unknown(kind, beam, end_bia
     for caption in (
         beam_search(decoder, memory, 2, beam, 9)
         + greedy(decoder, memory, 2, 9)
-        + sample(decoder, memory, 2, 3, 9)
+        + sample(decoder, memory, 2, 3, 9).captions
     ):
         assert len(caption) == length and UNKNOWN not in caption
 
@@ -129,7 +129,7 @@ def test_draws_follow_the_softmax():
 
 def test_samples_follow_their_own_image():
     decoder, features = toy_decoder(KINDS[0], words=5, sharpness=6), toy_features([3, 2])
-    captions = sample(decoder, encode(decoder, features), 2, 4000, 2)
+    captions = sample(decoder, encode(decoder, features), 2, 4000, 2).captions
     for index, image in enumerate(features):
         firsts = Counter(caption[0] for caption in captions[4000 * index : 4000 * (index + 1)])
         expected = torch.tensor(next_words(decoder, image, ())[2:]).softmax(0).tolist()

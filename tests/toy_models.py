@@ -5,6 +5,7 @@ import torch
 
 from topicap.features.store import Features
 from topicap.models.decoder import Images, Sizes, build_decoder
+from topicap.models.loop_layers import LoopMatrix
 from topicap.settings.schema import ModelSettings
 
 KINDS = [
@@ -57,6 +58,10 @@ def toy_features(region_counts, seed=0):
 def toy_images(features, dtype=torch.float32):
     images = Images.stack(features)
     return Images(images.pooled.to(dtype), images.regions.to(dtype), images.mask)
+
+
+def plain_matrices(monkeypatch):
+    monkeypatch.setattr(LoopMatrix, "__call__", lambda matrix, inputs: inputs @ matrix.values.mT)
 
 
 def gradients(loss, module):

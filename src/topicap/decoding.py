@@ -5,13 +5,15 @@ the end token. Rows that can no longer matter are dropped from the batch as a se
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.data.vocabulary import END, UNKNOWN
 from topicap.models.decoder import Stepper
+from topicap.models.loop_layers import one_gradient_product
 from topicap.models.rows import Rows
 
 
@@ -31,36 +33,57 @@ def draw(logits: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, point).squeeze(1).clamp_(max=logits.shape[1] - 1)
 
 
-def greedy(decoder: Stepper, memory: Any, images: int, max_words: int) -> list[list[int]]:
-    return _roll_out(decoder, memory, images, 1, max_words, lambda logits: logits.argmax(1))
-
-
-def sample(decoder: Stepper, memory: Any, images: int, per_image: int, max_words: int) -> list[list[int]]:
-    """`per_image` captions of the first image, then of the second, and so on."""
-    return _roll_out(decoder, memory, images, per_image, max_words, draw)
+class Samples(NamedTuple):
+    captions: list[list[int]]
+    surprise: Tensor  # [N], each caption's -log probability, with its end token if it has one
 
 
 @torch.no_grad()
+def greedy(decoder: Stepper, memory: Any, images: int, max_words: int) -> list[list[int]]:
+    return _roll_out(decoder, memory, images, 1, max_words, lambda logits, _: logits.argmax(1))
+
+
+def sample(decoder: Stepper, memory: Any, images: int, per_image: int, max_words: int) -> Samples:
+    """`per_image` captions of the first image, then of the second, and so on.
+
+    The pass that draws them is the one that is differentiated. It drops finished rows and makes one
+    gradient product, so it costs what teacher forcing would, and no second pass is needed.
+    """
+    slots, surprises = [], []
+
+    def choose(logits: Tensor, rows: Rows) -> Tensor:
+        words = draw(logits.detach())
+        slots.append(rows.slots)
+        surprises.append(F.cross_entropy(logits, words, reduction="none"))
+        return words
+
+    with one_gradient_product(decoder):
+        captions = _roll_out(decoder, memory, images, per_image, max_words, choose)
+    totals = surprises[0].new_zeros(len(captions)).index_add(0, torch.cat(slots), torch.cat(surprises))
+    return Samples(captions, totals)
+
+
 def _roll_out(
     decoder: Stepper,
     memory: Any,
     images: int,
     per_image: int,
     max_words: int,
-    choose: Callable[[Tensor], Tensor],
+    choose: Callable[[Tensor, Rows], Tensor],
 ) -> list[list[int]]:
     rows = Rows.full(images, per_image, next(decoder.parameters()).device)
     captions = rows.slots.new_full((len(rows), max_words), END)
     state, words = decoder.start(memory, rows), torch.full_like(rows.slots, END)
     for position in range(max_words):
-        step = decoder.step(memory, rows, decoder.read(words), state)
-        words, state = choose(forbid(decoder.logits(step.output), position)), step.state
+        step = decoder.step(memory, rows, _read(decoder, words), state)
+        words, state = choose(forbid(decoder.logits(step.output), position), rows), step.state
         captions[rows.slots, position] = words
         going = (words != END).nonzero().squeeze(1)
         if len(going) == 0:
             break
         if len(going) < len(rows):
-            rows, words, state = rows[going], words[going], tuple(part[going] for part in state)
+            rows, words = rows[going], words[going]
+            state = tuple(part.index_select(0, going) for part in state)
     return _without_end(captions)
 
 
@@ -79,7 +102,7 @@ def beam_search(decoder: Stepper, memory: Any, images: int, beam: int, max_words
     best_scores, best = torch.full_like(scores, -torch.inf), prefixes.clone()
 
     for position in range(max_words):
-        step = decoder.step(memory, rows, decoder.read(words), state)
+        step = decoder.step(memory, rows, _read(decoder, words), state)
         log_probabilities = forbid(decoder.logits(step.output).float().log_softmax(1), position)
 
         # An image's best continuations are among each row's own best, so only those meet in the grid.
@@ -102,8 +125,16 @@ def beam_search(decoder: Stepper, memory: Any, images: int, beam: int, max_words
         if len(rows) == 0:
             break
         scores, words, prefixes, parents = map(rows.from_grid, (scores, words, prefixes, parents))
-        state = tuple(part[parents] for part in step.state)
+        state = tuple(part.index_select(0, parents) for part in step.state)
     return _without_end(best)
+
+
+def _read(decoder: Stepper, words: Tensor) -> Tensor:
+    """Many rows have just written the same word. Without dropout, it is read once for them all."""
+    if decoder.training:
+        return decoder.read(words)
+    distinct, places = words.unique(return_inverse=True)
+    return decoder.read(distinct).index_select(0, places)
 
 
 def _without_end(captions: Tensor) -> list[list[int]]:

@@ -1,14 +1,20 @@
 """Choosing the device, the threads and the precision that this machine can offer."""
 
+import ctypes
 import logging
 import os
+import platform
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from topicap.errors import InputError
+from topicap.launch import worker_number
 
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def use_threads(wanted: int) -> int:
@@ -17,6 +23,32 @@ def use_threads(wanted: int) -> int:
     threads = min(wanted, cores)
     torch.set_num_threads(threads)
     return threads
+
+
+def tune_for_steps() -> None:
+    """Set up a process that runs the same step many times. Call it before the first tensor operation.
+
+    glibc hands each large freed block back to the kernel, which zeroes it again page by page in the next
+    step. And Adam's averages for rare words decay into denormal numbers, which are slow.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    torch.set_flush_denormal(True)
+
+
+def seed_generators(entropy: Sequence[int], device: torch.device) -> None:
+    """Cheap enough for every step, as `torch.manual_seed` is not."""
+    seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)  # type: ignore[operator]
+
+
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy from the host without waiting for a GPU to finish its queue."""
+    return values.to(device, non_blocking=device.type == "cuda")
 
 
 def choose_device(wanted: str) -> torch.device:
@@ -28,7 +60,7 @@ def choose_device(wanted: str) -> torch.device:
         raise InputError(
             f"compute.device is {wanted!r}, but torch finds no such device. Use 'auto' or 'cpu'."
         )
-    return torch.device(wanted)
+    return torch.device(wanted, worker_number()) if wanted == "cuda" else torch.device(wanted)
 
 
 def choose_precision(wanted: str, device: torch.device) -> torch.dtype:

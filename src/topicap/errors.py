@@ -1,10 +1,14 @@
-"""The one kind of error that is shown to users without a traceback."""
+"""The errors that are shown to users without a traceback."""
 
 from collections.abc import Sequence
 
 
 class InputError(Exception):
     """A file or a setting cannot be used. The message names it, the cause and, where known, the remedy."""
+
+
+class Stopped(Exception):
+    """A job was asked to end, and has saved its work."""
 
 
 def some_of(names: Sequence[object], most: int = 5) -> str:

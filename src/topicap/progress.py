@@ -1,5 +1,6 @@
 """Progress bars that suit both a terminal and a log file."""
 
+import logging
 import sys
 
 from tqdm import tqdm
@@ -16,4 +17,5 @@ def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for:
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
         smoothing=0.05,
+        disable=logging.root.manager.disable >= logging.INFO,
     )

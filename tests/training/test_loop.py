@@ -22,9 +22,10 @@ class Regression(Task):
     def __init__(self, scores=(1, 2, 3), die_at=None, blow_up_at=None):
         self.module = nn.Sequential(nn.Linear(3, 8), nn.Dropout(0.5), nn.Linear(8, 1))
         self.scores, self.die_at, self.blow_up_at = scores, die_at, blow_up_at
-        self.seen, self.saved = [], []
+        self.seen, self.saved, self.epoch = [], [], 0
 
     def learning_rate(self, epoch, curve):
+        self.epoch = epoch
         return 0.1 / (1 + len(curve))
 
     def load(self, examples, rng):
@@ -35,7 +36,7 @@ class Regression(Task):
         if len(self.seen) == self.die_at:
             raise Killed
         scale = torch.nan if len(self.seen) == self.blow_up_at else 1
-        self.epoch, inputs = epoch, batch[1].to(device)
+        inputs = batch[1].to(device)
         self.seen.append(batch[0])
         return {"loss": scale * (self.module(inputs)[:, 0] - inputs.sum(1)).square().mean()}
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from toy_models import KINDS, gradients, toy_decoder, toy_features, toy_images
+from toy_models import KINDS, gradients, plain_matrices, toy_decoder, toy_features, toy_images
 
+from topicap import decoding
 from topicap.captioner import Captioner
 from topicap.data.stored import Example
 from topicap.data.vocabulary import END, UNKNOWN, Vocabulary
@@ -50,7 +51,8 @@ def log_probability(decoder, image, words):
 @pytest.mark.parametrize("baseline", ["greedy", "mean"])
 def test_the_gradient_is_the_policy_gradient(tmp_path, monkeypatch, kind, baseline):
     drawn = [[4], [3, 4], [2, 5, 6, 7], [2, 2, 2, 2, 2]]  # the last reached the length limit
-    monkeypatch.setattr(self_critical, "sample", lambda *_: drawn)
+    script = ([[*words, END][at] for words in drawn if at <= len(words)] for at in range(5))
+    monkeypatch.setattr(decoding, "draw", lambda logits: torch.tensor(next(script)))
     monkeypatch.setattr(self_critical, "greedy", lambda *_: [[4, 5], [2, 5]])
     made = task(tmp_path, kind, samples=2, baseline=baseline)
     made.module.train()
@@ -64,6 +66,7 @@ def test_the_gradient_is_the_policy_gradient(tmp_path, monkeypatch, kind, baseli
         else made.reward.score([[4, 5, END]] * 2 + [[2, 5, END]] * 2, owners)
     )
     decoder = made.captioner.decoder
+    plain_matrices(monkeypatch)
     plain = -sum(
         a * log_probability(decoder, FEATURES[n], w)
         for a, n, w in zip((rewards - base).tolist(), owners, written, strict=True)

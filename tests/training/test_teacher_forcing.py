@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from toy_models import KINDS, gradients, toy_decoder, toy_features, toy_images
+from toy_models import KINDS, gradients, plain_matrices, toy_decoder, toy_features, toy_images
 
 from topicap.data.vocabulary import END
 from topicap.models.captions import Captions
@@ -17,6 +17,7 @@ every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
 
 
 def plain_loss(decoder, own_words):
+    """Outside `teacher_force` the loop layers are torch's own, and `plain_matrices` makes the rest so."""
     total = 0
     for image, captions in zip(FEATURES, CAPTIONS, strict=True):
         for caption in captions:
@@ -53,7 +54,9 @@ def test_packing():
 def test_the_loss_and_every_gradient_equal_the_plain_ones(kind, own_words, monkeypatch):
     monkeypatch.setattr(teacher_forcing, "draw", lambda logits: logits.argmax(1))
     decoder = toy_decoder(kind, sharpness=2).double()
-    fast, plain = fast_loss(decoder, sampling=float(own_words)), plain_loss(decoder, own_words)
+    fast = fast_loss(decoder, sampling=float(own_words))
+    plain_matrices(monkeypatch)
+    plain = plain_loss(decoder, own_words)
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(gradients(fast, decoder), gradients(plain, decoder))
 
@@ -67,12 +70,26 @@ def test_scheduled_sampling_replaces_its_share_of_the_words(monkeypatch):
 
 
 @every_kind
-def test_bf16_gradients_are_close_to_fp32(kind):
+@pytest.mark.parametrize("sampling", [0.0, 1.0], ids=["true words", "scheduled sampling"])
+def test_bf16_gradients_are_close_to_fp32(kind, sampling, monkeypatch):
+    monkeypatch.setattr(teacher_forcing, "draw", lambda logits: torch.arange(len(logits)))
     decoder = toy_decoder(kind)
-    exact = gradients(fast_loss(decoder, dtype=torch.float32), decoder)
+    exact = gradients(fast_loss(decoder, sampling, torch.float32), decoder)
     with torch.autocast("cpu", torch.bfloat16):
-        loss = fast_loss(decoder, dtype=torch.float32)
+        loss = fast_loss(decoder, sampling, torch.float32)
     short = gradients(loss, decoder)
     assert {gradient.dtype for gradient in short.values()} == {torch.float32}
     flat = [torch.cat([gradient.flatten() for gradient in found.values()]) for found in (exact, short)]
     assert 0 < (flat[0] - flat[1]).norm() / flat[0].norm() < 0.05
+
+
+@every_kind
+def test_no_value_is_read_back_during_a_pass(kind):
+    """Reading one would make the host wait for a GPU. Tensors on the meta device have none to read."""
+    meta = torch.device("meta")
+    decoder, captions = toy_decoder(kind, dropout=0.5).train().to(meta), Captions.pack(CAPTIONS).to(meta)
+    steps = teacher_force(decoder, decoder.encode(toy_images(FEATURES).to(meta)), captions, 0.5)
+    loss = F.cross_entropy(logits_of(decoder, steps), captions.targets)
+    assert all(gradient.is_meta for gradient in gradients(loss, decoder).values())
+    with pytest.raises(RuntimeError, match="meta"):
+        loss.item()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
+from topicap.models.dropout import Dropout
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.loop_layers import LoopLinear
 from topicap.models.rows import Rows
@@ -26,7 +27,7 @@ class RefinerLayer(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width)
         self.on_attention = nn.Sequential(
-            nn.Dropout(0.3), nn.Linear(2 * width, 2 * width), nn.GLU(), nn.Dropout(0.1)
+            Dropout(0.3), nn.Linear(2 * width, 2 * width), nn.GLU(), Dropout(0.1)
         )
 
     def forward(self, regions: Tensor, mask: Tensor | None) -> Tensor:
@@ -59,8 +60,8 @@ class AoANet(Decoder[Memory]):
         self.word_gates = gate_projection(settings.word_width, width)
 
         self.on_attention = nn.Sequential(LoopLinear(2 * width, 2 * width), nn.GLU())
-        self.dropout = nn.Dropout(dropout)
-        self.to_words = nn.Linear(width, sizes.words)
+        self.dropout = Dropout(dropout)
+        self.to_words = LoopLinear(width, sizes.words)
 
     def encode(self, images: Images) -> Memory:
         regions = self.embed_region(images.regions)

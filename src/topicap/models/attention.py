@@ -3,12 +3,13 @@
 Shapes: B images, K slots an image, N live rows, R regions, W the decoder's width, H heads.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from topicap.models.loop_layers import LoopLinear
+from topicap.models.dropout import Dropout
+from topicap.models.loop_layers import LoopLinear, LoopMatrix
 from topicap.models.rows import Rows
 from topicap.registry import ATTENTIONS, resolve
 from topicap.settings.schema import ModelSettings
@@ -17,8 +18,8 @@ from topicap.settings.schema import ModelSettings
 class Prepared(NamedTuple):
     """An image's regions, as one kind of attention wants them at every step."""
 
-    keys: Tensor
-    values: Tensor
+    keys: Any
+    values: Any
     mask: Tensor | None  # [B, R], true at real regions
 
 
@@ -79,12 +80,12 @@ class AdditiveAttention(Attention):
         self.score = nn.Linear(settings.attention_width, 1, bias=False)
 
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
-        return Prepared(self.key(regions), regions, mask)
+        return Prepared(self.key(regions), LoopMatrix(regions.mT), mask)
 
     def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
         hidden = (image.keys[:, None] + rows.to_grid(self.query(query))[:, :, None]).tanh_()  # [B, K, R, A]
         weights = softmax_over_regions(self.score(hidden).squeeze(3), image.mask)  # [B, K, R]
-        return Attended(rows.from_grid(weights @ image.values), rows.from_grid(weights))
+        return Attended(rows.from_grid(image.values(weights)), rows.from_grid(weights))
 
 
 class MultiHeadAttention(Attention):
@@ -95,16 +96,16 @@ class MultiHeadAttention(Attention):
         self.heads = settings.heads
         self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
         self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
 
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         keys, values = (
             split_heads(x, self.heads).contiguous() for x in self.key_and_value(regions).chunk(2, 2)
         )
-        return Prepared(keys * keys.shape[3] ** -0.5, values, mask)
+        return Prepared(LoopMatrix(keys * keys.shape[3] ** -0.5), LoopMatrix(values.mT), mask)
 
     def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
         queries = split_heads(rows.to_grid(self.query(query)), self.heads)  # [B, H, K, W / H]
-        weights = softmax_over_regions(queries @ image.keys.mT, image.mask)  # [B, H, K, R]
-        vector = join_heads(self.dropout(weights) @ image.values)
+        weights = softmax_over_regions(image.keys(queries), image.mask)  # [B, H, K, R]
+        vector = join_heads(image.values(self.dropout(weights)))
         return Attended(rows.from_grid(vector), rows.from_grid(weights.mean(1)))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from topicap.data.vocabulary import END
+from topicap.devices import send
 from topicap.models.rows import Rows
 
 
@@ -38,10 +39,8 @@ class Captions:
         return cls(Rows(torch.tensor(order), len(captions), per_image), real.sum(1).tolist(), *packed)
 
     def to(self, device: torch.device) -> "Captions":
-        rows = replace(self.rows, slots=self.rows.slots.to(device))
-        return Captions(
-            rows, self.alive, self.inputs.to(device), self.targets.to(device), self.row.to(device)
-        )
+        slots, *packed = (send(x, device) for x in (self.rows.slots, self.inputs, self.targets, self.row))
+        return Captions(replace(self.rows, slots=slots), self.alive, *packed)
 
     def sum_per_caption(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, ...]"""

@@ -10,6 +10,9 @@ of equation 5 is a sum, so its exponential is a product of a region's factor and
 A is computed once an image, and a step is left with products of a matrix and a vector.
 """
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +24,8 @@ from topicap.models.attention import (
     softmax_over_regions,
     split_heads,
 )
-from topicap.models.loop_layers import LoopLinear
+from topicap.models.dropout import Dropout
+from topicap.models.loop_layers import LoopLinear, LoopMatrix
 from topicap.models.rows import Rows
 from topicap.settings.schema import ModelSettings
 
@@ -35,6 +39,16 @@ def _factor(scores: Tensor) -> Tensor:
 
 def _at_least_fp32(values: Tensor) -> Tensor:
     return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+def _in_full_precision(values: Tensor) -> AbstractContextManager[object]:
+    device = values.device.type
+    return torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext()
+
+
+class _Sums(NamedTuple):
+    over_topics: LoopMatrix  # [B, H, 2 R, C]: A, above P(region | l) A
+    over_regions: LoopMatrix  # [B, H, C, R]: A, transposed
 
 
 class CLTA(Attention):
@@ -62,19 +76,20 @@ class CLTA(Attention):
     def _prepare(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Prepared:
         a = _factor(self._project(keys, self.w_sc))  # eq. 5, the region's term
         region_given_topic = softmax_over_regions(self._project(keys, self.w_sr).mT, mask).mT  # eq. 7 and 8
-        both = torch.cat([a, region_given_topic * a], 2)  # [B, H, 2 R, C]
-        return Prepared(both.contiguous(), split_heads(values, self.heads).contiguous(), mask)
+        with _in_full_precision(keys):
+            sums = _Sums(LoopMatrix(torch.cat([a, region_given_topic * a], 2)), LoopMatrix(a.contiguous().mT))
+        return Prepared(sums, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
 
     def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
         b = _factor(self._project(rows.to_grid(query), self.w_hc))  # eq. 5, the query's term; [B, H, K, C]
-        with torch.autocast(query.device.type, enabled=False):
-            z, joint = (b @ image.keys.mT).chunk(2, 3)  # [B, H, K, R] each
+        with _in_full_precision(query):
+            z, joint = image.keys.over_topics(b).chunk(2, 3)  # [B, H, K, R] each
             weights = joint / z  # eq. 4 and 6: Σ_l P(region i | l) A_il b_l / Z_i
             share = 1 / z.shape[3] if image.mask is None else _region_shares(image.mask, z.dtype)
-            topics = b * ((share / z) @ image.keys.chunk(2, 2)[0])  # P_L: eq. 6, averaged over regions
+            topics = b * image.keys.over_regions(share / z)  # P_L: eq. 6, averaged over regions
         if self.normalize:
             weights = weights / weights.sum(3, keepdim=True)
-        vector = join_heads(self._drop(weights) @ image.values)  # eq. 1
+        vector = join_heads(image.values(self._drop(weights)))  # eq. 1
         return Attended(*map(rows.from_grid, (vector, weights.mean(1), topics.mean(1))))
 
     def _drop(self, weights: Tensor) -> Tensor:
@@ -92,7 +107,7 @@ class MultiHeadCLTA(CLTA):
         super().__init__(settings, settings.heads)
         self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
         self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
-        self.dropout = nn.Dropout(0.1)
+        self.dropout = Dropout(0.1)
 
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         keys, values = self.key_and_value(regions).chunk(2, 2)

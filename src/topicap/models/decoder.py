@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from topicap.devices import send
 from topicap.features.store import Features
 from topicap.models.attention import Attended
 from topicap.models.rows import Rows
@@ -50,8 +51,8 @@ class Images:
         )
 
     def to(self, device: torch.device) -> "Images":
-        mask = None if self.mask is None else self.mask.to(device)
-        return Images(self.pooled.to(device).float(), self.regions.to(device).float(), mask)
+        mask = None if self.mask is None else send(self.mask, device)
+        return Images(send(self.pooled, device).float(), send(self.regions, device).float(), mask)
 
     def __len__(self) -> int:
         return len(self.regions)

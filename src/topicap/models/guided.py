@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
+from topicap.models.dropout import Dropout
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.order import OrderEmbeddings, OrderProjection
@@ -77,7 +78,7 @@ class GuidedDecoder(Decoder[Memory]):
         super().__init__(settings, sizes)
         assert sizes.guide is not None
         width, word_width = settings.width, settings.word_width
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.guide = Guide(**sizes.guide)
         self.lam = Balance(0.5) if self.guide.ordered else None
         self.guiding_gates = nn.Linear(self.guide.width, 3 * width)
@@ -102,7 +103,7 @@ class GuidedDecoder(Decoder[Memory]):
             self.w_z = LoopLinear(width, width, bias=False)
             self.mu = Balance(settings.mu)
         self.mlp = nn.Sequential(nn.Linear(width, settings.mlp_width), nn.ReLU(), self.dropout)
-        self.to_words = nn.Linear(settings.mlp_width, sizes.words)
+        self.to_words = LoopLinear(settings.mlp_width, sizes.words)
 
     def encode(self, images: Images) -> Memory:
         image, topic = self.guide(images.pooled)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from topicap.models.dropout import Dropout
 from topicap.models.loop_layers import LoopEmbedding, LoopLinear
 
 
@@ -35,11 +36,11 @@ class LSTMCell(nn.Module):
 
 
 def word_embedding(words: int, width: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(LoopEmbedding(words, width), nn.ReLU(), nn.Dropout(dropout))
+    return nn.Sequential(LoopEmbedding(words, width), nn.ReLU(), Dropout(dropout))
 
 
 def feature_embedding(in_features: int, width: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(in_features, width), nn.ReLU(), nn.Dropout(dropout))
+    return nn.Sequential(nn.Linear(in_features, width), nn.ReLU(), Dropout(dropout))
 
 
 def mean_region(regions: Tensor, mask: Tensor | None) -> Tensor:

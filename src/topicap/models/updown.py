@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
+from topicap.models.dropout import Dropout
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
+from topicap.models.loop_layers import LoopLinear
 from topicap.models.rows import Rows
 from topicap.settings.schema import ModelSettings
 
@@ -31,8 +33,8 @@ class UpDown(Decoder[Memory]):
 
         self.attention = build_attention(settings)
         self.language_lstm = LSTMCell(2 * width + self.attention.topics, width)
-        self.dropout = nn.Dropout(dropout)
-        self.to_words = nn.Linear(width, sizes.words)
+        self.dropout = Dropout(dropout)
+        self.to_words = LoopLinear(width, sizes.words)
 
     def encode(self, images: Images) -> Memory:
         mean = self.embed_mean(mean_region(images.regions, images.mask))

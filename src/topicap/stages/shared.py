@@ -8,7 +8,7 @@ import torch
 
 from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_split
-from topicap.devices import choose_device, choose_precision, use_threads
+from topicap.devices import choose_device, choose_precision, tune_for_steps, use_threads
 from topicap.errors import InputError, some_of
 from topicap.features.store import FeatureStore
 from topicap.runs.job import Job
@@ -19,6 +19,7 @@ from topicap.training.loop import Run
 
 def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
     compute = ComputeSettings(**job.context["compute"])
+    tune_for_steps()
     return compute, choose_device(compute.device), use_threads(job.threads)
 
 

@@ -16,6 +16,7 @@ from topicap.models.stored import save_model
 from topicap.settings.schema import AutoEncoderSettings
 from topicap.training.task import Curve, Task
 from topicap.training.teacher_forcing import logits_of, teacher_force
+from topicap.training.workers import weighed
 
 Sentences = Sequence[Sequence[int]]  # each with its end token
 EVALUATION_BATCH = 256
@@ -46,9 +47,8 @@ class AutoEncoding(Task[Captions]):
         return Captions.pack([[self.train[example]] for example in examples])
 
     def losses(self, batch: Captions, epoch: int, device: torch.device) -> dict[str, Tensor]:
-        return {
-            "loss": _loss(self.model, batch.to(device), self.word_drop, 1 - self.settings.teacher_forcing)
-        }
+        loss = _loss(self.model, batch.to(device), self.word_drop, 1 - self.settings.teacher_forcing)
+        return {"loss": weighed(loss, len(batch.targets))}
 
     def validate(self) -> dict[str, float]:
         return {"val_loss": clean_loss(self.model, self.val)}

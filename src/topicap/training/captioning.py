@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from topicap.captioner import Captioner
 from topicap.data.stored import Example
+from topicap.devices import send
 from topicap.features.store import FeatureStore
 from topicap.metrics import ptb
 from topicap.metrics.cider import CiderD
@@ -39,7 +40,7 @@ class Batch(NamedTuple):
     topics: Tensor | None  # [N, C], in the order of the captions' rows
 
     def to(self, device: torch.device) -> "Batch":
-        topics = None if self.topics is None else self.topics.to(device)
+        topics = None if self.topics is None else send(self.topics, device)
         return Batch(self.examples, self.images.to(device), self.captions.to(device), topics)
 
 
@@ -55,7 +56,11 @@ class CaptionTask(Task[Batch]):
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
         data, vocabulary = self.data, self.captioner.vocabulary
         images = [data.train[example] for example in examples]
-        chosen = [rng.permutation(len(image.tokens))[: data.text.captions_per_image] for image in images]
+        seed = int(rng.integers(2**63))  # an image's draw must not depend on which worker loads it
+        chosen = [
+            _some(len(image.tokens), data.text.captions_per_image, [seed, example])
+            for example, image in zip(examples, images, strict=True)
+        ]
         captions = Captions.pack(
             [
                 [vocabulary.target(image.tokens[index], data.text.train_words) for index in indices]
@@ -78,3 +83,7 @@ class CaptionTask(Task[Batch]):
 
     def save_best(self) -> None:
         self.captioner.save(self.folder)
+
+
+def _some(count: int, most: int, seed: list[int]) -> Sequence[int]:
+    return range(count) if count <= most else np.random.default_rng(seed).permutation(count)[:most].tolist()

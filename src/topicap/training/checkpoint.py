@@ -18,7 +18,8 @@ FORMAT = 1
 class Position:
     epoch: int = 0
     batch: int = 0  # the next one of that epoch
-    sums: dict[str, float] = field(default_factory=dict)  # of the epoch's losses and seconds so far
+    sums: dict[str, float] = field(default_factory=dict)  # of the epoch's losses so far
+    times: dict[str, float] = field(default_factory=lambda: {"seconds": 0.0, "waiting_seconds": 0.0})
     curve: Curve = field(default_factory=list)
 
 
@@ -27,7 +28,6 @@ class TrainingState:
     module: nn.Module
     optimiser: torch.optim.Optimizer
     scaler: torch.amp.GradScaler
-    device: torch.device
     position: Position = field(default_factory=Position)
 
     def save(self, path: Path) -> None:
@@ -37,15 +37,15 @@ class TrainingState:
             "optimiser": self.optimiser.state_dict(),
             "scaler": self.scaler.state_dict(),
             "position": asdict(self.position),
-            "random": {"cpu": torch.get_rng_state()},
         }
-        if self.device.type != "cpu":
-            stored["random"] |= {self.device.type: torch.get_device_module(self.device).get_rng_state()}  # type: ignore[operator]
-        with atomic(path) as scratch:
-            torch.save(stored, scratch)
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            try:
+                torch.save(stored, file)
+            except RuntimeError as error:  # torch's writer hides a full disk behind an error of its own
+                raise error.__context__ or error from None
 
     def restore(self, path: Path) -> None:
-        """The checkpoint may come from another device or precision."""
+        """The checkpoint may come from another device, precision or number of workers."""
         try:
             stored = torch.load(path, "cpu", weights_only=True)
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
@@ -56,6 +56,3 @@ class TrainingState:
         if stored["scaler"]:
             self.scaler.load_state_dict(stored["scaler"])
         self.position = Position(**stored["position"])
-        torch.set_rng_state(stored["random"]["cpu"])
-        if self.device.type != "cpu" and self.device.type in stored["random"]:
-            torch.get_device_module(self.device).set_rng_state(stored["random"][self.device.type])

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.captioner import Captioner
@@ -11,7 +10,7 @@ from topicap.settings.schema import CrossEntropySettings
 from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
 from topicap.training.task import Curve
-from topicap.training.teacher_forcing import logits_of, teacher_force
+from topicap.training.teacher_forcing import teacher_force, word_loss
 
 MOST_SAMPLING = 0.25  # scheduled sampling stops rising here, where the papers' schedules end
 
@@ -42,6 +41,5 @@ class CrossEntropy(CaptionTask):
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (_, images, captions, topics) = self.captioner.decoder, batch.to(device)
         steps = teacher_force(decoder, decoder.encode(images), captions, self.sampling(epoch))
-        smoothing = self.settings.label_smoothing
-        own = F.cross_entropy(logits_of(decoder, steps), captions.targets, label_smoothing=smoothing)
+        own = word_loss(decoder, steps, captions, self.settings.label_smoothing)
         return self.priors(own, steps, captions, topics, epoch)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.models.captions import Captions
@@ -11,7 +10,8 @@ from topicap.models.clta import topic_divergence
 from topicap.models.decoder import Step
 from topicap.models.sae import SAEBranch
 from topicap.settings.schema import RegulariserSettings
-from topicap.training.teacher_forcing import logits_of, mean_topics, teacher_force
+from topicap.training.teacher_forcing import mean_topics, teacher_force, word_loss
+from topicap.training.workers import weighed
 
 
 class Priors(nn.Module):
@@ -43,7 +43,8 @@ class Priors(nn.Module):
             terms["sae_loss"] = self._reconstruction(self.branch, steps, captions)
             loss = self.lam(epoch) * own + (1 - self.lam(epoch)) * terms["sae_loss"]  # eq. 12
         if prior is not None:
-            terms["kl"] = topic_divergence(mean_topics(steps, captions), prior)  # eq. 9 and 10
+            divergence = topic_divergence(mean_topics(steps, captions), prior)  # eq. 9 and 10
+            terms["kl"] = weighed(divergence, len(prior))
             loss = loss + self.kl_weight * terms["kl"]  # eq. 13
         return {"loss": loss, "caption_loss": own, **terms} if terms else {"loss": loss}
 
@@ -53,5 +54,4 @@ class Priors(nn.Module):
         else:
             state = captions.last_per_caption(torch.cat([step.hidden for step in steps]))
         memory = captions.rows.to_grid(branch.bridge(state)).flatten(0, 1)
-        rewritten = teacher_force(branch.decoder, memory, captions)
-        return F.cross_entropy(logits_of(branch.decoder, rewritten), captions.targets)
+        return word_loss(branch.decoder, teacher_force(branch.decoder, memory, captions), captions)

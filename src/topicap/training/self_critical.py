@@ -6,26 +6,23 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.captioner import Captioner
 from topicap.data.vocabulary import END
-from topicap.decoding import forbid, greedy, sample
+from topicap.decoding import greedy, sample
+from topicap.devices import send
 from topicap.metrics.cider import CiderD
-from topicap.models.captions import Captions
 from topicap.settings.schema import SelfCriticalSettings
 from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
 from topicap.training.task import Curve
-from topicap.training.teacher_forcing import logits_of, teacher_force
+from topicap.training.teacher_forcing import teacher_force
+from topicap.training.workers import weighed
 
 
 class SelfCritical(CaptionTask):
-    """Captions are sampled without a graph, then one teacher-forced pass gives their gradient.
-
-    Dropout is off, so that this pass differentiates exactly the policy that drew them.
-    """
+    """Dropout is off, so the policy that is rewarded is the one that will write the test captions."""
 
     starts_trained = True
 
@@ -58,29 +55,28 @@ class SelfCritical(CaptionTask):
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)
         memory, count = decoder.encode(images), self.settings.samples
-        samples = self._as_written(sample(decoder, memory, len(images), count, self.captioner.max_words))
-        rewards = self.reward.score(samples, np.repeat(examples, count).tolist()).reshape(-1, count)
-        advantages = torch.from_numpy(rewards - self._baseline(rewards, memory, examples))
-
-        captions = Captions.pack([samples[at : at + count] for at in range(0, len(samples), count)]).to(
-            device
-        )
-        logits = logits_of(decoder, teacher_force(decoder, memory, captions))
-        forbid(logits[: captions.alive[0]], position=0)
-        forbid(logits, position=1)
-        surprise = F.cross_entropy(logits, captions.targets, reduction="none")  # -log p of each sampled word
-        own = (captions.rows.from_grid(advantages.to(surprise))[captions.row] * surprise).mean()
+        drawn = sample(decoder, memory, len(images), count, self.captioner.max_words)
+        samples = self._as_written(drawn.captions)
+        rewards, baselines = self._rewards(samples, memory, examples)
+        advantages = send(torch.from_numpy(rewards - baselines).flatten().float(), device)
+        words = sum(map(len, samples))
+        own = weighed((advantages * drawn.surprise).sum() / words, words)
 
         steps = teacher_force(decoder, memory, true_captions) if self.priors.in_use else []
-        return self.priors(own, steps, true_captions, topics, epoch) | {
-            "reward": torch.tensor(rewards.mean())
-        }
+        reward = weighed(torch.tensor(rewards.mean()), len(examples))
+        return self.priors(own, steps, true_captions, topics, epoch) | {"reward": reward}
 
-    def _baseline(self, rewards: np.ndarray, memory: Any, examples: Sequence[int]) -> np.ndarray:
+    def _rewards(
+        self, samples: list[list[int]], memory: Any, examples: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[images, samples], and the baselines to take from them."""
+        count, images = self.settings.samples, np.repeat(examples, self.settings.samples).tolist()
         if self.settings.baseline == "mean":  # of the image's other samples
-            return (rewards.sum(1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
+            rewards = self.reward.score(samples, images).reshape(-1, count)
+            return rewards, (rewards.sum(1, keepdims=True) - rewards) / (count - 1)
         best = greedy(self.captioner.decoder, memory, len(examples), self.captioner.max_words)
-        return self.reward.score(self._as_written(best), examples)[:, None]
+        scores = self.reward.score(samples + self._as_written(best), [*images, *examples])
+        return scores[: len(samples)].reshape(-1, count), scores[len(samples) :, None]
 
     def _as_written(self, captions: list[list[int]]) -> list[list[int]]:
         """With the end token, except where the length limit came first."""

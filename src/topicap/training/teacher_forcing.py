@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.decoding import draw
+from topicap.devices import send
 from topicap.models.captions import Captions
 from topicap.models.decoder import Step, Stepper
 from topicap.models.loop_layers import one_gradient_product
+from topicap.training.workers import weighed
 
 
 def teacher_force(decoder: Stepper, memory: Any, captions: Captions, sampling: float = 0.0) -> list[Step]:
@@ -33,6 +36,12 @@ def logits_of(decoder: Stepper, steps: Sequence[Step]) -> Tensor:
     return decoder.logits(torch.cat([step.output for step in steps]))
 
 
+def word_loss(decoder: Stepper, steps: Sequence[Step], captions: Captions, smoothing: float = 0.0) -> Tensor:
+    """Cross-entropy, averaged over the words of the whole batch."""
+    loss = F.cross_entropy(logits_of(decoder, steps), captions.targets, label_smoothing=smoothing)
+    return weighed(loss, len(captions.targets))
+
+
 def mean_topics(steps: Sequence[Step], captions: Captions) -> Tensor:
     """[N, C], each caption's topics averaged over its real steps (prior knowledge, equation 9)."""
     topics = [topics for step in steps if step.attended for topics in step.attended.beside]
@@ -40,12 +49,10 @@ def mean_topics(steps: Sequence[Step], captions: Captions) -> Tensor:
 
 
 def _with_own_words(decoder: Stepper, word: Tensor, previous_output: Tensor, sampling: float) -> Tensor:
-    chosen = (
-        (torch.rand(len(word)) < sampling).nonzero().squeeze(1)
-    )  # on the host, which then waits for no GPU
+    chosen = (torch.rand(len(word)) < sampling).nonzero().squeeze(1)  # on the host, so no GPU is awaited
     if len(chosen) == 0:
         return word
-    chosen = chosen.to(word.device, non_blocking=True)
+    chosen = send(chosen, word.device)
     with torch.no_grad():
         own = draw(decoder.logits(previous_output[chosen]))
     return word.index_copy(0, chosen, decoder.read(own))

@@ -1,0 +1,19 @@
+"""Dropout that spends 16 random bits on an entry."""
+
+import torch
+from torch import Tensor, nn
+
+LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws a double for each entry on one thread, which can cost a tenth of a step."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.is_cpu):
+            return super().forward(values)
+        bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: values.numel()].view(values.shape)
+        dropped = min(round(self.p * LEVELS), LEVELS - 1)
+        keep = torch.ge(draws, dropped - LEVELS // 2, out=values.new_empty(values.shape))
+        return values * keep.mul_(LEVELS / (LEVELS - dropped))
