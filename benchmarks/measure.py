@@ -1,0 +1,46 @@
+"""Timing, memory and arithmetic, and printing them."""
+
+import resource
+import sys
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    wait = torch.get_device_module(device).synchronize
+    wait()
+    started = perf_counter()
+    work()
+    wait()
+    return perf_counter() - started
+
+
+def operations(work: Callable[[], object]) -> int:
+    """The floating-point operations of its matrix products."""
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops()
+
+
+def product_rate(device: torch.device, precision: torch.dtype) -> float:
+    """Operations a second in a large matrix product, at best."""
+    side = 2048 if device.type == "cpu" else 8192
+    matrix = torch.randn(side, side, device=device, dtype=precision)
+    return 2 * side**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(8))
+
+
+def peak_bytes(device: torch.device) -> int:
+    """Of the whole process, or of the GPU."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def spread(times: Sequence[float]) -> str:
+    low, median, high = 1000 * np.percentile(times, [25, 50, 75])
+    digits = 2 if median < 10 else 0
+    return f"{median:,.{digits}f} ms ({low:,.{digits}f} to {high:,.{digits}f})"

@@ -1,0 +1,127 @@
+"""The steps that are timed: the workflow's own tasks, update and search, at `config/config.yaml`'s sizes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+from torch import Tensor
+
+from benchmarks import corpus
+from topicap.captioner import Captioner
+from topicap.data.vocabulary import END
+from topicap.features.store import FeatureStore, write_shard
+from topicap.models.decoder import Decoder, Sizes, build_decoder
+from topicap.registry import TOPIC_ATTENTIONS
+from topicap.settings.load import load_settings
+from topicap.settings.rows import all_rows
+from topicap.settings.schema import Recipe
+from topicap.training.captioning import CaptionData, CaptionTask
+from topicap.training.cross_entropy import CrossEntropy
+from topicap.training.priors import Priors
+from topicap.training.self_critical import SelfCritical
+from topicap.training.update import Update
+
+ROOT = Path(__file__).resolve().parents[1]
+SETTINGS = load_settings(yaml.safe_load((ROOT / "config/config.yaml").read_text()))
+BEAM_IMAGES = 50
+Step = Callable[[int], object]  # given the number of a batch
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    device: torch.device
+    precision: torch.dtype
+    references: Path | None
+
+    def parts(self, model: str) -> tuple[Recipe, Captioner, CaptionData]:
+        recipe, images = all_rows(SETTINGS)[f"{model}-xe"].recipe, corpus.examples(self.references)
+        origin = {"identity": "random"}
+        write_shard(self.folder, {str(n): f for n, f in enumerate(corpus.features(corpus.PICTURES))}, origin)
+        store, topics = FeatureStore(self.folder), None
+        if recipe.model.attention in TOPIC_ATTENTIONS:
+            even = np.full(recipe.model.topics, 1 / recipe.model.topics, np.float32)
+            topics = [np.broadcast_to(even, (len(image.tokens), len(even))) for image in images]
+        torch.manual_seed(0)
+        decoder = build_decoder(recipe.model, Sizes(corpus.OUTPUTS, *store.widths)).to(self.device)
+        captioner = Captioner(decoder, corpus.vocabulary(images), origin, SETTINGS.text.decode_words)
+        return recipe, captioner, CaptionData(store, images, images[:1], SETTINGS.text, BEAM_IMAGES, topics)
+
+    def training(self, task: CaptionTask) -> Step:
+        update = Update(task, self.device, self.precision)
+        update.set_rate(task.learning_rate(0, []))
+
+        def step(number: int) -> object:
+            examples = range(number * task.batch_size, (number + 1) * task.batch_size)
+            return update(task.load(examples, np.random.default_rng(number)), 0)
+
+        return step
+
+
+def cross_entropy(model: str, bench: Bench) -> Step:
+    recipe, captioner, data = bench.parts(model)
+    return bench.training(CrossEntropy(captioner, data, Priors(recipe.kl_weight), bench.folder, recipe.xe))
+
+
+def _self_critical_task(model: str, bench: Bench) -> SelfCritical:
+    recipe, captioner, data = bench.parts(model)
+    assert recipe.scst
+    return SelfCritical(captioner, data, Priors(), bench.folder, recipe.scst)
+
+
+def self_critical(model: str, bench: Bench) -> Step:
+    task = _self_critical_task(model, bench)
+    _end_as_captions_do(
+        task.captioner.decoder, corpus.chances_to_end(task.data.train, task.captioner.max_words)
+    )
+    return bench.training(task)
+
+
+def _end_as_captions_do(decoder: Decoder, chances: list[float]) -> None:
+    """An untrained model never stops. Make each row end at each position with a real caption's chance."""
+    start, position = decoder.start, iter(chances)
+
+    def restart(*arguments: object) -> object:
+        nonlocal position
+        position = iter(chances)
+        return start(*arguments)  # type: ignore[arg-type]
+
+    def decide(layer: object, inputs: object, logits: Tensor) -> Tensor:
+        ends = torch.rand(len(logits), device=logits.device) < next(position)
+        logits[:, END] = 60 * ends - 30
+        return logits
+
+    decoder.start = restart  # type: ignore[assignment]
+    decoder.to_words.register_forward_hook(decide)
+
+
+def beam_search(model: str, bench: Bench) -> Step:
+    """No beam ends, so all 20 steps run at full width. A trained model needs about half of them."""
+    recipe, captioner, data = bench.parts(model)
+    captioner.decoder.to_words.bias.data[END] = -1e4
+    keys = [image.key for image in data.train[:BEAM_IMAGES]]
+    return lambda _: captioner.caption(data.store.take(keys), recipe.beam)
+
+
+def reward(bench: Bench) -> Step:
+    """Five samples and a greedy caption for each of ten images. Other images' captions stand in for them."""
+    task = _self_critical_task("updown", bench)
+    vocabulary, words = task.captioner.vocabulary, task.captioner.max_words
+    captions = [vocabulary.target(tokens, words) for image in task.data.train for tokens in image.tokens]
+    return lambda n: task.reward.score(captions[60 * n : 60 * n + 60], [10 * n + k // 6 for k in range(60)])
+
+
+WORKLOADS: dict[str, Callable[[Bench], Step]] = {
+    "xe-updown": partial(cross_entropy, "updown"),
+    "xe-updown-clta": partial(cross_entropy, "updown-clta"),
+    "xe-aoanet": partial(cross_entropy, "aoanet"),
+    "xe-aoanet-clta": partial(cross_entropy, "aoanet-clta"),
+    "scst-updown": partial(self_critical, "updown"),
+    "scst-aoanet": partial(self_critical, "aoanet"),
+    "beam-updown": partial(beam_search, "updown"),
+    "reward": reward,
+}
