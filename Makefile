@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES ?= 2
 
-.PHONY: install demo lint test test-full format
+.PHONY: install demo lint test test-full test-slurm benchmark format
 
 install: .venv/installed
 
@@ -20,15 +20,21 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakefmt --check Snakefile workflow
 
 test: lint
-	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow'
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow and not slurm'
 
 test-full: lint
-	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile
+	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slurm'
+
+test-slurm: install
+	$(BIN)/pytest -m slurm
+
+benchmark: install
+	$(BIN)/python -m benchmarks
 
 format: install
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/snakefmt Snakefile workflow/rules
+	$(BIN)/snakefmt Snakefile workflow

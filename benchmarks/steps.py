@@ -45,7 +45,9 @@ def run(names: Sequence[str], options: Namespace) -> None:
         processes = {}
         for name in names:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            processes[name] = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            processes[name] = stack.enter_context(
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            )
             processes[name].submit(start, name, folder, options).result()
         times: dict[str, list[float]] = {name: [] for name in names}
         for number in range(1, options.repeats + 1):

@@ -2,6 +2,8 @@
 
 dataset:
   path: data/coco         # the dataset's folder (docs/datasets.md); null: the generated scenes below
+  download: true          # fetch what data/coco lacks (20 GB in all). No other path is ever downloaded to
+  mirror: null            # an address that has the four archives, in place of their own servers
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...
@@ -26,12 +28,19 @@ text:
 # Named ways to turn an image into features. A recipe picks one; equal ones are extracted once.
 features:
   regions:
-    backbone: torchvision:resnet152  # a ResNet or VGG of torchvision, or huggingface:<name on the hub>
-    weights: pretrained              # or untrained, or a local file (for huggingface, a folder)
-    image_size: 224                  # the side of the square that the backbone sees
-    crop: true                       # true: the backbone's own centre crop; false: the whole picture
-    grid: 7                          # its feature map is pooled to grid × grid regions
-  resnet: {backbone: "torchvision:resnet152"}  # the guided paper's two backbones
+    backbone: detectron2:coco-r101-c4  # or detectron2:visual-genome, imported, or a grid's backbone (below)
+    weights: pretrained                # or untrained, or a local file (for huggingface, a folder)
+    min_regions: 36                    # a detector keeps its confident regions, but at least this many ...
+    max_regions: 36                    # ... and at most this many; Anderson's other set is 10 to 100
+    proposals: 300                     # among which it chooses
+    short_side: null                   # images are scaled to this; null: the detector's own, 800 or 600
+    files: null                        # for `imported`: the file or folder of features (docs/features.md)
+    ids: auto                          # what they call an image by: name, or Karpathy's imgid
+  resnet:                              # the guided paper's two backbones
+    backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, or huggingface:<name on the hub>
+    image_size: 224                    # the side of the square that the backbone sees
+    crop: true                         # true: the backbone's own centre crop; false: the whole picture
+    grid: 7                            # its feature map is pooled to grid × grid regions
   vgg: {backbone: "torchvision:vgg19"}
 
 # How a kind of captioner is built, trained and decoded.
@@ -164,6 +173,17 @@ models:
   topic: {like: t-oe-resnet, overrides: {model: {order_embeddings: false}}, published_cider: {xe: 80.2}}
   att: {like: t-oe-att, overrides: {model: {order_embeddings: false, mu: 0.3}}}
 
+# The claims that results/comparisons.csv tests, each a baseline and a method, where `rows` has both.
+comparisons:
+  - [topic-xe, t-oe-resnet-xe]
+  - [t-oe-vgg-xe, t-oe-resnet-xe]
+  - [t-oe-resnet-xe, t-oe-att-xe]
+  - [updown-xe, updown-clta-sae-xe]
+  - [updown-low-rate-xe, updown-clta-sae-xe]
+  - [aoanet-xe, aoanet-clta-sae-xe]
+  - [updown-scst, updown-clta-sae-scst]
+  - [aoanet-scst, aoanet-clta-sae-scst]
+
 # What the prior-knowledge paper learns from text before its captioners.
 priors:
   seed: 1
@@ -240,3 +260,8 @@ compute:
   threads: 8              # for each torch job, at most --cores
   batch_images: 64        # for extraction and decoding
   checkpoint_minutes: 10  # between checkpoints; each epoch also ends with one
+  gpus: 1                 # for each captioner and auto-encoder; with device cpu, that many processes
+  shards: 16              # the detector's work is divided into this many jobs
+  detector_env: auto      # the detectron2 that conda installs, cpu or cuda; or the path of a Python that has it
+  local_copy: null        # a folder, such as $TMPDIR, to which a captioner's job first copies the features
+  preflight: true         # check downloads, conda and disk space before the first job

@@ -47,7 +47,7 @@ def make(plan, artefact):
     work = plan.settings.work_dir
     folder = work / artefact.folder
     if not (folder / FINISHED).exists():
-        for source in artefact.inputs.values():
+        for source in artefact.needs.values():
             make(plan, source)
         artefact.freeze(work)
         build(folder / "done", 1, work / "jobs.log")

@@ -1,7 +1,28 @@
 """Image captioning with topic priors.
 
-The public surface is the `topicap` command, the config keys, the workflow's targets and the tables'
-columns. The modules of this package are internal.
+    import topicap
+    topicap.load("results/models/updown-xe").caption(["dog.jpg", "beach.png"])
+
+The public surface is `load`, its result's `caption`, and `InputError`; beside them, the `topicap` command,
+the config keys, the workflow's targets and the tables' columns. The modules of this package are internal.
 """
 
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from topicap.errors import InputError
+
+if TYPE_CHECKING:
+    from topicap.photo_captioner import PhotoCaptioner
+
+__all__ = ["InputError", "load"]
 __version__ = "0.1.0"
+
+
+def load(path: str | PathLike[str], device: str = "auto") -> "PhotoCaptioner":
+    """Open a folder from `results/models/`, running none of its content. `device`: auto, cpu, cuda or mps."""
+    from topicap.devices import choose_device  # here, so that importing the package loads no torch
+    from topicap.photo_captioner import PhotoCaptioner
+
+    return PhotoCaptioner(Path(path).expanduser(), choose_device(device))

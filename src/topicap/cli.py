@@ -6,10 +6,18 @@ import sys
 from collections.abc import Sequence
 
 from topicap import __version__
-from topicap.commands import caption, inspect, score, table
+from topicap.commands import caption, compare, init, inspect, runs, score, table
 from topicap.errors import InputError
 
-COMMANDS = {"inspect": inspect, "score": score, "table": table, "caption": caption}
+COMMANDS = {
+    "init": init,
+    "inspect": inspect,
+    "table": table,
+    "runs": runs,
+    "caption": caption,
+    "score": score,
+    "compare": compare,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -43,7 +43,7 @@ def seed_generators(entropy: Sequence[int], device: torch.device) -> None:
     seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)  # type: ignore[operator]
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -56,7 +56,7 @@ def choose_device(wanted: str) -> torch.device:
     if wanted == "auto":
         wanted = next(name for name, is_present in present.items() if is_present)
         log.info("No GPU found: using the CPU." if wanted == "cpu" else f"Using the GPU ({wanted}).")
-    elif not present[wanted]:
+    elif not present.get(wanted):
         raise InputError(
             f"compute.device is {wanted!r}, but torch finds no such device. Use 'auto' or 'cpu'."
         )

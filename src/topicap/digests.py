@@ -10,6 +10,7 @@ from typing import Any
 
 from topicap.errors import InputError
 from topicap.files import write_text
+from topicap.progress import progress_bar
 
 
 def digest(value: Any) -> str:
@@ -63,8 +64,11 @@ def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
         except OSError as error:
             raise InputError(f"{root / file} cannot be read: {error.strerror}") from error
 
-    with ThreadPoolExecutor(8) as pool:
-        entries = dict(zip(files, pool.map(entry, files), strict=True))
+    entries = {}
+    with ThreadPoolExecutor(8) as pool, progress_bar("digesting", len(files), "file", quiet_for=5) as bar:
+        for file, found in zip(files, pool.map(entry, files), strict=True):
+            entries[file] = found
+            bar.update()
     if any(known.get(file) != found for file, found in entries.items()):
         write_text(remembered, json.dumps(known | entries))
     return [entries[file][2] for file in files]

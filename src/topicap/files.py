@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from topicap.errors import InputError
+
+_FORMULA = re.compile(r"'*\s*[-+=@]")
 
 
 @contextmanager
@@ -37,11 +40,22 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
-    """Without `columns`, the last row names them. A row may lack some."""
+    """Without `columns`, the last row names them. A row may lack some.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
+    """
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, columns or list(rows[-1]), lineterminator="\n")
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in rows)
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", cell))
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
@@ -53,7 +67,10 @@ def read_csv(path: Path) -> list[dict[str, str]]:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
     if any(None in row for row in rows):
         raise InputError(f"{path} has a row with more cells than its header")
-    return rows
+    return [
+        {n: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for n, cell in row.items()}
+        for row in rows
+    ]
 
 
 def check_format(path: Path, found: object, known: int) -> None:

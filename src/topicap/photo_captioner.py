@@ -1,20 +1,37 @@
-"""Captioning image files with a folder from `results/models/`, and nothing else."""
+"""Captioning photographs with a folder from `results/models/`, and nothing else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
 from pathlib import Path
+from typing import NamedTuple, overload
 
 import torch
+from PIL import Image
 
 from topicap.captioner import Captioner
 from topicap.errors import InputError
-from topicap.features.extract import Extractor
+from topicap.features.detector.environment import find_python
+from topicap.features.detector.regions import RegionExtractor
+from topicap.features.extractor import Extractor
+from topicap.features.grid import GridExtractor
+from topicap.features.store import Features
+from topicap.prefetch import prefetch
+from topicap.registry import DETECTRON2, IMPORTED
 from topicap.runs.records import read_record
 from topicap.settings.schema import FeatureSettings
 
 BATCH = 16
+Photo = str | PathLike[str] | Image.Image
+
+
+class Captioned(NamedTuple):
+    caption: str
+    features: Features
 
 
 class PhotoCaptioner:
+    """What `topicap.load` returns. Its one public method is `caption`."""
+
     def __init__(self, folder: Path, device: torch.device) -> None:
         if not (folder / "row.json").is_file():
             raise InputError(
@@ -22,19 +39,48 @@ class PhotoCaptioner:
             )
         self.beam: int = read_record(folder, "row")["beam"]
         self.captioner = Captioner.load(folder, device)
-        origin = self.captioner.origin
-        size, crop_share = origin["preprocessing"]["size"], origin["preprocessing"]["crop_share"]
-        settings = FeatureSettings(
-            backbone=origin["backbone"], image_size=size, crop=bool(crop_share), grid=origin["grid"]
-        )
-        self.extractor = Extractor(folder / "backbone", settings, device)
+        self.extractor = self._extractor(folder, device)
 
-    def caption(self, paths: Sequence[Path], beam: int | None = None) -> Iterator[str | InputError]:
-        """For each file in turn, its caption, or why it cannot be read."""
-        for start in range(0, len(paths), BATCH):
-            read = [self.extractor.try_to_read(path) for path in paths[start : start + BATCH]]
-            pixels = [image for image in read if not isinstance(image, InputError)]
-            captions = iter(
-                self.captioner.caption(self.extractor(pixels), beam or self.beam) if pixels else []
+    def _extractor(self, folder: Path, device: torch.device) -> Extractor:
+        origin = {key: value for key, value in self.captioner.origin.items() if key != "identity"}
+        if origin["backbone"] == IMPORTED:
+            raise InputError(
+                f"{folder} was trained on imported features, so it has no backbone for other images."
             )
-            yield from (image if isinstance(image, InputError) else next(captions) for image in read)
+        if origin["backbone"].startswith(DETECTRON2):
+            return RegionExtractor(folder / "backbone", FeatureSettings(**origin), device, find_python())
+        how = origin.pop("preprocessing")
+        settings = FeatureSettings(**origin, image_size=how["size"], crop=bool(how["crop_share"]))
+        return GridExtractor(folder / "backbone", settings, device)
+
+    @overload
+    def caption(self, images: Photo, beam: int | None = None) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def caption(self, images: Iterable[Photo], beam: int | None = None) -> list[str]: ...
+    def caption(self, images: Photo | Iterable[Photo], beam: int | None = None) -> str | list[str]:
+        """The captions of paths or Pillow images, in their order; of a single one, its caption.
+
+        `beam` is by default the row's own. An image that cannot be read raises `topicap.InputError`.
+        """
+        if isinstance(images, str | PathLike | Image.Image):
+            return self.caption([images], beam)[0]
+        captions = []
+        for found in self.each([i if isinstance(i, Image.Image) else Path(i) for i in images], beam):
+            if isinstance(found, InputError):
+                raise found
+            captions.append(found.caption)
+        return captions
+
+    def each(
+        self, images: Sequence[Path | Image.Image], beam: int | None
+    ) -> Iterator[Captioned | InputError]:
+        """For each image in turn, its caption, or why it cannot be read."""
+        if beam is not None and beam < 1:
+            raise InputError(f"The beam is {beam}, and should be at least 1.")
+        batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
+        for read in prefetch(lambda batch: list(map(self.extractor.try_to_read, batch)), batches, ahead=1):
+            good = [image for image in read if not isinstance(image, InputError)]
+            features = self.extractor(good) if good else []
+            captions = self.captioner.caption(features, beam or self.beam) if good else []
+            found = map(Captioned, captions, features)
+            yield from (image if isinstance(image, InputError) else next(found) for image in read)

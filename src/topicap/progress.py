@@ -13,6 +13,7 @@ def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for:
         total=total,
         initial=initial,
         unit=unit,
+        unit_scale=unit == "B",
         delay=quiet_for,
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,

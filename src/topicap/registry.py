@@ -1,7 +1,7 @@
 """The names that a config can choose from. Classes are named, not imported, so checking needs no torch."""
 
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 DECODERS = {
     "updown": "topicap.models.updown:UpDown",
@@ -35,6 +35,35 @@ TORCHVISION_BACKBONES = (
     *("resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2", "wide_resnet101_2"),
     *(f"vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
 )
+
+DETECTRON2, IMPORTED = "detectron2", "imported"
+
+
+class Detector(NamedTuple):
+    url: str
+    md5_start: str  # the model zoo puts it in a file's name; empty where none is published
+    short_side: int
+    long_side: int
+    note: str = ""  # for the tables
+
+    @property
+    def file(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+DETECTORS = {
+    "coco-r101-c4": Detector(
+        "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/faster_rcnn_R_101_C4_3x/138204752/"
+        "model_final_298dad.pkl",
+        "298dad",
+        800,
+        1333,
+        "the detector was trained on COCO train2017, so it has seen Karpathy test images",
+    ),
+    "visual-genome": Detector(
+        "https://nlp1.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", "", 600, 1000
+    ),
+}
 
 
 def resolve(target: str) -> Any:

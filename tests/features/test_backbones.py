@@ -11,7 +11,7 @@ from torchvision import models
 
 from topicap.errors import InputError
 from topicap.features.backbones import fetch_backbone
-from topicap.features.extract import Extractor
+from topicap.features.grid import GridExtractor
 from topicap.settings.schema import FeatureSettings
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)).resize((410, 290))
@@ -20,7 +20,7 @@ VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patc
 
 def extract(folder, backbone, weights, **settings):
     fetch_backbone(backbone, str(weights), folder)
-    extractor = Extractor(folder, FeatureSettings(backbone=backbone, **settings), torch.device("cpu"))
+    extractor = GridExtractor(folder, FeatureSettings(backbone=backbone, **settings), torch.device("cpu"))
     pixels = extractor.preprocessing(PHOTO)
     return torch.from_numpy(pixels)[None], extractor([pixels])[0]
 

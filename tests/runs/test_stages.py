@@ -14,9 +14,9 @@ from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.data.vocabulary import Vocabulary
 from topicap.errors import InputError
-from topicap.features import extract
-from topicap.features.extract import Extractor
-from topicap.features.store import FeatureStore
+from topicap.features import writer
+from topicap.features.grid import GridExtractor
+from topicap.features.store import FeatureStore, Shard
 from topicap.files import read_csv
 from topicap.metrics import scoring
 from topicap.metrics.java import JavaError
@@ -115,11 +115,10 @@ def test_training_killed_mid_epoch_resumes_but_not_with_another_rate(home, tmp_p
 
 def test_killed_extraction_resumes(tmp_path, own_data, monkeypatch):
     plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 4))
-    monkeypatch.setattr(extract, "SHARD_IMAGES", 4)
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        count_calls(patch, Extractor, "__call__", die_at=2)
+        count_calls(patch, GridExtractor, "__call__", die_at=2)
         make(plan, plan.features("regions"))
-    batches = count_calls(monkeypatch, Extractor, "__call__")
+    batches = count_calls(monkeypatch, GridExtractor, "__call__")
     make(plan, plan.features("regions"))
     assert [len(batch) for batch in batches] == [4, 3]
 
@@ -135,7 +134,7 @@ def test_a_cut_image_is_named_and_can_be_skipped_or_mended_with_no_work_lost(
     assert f"1 of the images cannot be read:\n  {image}: image file is truncated" in capsys.readouterr().err
     assert not (tmp_path / "work/captioner").exists()
 
-    batches = count_calls(monkeypatch, Extractor, "__call__")
+    batches = count_calls(monkeypatch, GridExtractor, "__call__")
     lost = (tmp_path / "data/val2014/COCO_val2014_000000000015.jpg").rename(tmp_path / "lost.jpg")
     row = table(tiny_plan(tmp_path, own_data, UPDOWN, nested("dataset.skip_bad_images", True)))
     assert "missing or unreadable images skipped: 2" in row["notes"] and batches == []
@@ -148,10 +147,10 @@ def test_a_cut_image_is_named_and_can_be_skipped_or_mended_with_no_work_lost(
 
 def test_an_image_with_no_features_is_named_before_training(tmp_path, own_data, monkeypatch, capsys):
     plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 1))
-    monkeypatch.setattr(extract, "SHARD_IMAGES", 1)
+    monkeypatch.setattr(writer, "SHARD_BYTES", 1)
     store = FeatureStore(make(plan, plan.features("regions")))
     first = read_split(make(plan, plan.dataset), "train")[0]
-    next(path for path in store.folder.glob("*.arrow") if extract.Shard(path).keys == [first.key]).unlink()
+    next(path for path in store.folder.glob("*.arrow") if Shard(path).keys == [first.key]).unlink()
     with pytest.raises(SystemExit):
         trained(plan)
     assert f"has no features for {first.file}." in capsys.readouterr().err

@@ -46,7 +46,7 @@ def test_the_table(first_run):
     updown, aoanet = table(first_run)
     assert ",".join(updown) == (
         "paper,model,training,dataset,features,seeds,bleu1,bleu2,bleu3,bleu4,meteor,rouge_l,cider,spice,"
-        "cider_low,cider_high,published_cider,run,notes"
+        "cider_low,cider_high,cider_sd,published_cider,run,notes"
     )
     assert list(aoanet.values())[:6] == [
         "prior",

@@ -28,7 +28,9 @@ def test_a_mistyped_dataset_path_is_an_error(tmp_path):
 
 def test_a_dry_run_starts_no_artefact_and_torch_rules_ask_for_a_gpu(tmp_path):
     output = snakemake(
-        tmp_path, args=["--dry-run", "--resources", "gpu=1", "--", "all", "prior", "guided"]
+        tmp_path,
+        nested("compute.device", "auto"),
+        args=["--dry-run", "--resources", "gpu=1", "--", "all", "prior", "guided"],
     ).stdout
     with_gpu = {
         re.search(r"rule (\w+):", job)[1]
@@ -49,12 +51,15 @@ def test_a_dry_run_starts_no_artefact_and_torch_rules_ask_for_a_gpu(tmp_path):
 
 def test_a_cluster_job_takes_its_inputs_from_its_folder_whatever_the_config_has_become(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    work, results = open_workflow(config(DEMO, TINY), main_process=True)
+    work, results = open_workflow(
+        config(DEMO, TINY, {"compute": {"threads": 3, "gpus": 2, "device": "auto"}}), main_process=True
+    )
     captioner = Path(results.needs("models/updown-xe", str)({})[0]).parent
     results.start()
     job = SimpleNamespace(run=captioner.name)
     remote, _ = open_workflow(config(nested("text.min_count", "broken")), main_process=False)
     assert remote.needs("captioner")(job) == work.needs("captioner")(job) != []
+    assert (remote.threads("captioner")(job), remote.gpus("captioner")(job)) == (3, 2)
 
 
 def test_an_unknown_result_is_named_with_the_nearest(tmp_path):

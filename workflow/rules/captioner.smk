@@ -6,9 +6,9 @@ rule captioner:
         work.done("captioner"),
     log:
         work.log("captioner"),
-    threads: work.threads
+    threads: work.threads("captioner")
     resources:
-        gpu=1,
+        gpu=work.gpus("captioner"),
     script:
         "../scripts/build.py"
 
@@ -21,8 +21,8 @@ rule captions:
         work.done("captions"),
     log:
         work.log("captions"),
-    threads: work.threads
+    threads: work.threads("captions")
     resources:
-        gpu=1,
+        gpu=work.gpus("captions"),
     script:
         "../scripts/build.py"

@@ -1,3 +1,17 @@
+rule download:
+    """Fetch what the default folder lacks of COCO and Karpathy's split. Compute nodes are often offline."""
+    input:
+        ancient(work.needs("download")),
+    output:
+        work.done("download"),
+    log:
+        work.log("download"),
+    priority: 1
+    localrule: True
+    script:
+        "../scripts/build.py"
+
+
 rule scenes:
     """Generate scenes and their captions."""
     input:

@@ -6,6 +6,7 @@ rule backbone:
         work.done("backbone"),
     log:
         work.log("backbone"),
+    priority: 1
     localrule: True
     script:
         "../scripts/build.py"
@@ -19,8 +20,8 @@ rule features:
         work.done("features"),
     log:
         work.log("features"),
-    threads: work.threads
+    threads: work.threads("features")
     resources:
-        gpu=1,
+        gpu=work.gpus("features"),
     script:
         "../scripts/build.py"

@@ -29,12 +29,40 @@ rule model:
         "../scripts/result.py"
 
 
+rule summary:
+    """The same rows compared, their captions, or a page that shows it all."""
+    input:
+        results.needs("{name}", ancient),
+    output:
+        results.path("{name,comparisons.csv|captions.csv|report.html}"),
+    log:
+        work.log("results", "{name}"),
+    localrule: True
+    params:
+        recipe=results.recipe("{name}"),
+    script:
+        "../scripts/result.py"
+
+
+rule table_as_text:
+    """Any table as Markdown or LaTeX."""
+    input:
+        results.path("{table}.csv"),
+    output:
+        results.path("{table}.{form,md|tex}"),
+    log:
+        work.log("results", "{table}.{form}"),
+    localrule: True
+    script:
+        "../scripts/table_as_text.py"
+
+
 rule paper_result:
     """One of a paper's own tables or figures."""
     input:
         results.needs("{paper}/{name}", ancient),
     output:
-        results.path("{paper,prior|guided}/{name,[^/]+}"),
+        results.path("{paper,prior|guided}/{name,[^/]+(?<!.md)(?<!.tex)}"),
     log:
         work.log("results", "{paper}-{name}"),
     localrule: True

@@ -6,8 +6,8 @@ rule retrieval:
         work.done("retrieval"),
     log:
         work.log("retrieval"),
-    threads: work.threads
+    threads: work.threads("retrieval")
     resources:
-        gpu=1,
+        gpu=work.gpus("retrieval"),
     script:
         "../scripts/build.py"

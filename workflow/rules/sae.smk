@@ -6,9 +6,9 @@ rule sae:
         work.done("sae"),
     log:
         work.log("sae"),
-    threads: work.threads
+    threads: work.threads("sae")
     resources:
-        gpu=1,
+        gpu=work.gpus("sae"),
     script:
         "../scripts/build.py"
 
@@ -21,8 +21,8 @@ rule reconstructions:
         work.done("reconstructions"),
     log:
         work.log("reconstructions"),
-    threads: work.threads
+    threads: work.threads("reconstructions")
     resources:
-        gpu=1,
+        gpu=work.gpus("reconstructions"),
     script:
         "../scripts/build.py"

@@ -42,8 +42,8 @@ rule classifier:
         work.done("classifier"),
     log:
         work.log("classifier"),
-    threads: work.threads
+    threads: work.threads("classifier")
     resources:
-        gpu=1,
+        gpu=work.gpus("classifier"),
     script:
         "../scripts/build.py"

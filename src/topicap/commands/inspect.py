@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
@@ -19,10 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="Karpathy's JSON or a folder of split lists, kept elsewhere",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--quick", action="store_true", help="do not open the images")
 
 
 def run(args: argparse.Namespace) -> int:
     dataset = read_dataset(args.dataset, args.splits)
+    if not args.quick:
+        from topicap.data.image_check import image_problems  # here, so that other commands start sooner
+
+        dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
     print(_as_json(dataset) if args.json else _as_text(dataset))
     return 0
 

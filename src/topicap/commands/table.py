@@ -1,35 +1,72 @@
-"""`topicap table`: a table in aligned columns."""
+"""`topicap table`: a table in aligned columns, or the rows of the main one that are finished so far."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from topicap.errors import InputError
 from topicap.files import read_csv
+from topicap.report.text_tables import FORMATS, Rows
 
-HELP = "print a table that the workflow has written"
-SAID_ONCE = ("dataset", "features", "seeds", "notes")
+HELP = "print the main table's finished rows, or any table that the workflow has written"
+MAIN = Path("results/table2.csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "table", nargs="?", type=Path, default=Path("results/table2.csv"), help="default: %(default)s"
-    )
+    parser.add_argument("table", nargs="?", type=Path, help="default: the rows of the config that ran last")
+    parser.add_argument("--format", choices=FORMATS, default="text")
 
 
 def run(args: argparse.Namespace) -> int:
-    if not args.table.is_file():
-        raise InputError(f"There is no table at {args.table}. Run the workflow first.")
-    if not (rows := read_csv(args.table)):
-        raise InputError(f"{args.table} has no rows.")
-    print(format_table(rows))
+    rows, waiting = (_from_file(args.table), []) if args.table else _so_far()
+    if rows:
+        print(FORMATS[args.format](rows))
+    for line in waiting:
+        print(line, file=sys.stderr)
     return 0
 
 
-def format_table(rows: list[dict[str, str]]) -> str:
-    """Empty columns and `run` are left out, and words that every row shares are said once, below."""
-    filled = [name for name in rows[0] if name != "run" and any(row[name] for row in rows)]
-    shared = [name for name in filled if name in SAID_ONCE and len({row[name] for row in rows}) == 1]
-    columns = [[name, *(row[name] for row in rows)] for name in filled if name not in shared]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-    return "\n".join([*lines, "", *(f"{name}: {rows[0][name]}" for name in shared)]).rstrip()
+def _from_file(path: Path) -> Rows:
+    if not path.is_file():
+        raise InputError(f"There is no table at {path}. Run the workflow first.")
+    if not (rows := read_csv(path)):
+        raise InputError(f"{path} has no rows.")
+    return rows
+
+
+def _so_far() -> tuple[Rows, list[str]]:
+    """The finished rows, and a line on each of the others."""
+    from topicap.report.catalogue import describe  # here, so that the other commands start sooner
+    from topicap.report.table import row_name, table_row
+    from topicap.runs import last_run
+    from topicap.runs.artefact import FINISHED
+    from topicap.runs.inventory import state_of
+    from topicap.runs.plan import Plan
+
+    if not last_run.FILE.exists():
+        return _from_file(MAIN), []
+    faults: list[str] = []
+    plan = Plan(last_run.last_settings(), faults)
+    view, work_dir, path = (
+        describe(plan, MAIN.name),
+        plan.settings.work_dir,
+        plan.settings.results_dir / MAIN.name,
+    )
+    if faults or (view.is_shown and path.is_file()):
+        return _from_file(path), []
+    planned = {str(work_dir / artefact.folder): artefact for artefact in view.artefacts}
+    rows, waiting = [], []
+    for row in view.recipe["arguments"]["rows"]:
+        if all(Path(folder, FINISHED).exists() for folder in row["scores"]):
+            rows.append(table_row(row))
+            continue
+        to_build = (
+            a for f in row["scores"] for a in planned[f].lineage(lambda a: not a.is_finished(work_dir))
+        )
+        states = {
+            f"{a.stage} {state}"
+            for a in to_build
+            if (state := state_of(work_dir / a.folder)) != "not started"
+        }
+        waiting.append(f"{row_name(row)} is not finished: {'; '.join(sorted(states)) or 'waiting'}")
+    return rows, waiting

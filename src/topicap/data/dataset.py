@@ -24,6 +24,8 @@ class Image:
     """A POSIX path from the dataset's root; for a missing file, where it was expected."""
     split: Split
     captions: tuple[Caption, ...]
+    imgid: int | None = None
+    """Karpathy's number for it, by which some files of features know it."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from topicap.files import write_json
 from topicap.settings.schema import DatasetSettings
 
 log = logging.getLogger(__name__)
-READER_VERSION = 3  # raise it when the readers would read the same files differently
+READER_VERSION = 4  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,15 @@ class Fingerprint:
     files: str  # where each lies in the folder
     images: dict[Split, str]  # which captioned pictures a split holds
     captions: dict[Split, str]
+    ids: dict[Split, str]  # which images a split holds, by name alone
+    counts: dict[str, int]  # of each split's captioned images
     missing: list[str]  # the files that the annotations name and the folder lacks
+
+    @classmethod
+    def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
+        """Of data that is not there yet, and is known by one key."""
+        by_split = dict.fromkeys(SPLITS, key)
+        return cls(name, "lists", key, key, by_split, by_split, by_split, counts, [])
 
 
 def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple[Dataset, list[str]]:
@@ -41,16 +49,20 @@ def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple
 
 def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
     everything = with_missing(dataset, keys)
-    images, captions = {}, {}
+    images, captions, ids = {}, {}, {}
+    counts: dict[str, int] = {}
     for split in SPLITS:
         members = [(image, key) for image, key in everything if image.split == split and image.captions]
         if not members:
             raise InputError(
                 f"{dataset.root} has no captioned image in its {split} split. "
                 "`topicap inspect` shows what is read."
+                + " With few images, raise dataset.val_share and test_share."
+                * ("seeded" in dataset.split_name)
             )
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
+        ids[split], counts[split] = digest([(image.id, image.imgid) for image, _ in members]), len(members)
     return Fingerprint(
         name=dataset.name,
         split_name=dataset.split_name,
@@ -58,6 +70,8 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
         files=digest([(image.file, key) for image, key in everything]),
         images=images,
         captions=captions,
+        ids=ids,
+        counts=counts,
         missing=[image.file for image in dataset.missing],
     )
 

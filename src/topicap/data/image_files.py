@@ -1,12 +1,15 @@
 """Finding each image's file, whatever its folder is called."""
 
 import os
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from topicap.data.folders import walk
-from topicap.data.names import image_key
+from topicap.data.names import image_key, is_image
 from topicap.data.source import Entry
 
 
@@ -24,16 +27,38 @@ class ImageFiles:
     def find(self, entry: Entry) -> list[str]:
         """The files that fit the entry best, the shallowest first: usually one, or none."""
         files = self._files.get(image_key(entry.name), [])
+        if not files and not is_image(entry.name):  # given without its suffix
+            return [
+                file
+                for file in self._by_stem.get(image_key(entry.name), [])
+                if f"/{file}".lower().rpartition(".")[0].endswith(f"/{entry.name}".lower())
+            ]
         if len(files) == 1 and "/" not in entry.name:
             return files
         for ending in (f"/{entry.folder}/{entry.name}", f"/{entry.name}"):
             if exact := [file for file in files if f"/{file}".endswith(ending)]:
-                return exact
+                return [entry.name] if entry.name in exact and not entry.folder else exact
         if "/" not in entry.name:
             return files
         # A name with folders never takes a namesake from another folder, but may lie beyond the listing.
-        path = self._root / entry.name
-        return [os.path.relpath(path, self._root)] if os.path.isfile(path) else []  # noqa: PTH113 (never raises)
+        if os.path.isfile(path := self._root / entry.name):  # noqa: PTH113 (never raises)
+            return [os.path.relpath(path, self._root)]
+        # It may also start above the root, on this computer or another.
+        name = unicodedata.normalize("NFC", f"/{entry.name}".lower())
+        fitting = [file for file in files if name.endswith(unicodedata.normalize("NFC", f"/{file}".lower()))]
+        from_afar = re.match(r"/|\w+:/", entry.name) or (
+            len(files) == 1 and name.endswith(f"/{self._root.name}/{files[0]}".lower())
+        )
+        return [file for file in fitting if from_afar or "/" in file][-1:] or (
+            files if from_afar and len(files) == 1 else []
+        )
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        stems: dict[str, list[str]] = defaultdict(list)
+        for key in filter(is_image, self._files):
+            stems[key.rpartition(".")[0]] += self._files[key]
+        return stems
 
 
 def expected_file(entry: Entry, usual_folder: str) -> str:

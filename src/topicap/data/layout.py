@@ -1,44 +1,69 @@
 """Finding a dataset's root and its annotation files from the path that a user gave."""
 
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from topicap.data.folders import walk
-from topicap.data.forms import FORMS
+from topicap.data.forms import FALLBACK, FORMS, sidecars
 from topicap.data.names import is_image
+from topicap.data.source import SPLIT_WORDS
 from topicap.errors import InputError, some_of
 
-_EXPECTED = "the images and one of " + ", ".join(form.example for form in FORMS)
+_EXPECTED = "the images and one of " + ", ".join(
+    [FALLBACK.example, sidecars.EXAMPLE, *(form.example for form in FORMS)]
+)
 
 
 @dataclass(frozen=True)
 class Layout:
     root: Path
     annotations: list[Path]
+    tables: Sequence[Path] = ()  # a user's own, where there are no annotations
+    has_sidecars: bool = False  # where there are neither
+
+
+Finder = Callable[[Path, list[str]], list[Path]]  # the files of some forms among a folder's
 
 
 def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
-    """Look at `path`, then one folder below it, then one above. Only names are read."""
+    """A published form comes first, then a user's own table, then text files beside the images."""
     path = existing(path)
     if path.is_file():
         if not _annotations(path.parent, [path.name]):
-            raise InputError(f"{path} is no annotation file. Give the folder that holds {_EXPECTED}.")
+            if not FALLBACK.pattern.fullmatch(path.name.lower()):
+                raise InputError(f"{path} is no annotation file. Give the folder that holds {_EXPECTED}.")
+            return Layout(_root_of(path.parent), [], [path])
         path = path.parent
+    if found := _near(path, _annotations, look_up=False):
+        return Layout(*found)
+    if not needs_annotations and _holds_images(path):
+        return Layout(*(_near(path, _annotations) or (path, [])))
+    if found := _near(path, _tables, look_up=False):
+        return Layout(found[0], [], found[1])
+    if any(sidecars.pairs(path)):
+        return Layout(path, [], has_sidecars=True)
+    if found := _near(path, _annotations):
+        return Layout(*found)
+    if found := _near(path, _tables):
+        return Layout(found[0], [], found[1])
+    raise InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}")
 
-    if annotations := _roots(path, depth=1).get(path):
-        return Layout(path, annotations)
-    roots = _roots(path, depth=2)
+
+def _near(path: Path, find: Finder, look_up: bool = True) -> tuple[Path, list[Path]] | None:
+    """A root and its files: at `path`, one folder below it, or one above."""
+    if files := _roots(path, 1, find).get(path):
+        return path, files
+    roots = _roots(path, 2, find)
     if len(roots) > 1:
         raise InputError(f"{path} holds several datasets. Give one of {some_of(list(roots))}.")
     if roots and path.parent not in roots:
-        return Layout(*roots.popitem())
-    if roots or _holds_images(path):
-        if annotations := _roots(path.parent, depth=1).get(path.parent):
-            return Layout(path.parent, annotations)
-        if not needs_annotations:
-            return Layout(path, [])
-    raise InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}")
+        return roots.popitem()
+    above = roots or (look_up and _holds_images(path))
+    return (
+        (path.parent, files) if above and (files := _roots(path.parent, 1, find).get(path.parent)) else None
+    )
 
 
 def existing(path: Path) -> Path:
@@ -56,11 +81,11 @@ def existing(path: Path) -> Path:
     return path
 
 
-def _roots(top: Path, depth: int) -> dict[Path, list[Path]]:
+def _roots(top: Path, depth: int, find: Finder) -> dict[Path, list[Path]]:
     """The annotation files under `top`, by the root of the dataset that they belong to."""
     roots: dict[Path, list[Path]] = {}
     for folder, names in walk(top, depth):
-        if files := _annotations(folder, names):
+        if files := find(folder, names):
             roots.setdefault(_root_of(folder), []).extend(files)
     return roots
 
@@ -68,6 +93,10 @@ def _roots(top: Path, depth: int) -> dict[Path, list[Path]]:
 def _root_of(folder: Path) -> Path:
     """Annotations lie in the root, or in a folder of their own beside the images."""
     if folder.name == "annotations":  # whatever pictures it holds are COCO's masks
+        return folder.parent
+    if folder.name.lower() in SPLIT_WORDS and any(
+        other.name.lower() in SPLIT_WORDS.keys() - {folder.name.lower()} for other in folder.parent.iterdir()
+    ):
         return folder.parent
     if _holds_images(folder):
         return folder
@@ -83,10 +112,19 @@ def _holds_images(folder: Path, depth: int = 2) -> bool:
 
 def _holds_only_images(folder: Path) -> bool:
     """Tell a folder of images from a neighbouring dataset."""
-    annotated = (_annotations(below, names) for below, names in walk(folder, depth=1))
+    annotated = (
+        _annotations(below, names) or _tables(below, names) for below, names in walk(folder, depth=1)
+    )
     return _holds_images(folder, depth=1) and not any(annotated)
 
 
 def _annotations(folder: Path, names: list[str]) -> list[Path]:
     names = [name for name in names if not is_image(name)]
     return [file for form in FORMS for file in form.files(folder, names)]
+
+
+def _tables(folder: Path, names: list[str]) -> list[Path]:
+    pictures = {part for name in names if is_image(name) for part in (name, name.rpartition(".")[0])}
+    return FALLBACK.files(
+        folder, (n for n in names if n not in pictures and n.removesuffix(".txt") not in pictures)
+    )

@@ -6,14 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Caption, Dataset, Image
-from topicap.data.forms import FORMS, karpathy
+from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.layout import Layout, existing, find_layout
 from topicap.data.names import image_key, is_image
-from topicap.data.source import Source, problem
+from topicap.data.source import OWN, Source, problem
 from topicap.data.split_lists import read_split_lists
-from topicap.data.splits import Assignment, given, seeded
+from topicap.data.splits import Assignment, completed, given, seeded
 from topicap.errors import InputError
+
+MOST_CHARACTERS = 2_000  # of a caption
 
 
 def locate(path: Path, splits: Path | None = None) -> Path:
@@ -52,7 +54,10 @@ def read_dataset(
         else:
             partitions = [each.partition for each in outside or [source, *others] if each.partition]
             partitions += [] if outside else read_split_lists(layout.root)
+        _limit_captions(source)
         assignment = given(source, partitions) if partitions else seeded(source, seed, val_share, test_share)
+        if source.name == OWN:
+            assignment = completed(assignment, seeded(source, seed, val_share, test_share))
         return _assemble(layout.root, source, assignment, files)
 
 
@@ -72,6 +77,8 @@ def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source
     for form in FORMS:
         if paths := [file for file in layout.annotations if form.pattern.fullmatch(file.name.lower())]:
             sources += form.read(paths)
+    sources += FALLBACK.read(list(layout.tables)) if layout.tables else []
+    sources += [sidecars.read(layout.root)] if layout.has_sidecars else []
     sources += outside
 
     # Karpathy's three files are often unpacked together, beside the images of one.
@@ -99,11 +106,23 @@ def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source
     return [first, *related]
 
 
-def _adopt_tokens(source: Source, tokenized: Source) -> None:
-    """Take Karpathy's tokens for each caption that he has too. Edited captions keep their own."""
-    theirs = {image_key(entry.name): entry.captions for entry in tokenized.entries}
+def _limit_captions(source: Source) -> None:
     for entry in source.entries:
-        tokens = {"".join(c.text.split()): c.tokens for c in theirs.get(image_key(entry.name), ())}
+        for caption in entry.captions:
+            if len(caption.text) > MOST_CHARACTERS:
+                raise InputError(
+                    f"{source.origin}: a caption of {entry.name} has {len(caption.text):,} characters, "
+                    f"and the limit is {MOST_CHARACTERS:,}."
+                )
+
+
+def _adopt_tokens(source: Source, tokenized: Source) -> None:
+    """Take Karpathy's imgid, and his tokens for the captions that he has. Edited ones keep theirs."""
+    theirs = {image_key(entry.name): entry for entry in tokenized.entries}
+    for entry in source.entries:
+        if not (his := theirs.get(image_key(entry.name))):
+            continue
+        tokens, entry.imgid = {"".join(c.text.split()): c.tokens for c in his.captions}, his.imgid
         entry.captions = [
             Caption(c.text, tokens.get("".join(c.text.split()), c.tokens)) for c in entry.captions
         ]
@@ -120,7 +139,7 @@ def _assemble(root: Path, source: Source, assignment: Assignment, files: ImageFi
     for entry, paths in found:
         file = paths[0] if paths else expected_file(entry, folder)
         captions = tuple(caption for caption in entry.captions if caption.tokens)
-        image = Image(entry.id, file, assignment.splits[entry.id], captions)
+        image = Image(entry.id, file, assignment.splits[entry.id], captions, entry.imgid)
         if paths:
             if (twin := images.setdefault(file, image)) is not image:
                 raise InputError(

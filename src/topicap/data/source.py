@@ -10,13 +10,16 @@ from topicap.errors import InputError, some_of
 
 SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
+    "training": "train",
     "restval": "train",
     "val": "val",
     "valid": "val",
     "validation": "val",
     "dev": "val",
     "test": "test",
+    "testing": "test",
 }
+OWN = "own"  # the name of a dataset in a form that says nothing of where it comes from
 
 
 @dataclass(slots=True)
@@ -28,6 +31,7 @@ class Entry:
     folder: str = ""
     """Where the form usually keeps the file, from the dataset's root."""
     captions: list[Caption] = field(default_factory=list)
+    imgid: int | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,14 @@ from topicap.data.text_files import read_text
 _LIST = re.compile(rf"(|.*[._-])({'|'.join(SPLIT_WORDS)})(_?images)?\.txt", re.IGNORECASE)
 
 
+def has_split_lists(top: Path) -> bool:
+    return any(
+        name[-4:].lower() == ".txt" and _LIST.fullmatch(name)
+        for _, names in walk(top, depth=1)
+        for name in names
+    )
+
+
 def read_split_lists(top: Path) -> list[Partition]:
     """Read each set of lists in `top` or one folder down. A set's names differ only in the split."""
     partitions: dict[Path, Partition] = {}

@@ -43,6 +43,19 @@ def seeded(source: Source, seed: int, val_share: float, test_share: float) -> As
     return Assignment("seeded", splits, [])
 
 
+def completed(own: Assignment, drawn: Assignment) -> Assignment:
+    """A split with no validation or no test images gets those of the training images that are `drawn` so."""
+    lacking = {"val", "test"} - set(own.splits.values())
+    if not lacking or own.name == drawn.name:
+        return own
+    moved = {
+        image: drawn.splits[image]
+        for image, split in own.splits.items()
+        if split == "train" and drawn.splits[image] in lacking
+    }
+    return Assignment("partly-seeded", own.splits | moved, own.unknown)
+
+
 def given(source: Source, partitions: list[Partition]) -> Assignment:
     """Apply the partition that names this source's images. If several do, they must agree."""
     index = _Index(source.entries)
@@ -75,6 +88,10 @@ class _Index:
 
     def find(self, name: str) -> list[Entry]:
         entries = self._by_key.get(_stem(name), [])
+        if len(entries) > 1 and (
+            exact := [entry for entry in entries if entry.name == name and not entry.folder]
+        ):
+            return exact
         if len(entries) > 1:  # namesakes in several folders, or with several suffixes
             return [
                 entry for entry in entries if f"/{entry.folder}/{entry.name}".endswith(f"/{name}")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,6 +24,14 @@ class Example:
     tokens: list[list[str]]
 
 
+class Identity(NamedTuple):
+    """The names by which a file of features may know an image."""
+
+    id: int | str
+    file: str
+    imgid: int | None
+
+
 def with_missing(dataset: Dataset, keys: list[str]) -> list[tuple[Image, str]]:
     """Every image with its key, in an order that does not depend on which files are there."""
     pairs = [*zip(dataset.images, keys, strict=True), *((image, "") for image in dataset.missing)]
@@ -36,6 +45,7 @@ def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None
         {
             "id": [image.id for image in images],
             "file": [image.file for image in images],
+            "imgid": pa.array([image.imgid for image in images], pa.int64()),
             "key": keys,
             "split": [image.split for image in images],
             "texts": pa.array([[c.text for c in image.captions] for image in images], pa.list_(pa.string())),
@@ -58,6 +68,13 @@ def read_split(folder: Path, split: Split) -> list[Example]:
     members = table.filter(pc.field("split") == split).drop_columns("split")
     captioned = (row for row in members.to_pylist() if row["texts"])
     return [Example(place, **row) for place, row in enumerate(captioned)]
+
+
+def read_identities(folder: Path) -> list[Identity]:
+    """Of every captioned image, whether its file is there or not."""
+    table = _read(folder, ["id", "file", "imgid", "texts"])
+    captioned = table.filter(pc.greater(pc.list_value_length(table["texts"]), 0)).drop_columns("texts")
+    return [Identity(**row) for row in captioned.to_pylist()]
 
 
 def read_files(folder: Path) -> list[tuple[str, str]]:

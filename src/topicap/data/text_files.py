@@ -2,11 +2,14 @@
 
 import codecs
 import json
+import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from topicap.errors import InputError
 
+MOST_LEVELS = 64
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -37,20 +40,45 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    text = read_text(path)
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     if not text or text.isspace():
         raise InputError(f"{path} is empty")
     try:
-        return json.loads(text)
+        document = json.loads(text, object_pairs_hook=_without_repeats)
+        _limit_nesting(document)
+        return document
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting")
         if error.pos >= len(text.rstrip()) or cause == "Unterminated string":
             cause = "the file ends too soon, as after an interrupted download"
         raise InputError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({cause})"
+            f"{path}, line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON ({cause})"
         ) from error
-    except (RecursionError, ValueError) as error:
+    except RecursionError:
+        raise InputError(
+            f"{path} is nested more than {MOST_LEVELS} levels deep, which is the limit"
+        ) from None
+    except ValueError as error:
         raise InputError(f"{path} cannot be read as JSON: {error}") from error
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (lost := [key for key, value in pairs if found[key] != value]):
+        raise ValueError(f'an object has "{lost[0]}" twice. Give several captions as a list.')
+    return found
+
+
+def _limit_nesting(document: Any) -> None:
+    level = [document] if type(document) in (dict, list) else []
+    for _ in range(MOST_LEVELS):
+        inner = chain.from_iterable(outer.values() if type(outer) is dict else outer for outer in level)
+        if not (level := [value for value in inner if type(value) is dict or type(value) is list]):
+            return
+    raise RecursionError
 
 
 def _decode(raw: bytes) -> str:
@@ -64,4 +92,7 @@ def _decode(raw: bytes) -> str:
     except UnicodeDecodeError:
         if not raw.decode("utf-8", "ignore").isascii():  # damaged UTF-8, which Windows-1252 would garble
             raise
-        return raw.decode("cp1252")
+        text = raw.decode("cp1252")
+        if len(re.findall(r"[^\x00-\x7f]{4}", text)) > 2:  # another script: Western words have no such runs
+            raise
+        return text

@@ -20,7 +20,9 @@ transformers_logging.disable_progress_bar()
 class HuggingFaceBackbone(Backbone):
     def __init__(self, name: str, folder: Path) -> None:
         super().__init__(name, folder)
-        self.network = AutoModel.from_pretrained(folder, local_files_only=True, dtype=torch.float32)
+        self.network = AutoModel.from_pretrained(  # the folder may be a stranger's, so none of it is run
+            folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+        )
         any_size = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if any_size else {}
 
@@ -45,10 +47,7 @@ class HuggingFaceBackbone(Backbone):
                 network, report = AutoModel.from_pretrained(source, output_loading_info=True)
                 missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
         except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"The image model {source} could not be loaded ({str(error).splitlines()[0]}). "
-                f"Check the name, or fetch https://huggingface.co/{name} and name its folder in `weights`."
-            ) from error
+            raise InputError(_not_loaded(name, source, error)) from error
         if missing:
             raise InputError(f"{source} lacks some of its weights: {some_of(missing)}")
         config = network.config
@@ -60,6 +59,22 @@ class HuggingFaceBackbone(Backbone):
             )
         network.save_pretrained(folder)
         return _preprocessing(processor.to_dict())
+
+
+def _not_loaded(name: str, source: str, error: Exception) -> str:
+    return (
+        f"The image model {source} could not be loaded ({str(error).splitlines()[0]}). "
+        f"Check the name, or fetch https://huggingface.co/{name} and name its folder in `weights`."
+    )
+
+
+def unobtainable(name: str) -> str | None:
+    """Why the model cannot be had from the hub or its cache, if it cannot."""
+    try:
+        AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        return _not_loaded(name, name, error)
+    return None
 
 
 def _preprocessing(own: dict[str, Any]) -> Preprocessing:

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torchvision import models
 
+from topicap.download import unreachable
 from topicap.errors import InputError, some_of
 from topicap.features.backbones import Backbone
 from topicap.features.images import Preprocessing
@@ -42,10 +43,7 @@ class TorchvisionBackbone(Backbone):
             try:
                 network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
             except (OSError, RuntimeError) as error:
-                raise InputError(
-                    f"The weights of {name} could not be downloaded ({error}). Fetch {release.url} elsewhere "
-                    f"and put it in {Path(torch.hub.get_dir(), 'checkpoints')}, or name it in `weights`."
-                ) from error
+                raise InputError(_not_downloaded(name, error)) from error
         elif weights != "untrained":
             _load_local(network, name, Path(weights))
         with atomic(folder / "model.safetensors") as scratch:
@@ -58,6 +56,26 @@ class TorchvisionBackbone(Backbone):
             mean=own.mean,
             std=own.std,
         )
+
+
+def _cached(name: str) -> tuple[str, Path]:
+    url = models.get_model_weights(name)[RELEASE].url
+    return url, Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+
+
+def _not_downloaded(name: str, cause: object) -> str:
+    url, path = _cached(name)
+    return (
+        f"The weights of {name} could not be downloaded ({cause}). Fetch {url} elsewhere "
+        f"and put it in {path.parent}, or name it in `weights`."
+    )
+
+
+def unobtainable(name: str) -> str | None:
+    """Why the pretrained weights cannot be had, if they cannot."""
+    url, path = _cached(name)
+    cause = None if path.exists() else unreachable(url)
+    return cause and _not_downloaded(name, cause)
 
 
 def _load_local(network: torch.nn.Module, name: str, path: Path) -> None:

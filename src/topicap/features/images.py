@@ -1,5 +1,6 @@
 """Opening photographs as people have them, and preparing them for a backbone."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,15 +9,22 @@ from PIL import Image, ImageOps
 
 from topicap.errors import InputError
 
+MOST_PIXELS = 120_000_000  # a phone's 108 fit. Decoded, this many take 0.5 GB
+Image.MAX_IMAGE_PIXELS = None  # ours is the limit, with a message of its own
 
-def open_image(path: Path) -> Image.Image:
+
+def open_image(path: Path | Image.Image) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, anything transparent on white."""
     try:
-        with Image.open(path) as opened:
+        with nullcontext(path) if isinstance(path, Image.Image) else Image.open(path) as opened:
+            if opened.width * opened.height > MOST_PIXELS:
+                raise ValueError(
+                    f"{opened.width:,} × {opened.height:,} pixels are more than the limit of {MOST_PIXELS:,}"
+                )
             return _to_rgb(ImageOps.exif_transpose(opened))
     except Image.UnidentifiedImageError as error:
         raise InputError(f"{path}: not an image in a known format") from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -1,7 +1,8 @@
 """The feature store: a folder of Arrow files in half precision, read through memory maps.
 
 Each file is written whole and never changed, so extraction resumes by adding files, and stores share
-files through hard links. An image is found by its key, the digest of its bytes.
+files through hard links. An image is found by its key: the digest of its bytes, or for imported features,
+which need no image, its id.
 """
 
 import json
@@ -14,8 +15,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from topicap.data.stored import Example
 from topicap.errors import InputError
 from topicap.files import atomic, check_format
+from topicap.registry import IMPORTED
 
 FORMAT = 1
 
@@ -24,6 +27,21 @@ FORMAT = 1
 class Features:
     pooled: np.ndarray  # [P]
     regions: np.ndarray  # [R, D]; R may differ between images
+    boxes: np.ndarray | None = None  # [R, 4]: left, top, right, bottom, in pixels of the upright picture
+
+    @classmethod
+    def of_regions(cls, regions: np.ndarray, boxes: np.ndarray | None = None) -> "Features":
+        """From [R, D] or a map [height, width, D], with their mean as the pooled vector.
+
+        A ValueError's message follows the name of what is at fault.
+        """
+        if regions.ndim not in (2, 3) or not regions.size or regions.dtype.kind not in "fiu":
+            raise ValueError(f"holds {regions.dtype} of shape {regions.shape}, not regions × width numbers")
+        regions = regions.reshape(-1, regions.shape[-1])
+        if not np.abs(regions).max() <= np.finfo(np.float16).max:
+            raise ValueError("has a value that is not finite, or too large for half precision")
+        boxes = boxes.astype(np.float32) if boxes is not None and boxes.shape == (len(regions), 4) else None
+        return cls(regions.mean(0, np.float32).astype(np.float16), regions.astype(np.float16), boxes)
 
 
 def write_shard(folder: Path, features: Mapping[str, Features], origin: Mapping[str, Any]) -> None:
@@ -40,6 +58,9 @@ def write_shard(folder: Path, features: Mapping[str, Features], origin: Mapping[
         },
         metadata={"format": str(FORMAT), "origin": json.dumps(origin, sort_keys=True)},
     )
+    if boxes := [image.boxes for image in images if image.boxes is not None]:
+        corners = pa.FixedSizeListArray.from_arrays(np.concatenate(boxes, dtype=np.float32).ravel(), 4)
+        table = table.append_column("boxes", pa.ListArray.from_arrays(offsets, corners))
     name = sha256(" ".join(features).encode()).hexdigest()[:16]
     with atomic(folder / f"{name}.arrow") as scratch, pa.ipc.new_file(str(scratch), table.schema) as writer:
         writer.write_table(table)
@@ -67,6 +88,7 @@ class Shard:
         self.keys: list[str] = batch["key"].to_pylist()
         self.pooled = _matrix(batch["pooled"])
         self.regions = _matrix(batch["regions"].values)
+        self.boxes = _matrix(batch["boxes"].values) if "boxes" in batch.schema.names else None
         self.offsets: np.ndarray = batch["regions"].offsets.to_numpy()
 
 
@@ -91,12 +113,18 @@ class FeatureStore:
         """Of the pooled vector and of a region."""
         return self._shards[0].pooled.shape[1], self._shards[0].regions.shape[1]
 
+    def key_of(self, image: Example) -> str:
+        return str(image.id) if self.origin["backbone"] == IMPORTED else image.key
+
     def __contains__(self, key: str) -> bool:
         return key in self._places
 
     def __getitem__(self, key: str) -> Features:
         shard, row = self._places[key]
-        return Features(shard.pooled[row], shard.regions[shard.offsets[row] : shard.offsets[row + 1]])
+        own = slice(shard.offsets[row], shard.offsets[row + 1])
+        return Features(
+            shard.pooled[row], shard.regions[own], None if shard.boxes is None else shard.boxes[own]
+        )
 
     def take(self, keys: Iterable[str]) -> Sequence[Features]:
         return [self[key] for key in keys]

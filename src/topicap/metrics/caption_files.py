@@ -24,6 +24,12 @@ class _Image:
 
 def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
     """The captions in `results`, and the references of each one's image."""
+    pairs = read_by_image(results, references).values()
+    return [caption for caption, _ in pairs], [truths for _, truths in pairs]
+
+
+def read_by_image(results: Path, references: Path) -> dict[str, tuple[str, list[str]]]:
+    """The same, under the name that `references` has for the image."""
     names, candidates = _read_results(results)
     images = _read_references(references)
 
@@ -46,7 +52,8 @@ def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[st
             f"{results} has more than one caption for image {some_of(list(dict.fromkeys(repeated)))}. "
             "Keep one caption an image."
         )
-    return candidates, truths
+    own = [" ".join(dict.fromkeys(images[index].names)) for index in chosen if index is not None]
+    return dict(zip(own, zip(candidates, truths, strict=True), strict=True))
 
 
 def _match(names: list[str], images: list[_Image], rule: Callable[[str], str]) -> list[set[int]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from topicap.errors import InputError
-from topicap.registry import TOPIC_ATTENTIONS
+from topicap.registry import IMPORTED, TOPIC_ATTENTIONS
 from topicap.report import published
 from topicap.report.describe import (
     Arguments,
@@ -17,12 +17,13 @@ from topicap.report.describe import (
     row_named,
     side_by_side,
 )
+from topicap.report.main_results import MAIN_RESULTS
 from topicap.report.view import View
 from topicap.runs import guided_plan, prior_plan
 from topicap.runs.plan import Plan
 from topicap.settings.faults import refuse
 from topicap.settings.hints import nearest
-from topicap.settings.rows import Row, select_rows
+from topicap.settings.rows import Row
 from topicap.settings.schema import TRAININGS
 
 KINDS = ("vanilla", "denoising")
@@ -35,11 +36,8 @@ def result(name: str, function: str) -> Callable[[Callable[[Plan], Arguments]], 
 
 def describe(plan: Plan, name: str) -> View:
     arguments: Arguments
-    if name == "table2.csv":
-        function, arguments = (
-            "table:write_table",
-            {"rows": [describe_row(plan, r) for r in select_rows(plan.settings)]},
-        )
+    if name in MAIN_RESULTS:
+        function, arguments = MAIN_RESULTS[name][0], MAIN_RESULTS[name][1](plan)
     elif name.startswith("models/"):
         function, arguments = "export:export_model", _model(plan, name.removeprefix("models/"))
     elif topics := re.fullmatch(r"prior/topics([2-9]|[1-9]\d+)\.csv", name):
@@ -50,14 +48,17 @@ def describe(plan: Plan, name: str) -> View:
     elif name in PAPER_RESULTS:
         function, arguments = PAPER_RESULTS[name][0], PAPER_RESULTS[name][1](plan)
     else:
-        raise InputError(f"There is no result {name}. The nearest is {nearest(name, PAPER_RESULTS)}.")
+        raise InputError(
+            f"There is no result {name}. The nearest is {nearest(name, [*MAIN_RESULTS, *PAPER_RESULTS])}."
+        )
     return View(name, f"topicap.report.{function}", arguments, plan)
 
 
 def _model(plan: Plan, name: str) -> Arguments:
     model, _, training = name.rpartition("-")
     row = row_named(plan, model or name, training if model else "")
-    captioner, backbone = plan.captioner(row, plan.settings.seeds[0]), plan.backbone(row.recipe.features)
+    captioner, features = plan.captioner(row, plan.settings.seeds[0]), row.recipe.features
+    backbone = None if plan.settings.features[features].source == IMPORTED else plan.backbone(features)
     return {"row": name, "beam": row.recipe.beam, "captioner": captioner, "backbone": backbone}
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from topicap.registry import DETECTORS, DETECTRON2, IMPORTED
 from topicap.runs.plan import Plan
 from topicap.settings.faults import require
 from topicap.settings.rows import Row, all_rows
@@ -16,6 +17,7 @@ SPLIT_NOTES = {
     "official": "official split",
     "lists": "own split lists",
     "seeded": "seeded split",
+    "partly-seeded": "own split, completed by a seeded draw",
 }
 
 
@@ -30,11 +32,16 @@ def as_published(plan: Plan) -> bool:
 
 
 def describe_features(features: FeatureSettings) -> str:
-    name = features.backbone.partition(":")[2]
+    if features.files:
+        return f"imported from {features.files.name}"
+    name = features.backbone if features.source == DETECTRON2 else features.network
     if features.weights == "untrained":
         name = f"untrained {name}"
     elif features.weights != "pretrained":
         name = f"{name} ({Path(features.weights).name})"
+    if features.source == DETECTRON2:
+        counts = " to ".join(map(str, dict.fromkeys([features.min_regions, features.max_regions])))
+        return f"{name} {counts} bottom-up regions"
     return f"{name} {features.image_size}px {features.grid}x{features.grid} grid"
 
 
@@ -45,16 +52,19 @@ def describe_data(plan: Plan) -> Arguments:
 
 
 def describe_row(plan: Plan, row: Row) -> Arguments:
-    seeds = plan.settings.seeds
+    seeds, features = plan.settings.seeds, plan.settings.features[row.recipe.features]
+    missing = 0 if features.source == IMPORTED else len(plan.data.missing)
+    has_seen = features.source == DETECTRON2 and features.weights != "untrained" and plan.data.name == "coco"
     return {
         "paper": row.paper,
         "model": row.model,
         "training": row.training,
         **describe_data(plan),
-        "missing_images": len(plan.data.missing),
-        "features": describe_features(plan.settings.features[row.recipe.features]),
+        "missing_images": missing,
+        "features": describe_features(features),
+        "features_note": DETECTORS[features.network].note if has_seen else "",
         "seeds": seeds,
-        "published_cider": row.published_cider if as_published(plan) and not plan.data.missing else None,
+        "published_cider": row.published_cider if as_published(plan) and not missing else None,
         "captions": [plan.captions(row, seed) for seed in seeds],
         "scores": [plan.scores(row, seed) for seed in seeds],
     }

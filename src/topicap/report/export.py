@@ -7,9 +7,10 @@ from topicap.runs.artefact import FINISHED, SETTINGS
 from topicap.runs.records import write_record
 
 
-def export_model(folder: Path, row: str, beam: int, captioner: str, backbone: str) -> None:
+def export_model(folder: Path, row: str, beam: int, captioner: str, backbone: str | None) -> None:
     _place(Path(captioner, "model"), folder)
-    _place(Path(backbone), folder / "backbone")
+    if backbone:
+        _place(Path(backbone), folder / "backbone")
     write_record(folder, "row", row=row, beam=beam, run=Path(captioner).name)
 
 

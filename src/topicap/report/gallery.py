@@ -1,6 +1,5 @@
 """Figures of test images with text under them. They show the first images of the split, not chosen ones."""
 
-import json
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -11,22 +10,32 @@ from matplotlib.figure import Figure
 
 from topicap.data.read import locate
 from topicap.data.stored import Example, read_split
+from topicap.errors import InputError
 from topicap.features.images import open_image
 from topicap.report.plots import save
+from topicap.report.table import captions_in
 
 Gallery = Mapping[str, Any]  # from `describe_gallery`
 LINE_INCHES = 0.17
 
 
+def root_of(gallery: Gallery) -> Path:
+    return locate(Path(gallery["source"]), gallery["splits"] and Path(gallery["splits"]))
+
+
 def first_images(gallery: Gallery, usable: Callable[[Example], bool]) -> list[Example]:
-    return list(islice(filter(usable, read_split(Path(gallery["dataset"]), "test")), gallery["count"]))
+    """Imported features need no image files, so there may be none to show."""
+    present = (image for image in read_split(Path(gallery["dataset"]), "test") if image.key)
+    return list(islice(filter(usable, present), gallery["count"]))
 
 
 def draw_gallery(
     path: Path, gallery: Gallery, images: Sequence[Example], texts: Sequence[Mapping[str, str]]
 ) -> None:
     """Under each image, its first true caption and then its `texts`, each after its label."""
-    root = locate(Path(gallery["source"]), gallery["splits"] and Path(gallery["splits"]))
+    if not images:
+        raise InputError(f"{path.name} shows test images, and {gallery['source']} holds none of their files.")
+    root = root_of(gallery)
     blocks = [
         [(label, textwrap.wrap(text, 42)) for label, text in {"true caption": image.texts[0], **said}.items()]
         for image, said in zip(images, texts, strict=True)
@@ -48,10 +57,7 @@ def draw_gallery(
 
 
 def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, str]) -> None:
-    said = {}
-    for model, folder in captions.items():
-        results = json.loads(Path(folder, "test_captions.json").read_text(encoding="utf-8"))
-        said[model] = {result["image_id"]: result["caption"] for result in results}
+    said = {model: captions_in(folder) for model, folder in captions.items()}
     images = first_images(gallery, lambda image: all(image.id in found for found in said.values()))
     draw_gallery(
         path, gallery, images, [{model: found[image.id] for model, found in said.items()} for image in images]

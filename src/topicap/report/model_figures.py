@@ -19,8 +19,12 @@ CPU = torch.device("cpu")
 
 def _open(gallery: Gallery, captioner: str, features: str) -> tuple[Captioner, list[Example], list[Features]]:
     store = FeatureStore(Path(features))
-    images = first_images(gallery, lambda image: image.key in store)
-    return Captioner.load(Path(captioner, "model"), CPU), images, [store[image.key] for image in images]
+    images = first_images(gallery, lambda image: store.key_of(image) in store)
+    return (
+        Captioner.load(Path(captioner, "model"), CPU),
+        images,
+        [store[store.key_of(image)] for image in images],
+    )
 
 
 @torch.no_grad()

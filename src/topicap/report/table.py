@@ -1,12 +1,14 @@
 """The table of captioners, which `results/table2.csv` and the papers' ablations share."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 
+from topicap.data.stored import read_split
 from topicap.files import write_csv
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
@@ -25,6 +27,26 @@ def join_notes(notes: Iterable[str]) -> str:
     return "; ".join(dict.fromkeys(note for note in notes if note))
 
 
+def row_name(row: Described) -> str:
+    return f"{row['model']}-{row['training']}"
+
+
+def captions_in(folder: str) -> dict[int | str, str]:
+    results = json.loads(Path(folder, "test_captions.json").read_text(encoding="utf-8"))
+    return {result["image_id"]: result["caption"] for result in results}
+
+
+def write_captions(path: Path, dataset: str, rows: Sequence[Described]) -> None:
+    """A line for each test image: its first true caption, and each row's with its first seed."""
+    said = {row_name(row): captions_in(row["captions"][0]) for row in rows}
+    lines = (
+        {"image": image.file, "true_caption": image.texts[0]}
+        | {n: found.get(image.id, "") for n, found in said.items()}
+        for image in read_split(Path(dataset), "test")
+    )
+    write_csv(path, list(lines))
+
+
 def write_table(path: Path, rows: Sequence[Described]) -> None:
     write_csv(path, [table_row(row) for row in rows])
 
@@ -36,13 +58,14 @@ def table_row(row: Described) -> dict[str, Any]:
     for column in COLUMNS:
         values = [run["values"][column] for run in runs]
         figures[column] = None if None in values else fmean(values)
-    figures["cider_low"] = figures["cider_high"] = None
+    figures["cider_low"] = figures["cider_high"] = figures["cider_sd"] = None
     if figures["cider"] is not None:
         per_image = np.mean([run["cider_per_image"] for run in runs], axis=0)
         figures["cider_low"], figures["cider_high"] = bootstrap_interval(per_image)
+        figures["cider_sd"] = stdev(run["values"]["cider"] for run in runs) if len(runs) > 1 else None
 
     summaries = [read_record(folder, "summary") for folder in row["captions"]]
-    notes = [row["note"]]
+    notes = [row["note"], row["features_note"]]
     if skipped := summaries[0]["unreadable_images"] + row["missing_images"]:
         notes.append(f"missing or unreadable images skipped: {skipped}")
     if kept := [str(seed) for seed, run in zip(row["seeds"], summaries, strict=True) if run["kept_start"]]:

@@ -16,7 +16,8 @@ from topicap.runs.job import reporting
 
 log = logging.getLogger(__name__)
 VERSION = 1  # raise it when the same runs would give other files under results/
-OURS = ("table2.csv", "models", "prior", "guided")  # anything else in the folder is never moved
+TABLES = [f"{name}.{form}" for name in ("table2", "comparisons", "captions") for form in ("csv", "md", "tex")]
+OURS = (*TABLES, "report.html", "models", "prior", "guided")  # anything else in the folder is never moved
 
 
 class View:
@@ -26,7 +27,7 @@ class View:
         self._work_dir = plan.settings.work_dir
         self.artefacts: list[Artefact] = []
         plain = self._plain(arguments)
-        self.recipe = {
+        self.recipe: dict[str, Any] = {
             "function": function,
             "arguments": plain,
             "record": str(plan.settings.results_dir / ".views" / f"{name}.json"),

@@ -1,6 +1,6 @@
 """An artefact: the result of one stage, in a folder named after everything that it depends on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from topicap.files import write_json
 
 FORMAT = 1
 SETTINGS = "settings.json"
+LOCK = ".lock"  # held by the job that is building it
 FINISHED = "finished.json"  # written last. Snakemake does not know of it, so it never deletes it
 
 
@@ -22,11 +23,16 @@ class Stage(NamedTuple):
 
 
 STAGES = {
+    "download": Stage(1, "topicap.stages.data:download"),
     "scenes": Stage(1, "topicap.stages.data:scenes"),
     "dataset": Stage(1, "topicap.stages.data:dataset"),
     "vocabulary": Stage(1, "topicap.stages.data:vocabulary"),
+    "detector_env": Stage(1, "topicap.stages.features:detector_env"),
     "backbone": Stage(1, "topicap.stages.features:backbone"),
     "features": Stage(1, "topicap.stages.features:features"),
+    "regions": Stage(1, "topicap.stages.features:regions"),
+    "joined_regions": Stage(1, "topicap.stages.features:joined_regions"),
+    "imported": Stage(1, "topicap.stages.imported:imported"),
     "extra_captions": Stage(1, "topicap.stages.texts:extra_captions"),
     "caption_topics": Stage(1, "topicap.stages.topics:caption_topics"),
     "sae": Stage(1, "topicap.stages.sae:train"),
@@ -38,6 +44,8 @@ STAGES = {
     "captions": Stage(1, "topicap.stages.captions:decode"),
     "scores": Stage(1, "topicap.stages.scores:score"),
 }
+SEVERAL_GPUS = ("captioner", "sae")  # the others take minutes on one
+STORES = ("features", "regions", "joined_regions", "imported")  # the stages that fill a feature store
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +58,12 @@ class Artefact:
     """For an input that is read only in part, that part's digest, which is hashed in place of the input's."""
     context: Mapping[str, Any] = field(default_factory=dict)
     """What the job needs and its result does not depend on: paths and hardware. It is not hashed."""
+    after: Mapping[str, "Artefact"] = field(default_factory=dict)
+    """Inputs that the result does not depend on either: a download, an environment, shards of the work."""
+
+    @property
+    def needs(self) -> dict[str, "Artefact"]:
+        return {**self.inputs, **self.after}
 
     @cached_property
     def hash(self) -> str:
@@ -62,22 +76,28 @@ class Artefact:
         """Relative to the work folder, which can therefore be moved."""
         return f"{self.stage}/{self.name}-{self.hash}"
 
-    def lineage(self) -> Iterator["Artefact"]:
-        """This artefact and all that it is made from."""
-        yield self
-        for source in self.inputs.values():
-            yield from source.lineage()
+    def lineage(self, within: Callable[["Artefact"], bool] = lambda _: True) -> Iterator["Artefact"]:
+        """This artefact and all that it is made from, each once, as far as they are `within` a bound."""
+        waiting, seen = [self], set()
+        while waiting:
+            if (artefact := waiting.pop()).folder not in seen and within(artefact):
+                seen.add(artefact.folder)
+                waiting += artefact.needs.values()
+                yield artefact
+
+    def is_finished(self, work_dir: Path) -> bool:
+        return (work_dir / self.folder / FINISHED).exists()
 
     def freeze(self, work_dir: Path) -> None:
         """Write down what the job will need, so that later edits to the config cannot reach it."""
-        if (work_dir / self.folder / FINISHED).exists():
+        if self.is_finished(work_dir):
             return
         frozen = {
             "format": FORMAT,
             "stage": self.stage,
             "version": STAGES[self.stage].version,
             "settings": _plain(self.settings),
-            "inputs": {role: source.folder for role, source in self.inputs.items()},
+            "inputs": {role: source.folder for role, source in self.needs.items()},
             "parts": self.parts,
             "context": _plain(self.context),
         }

@@ -1,10 +1,10 @@
 """What the guided-attention paper trains before its decoder: topics, a classifier, order embeddings."""
 
 from topicap.runs.artefact import Artefact
-from topicap.runs.data_plan import DataPlan
+from topicap.runs.feature_plan import FeaturePlan
 
 
-def image_topics(plan: DataPlan) -> Artefact:
+def image_topics(plan: FeaturePlan) -> Artefact:
     guidance = plan.settings.guidance
     return Artefact(
         "image_topics",
@@ -15,16 +15,16 @@ def image_topics(plan: DataPlan) -> Artefact:
     )
 
 
-def classifier(plan: DataPlan, features: str) -> Artefact:
+def classifier(plan: FeaturePlan, features: str) -> Artefact:
     guidance = plan.settings.guidance
     settings = {"classifier": guidance.classifier, "seed": guidance.seed}
-    name = plan.backbone(features).name
+    name = plan.network_name(features)
     return plan.trained_on_images("classifier", name, settings, features, topics=image_topics(plan))
 
 
-def retrieval(plan: DataPlan, features: str) -> Artefact:
+def retrieval(plan: FeaturePlan, features: str) -> Artefact:
     guidance, text = plan.settings.guidance, plan.settings.text
     settings = {"retrieval": guidance.retrieval, "seed": guidance.seed}
     settings |= text.model_dump(include={"train_words", "captions_per_image"})
     inputs = {"classifier": classifier(plan, features), "vocabulary": plan.vocabulary}
-    return plan.trained_on_images("retrieval", plan.backbone(features).name, settings, features, **inputs)
+    return plan.trained_on_images("retrieval", plan.network_name(features), settings, features, **inputs)

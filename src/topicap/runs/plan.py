@@ -6,14 +6,14 @@ from topicap.metrics.tools import unavailable
 from topicap.registry import TOPIC_ATTENTIONS
 from topicap.runs import guided_plan, prior_plan
 from topicap.runs.artefact import Artefact
-from topicap.runs.data_plan import DataPlan
+from topicap.runs.feature_plan import FeaturePlan
 from topicap.settings.rows import Row
 from topicap.settings.schema import Recipe
 
 CORENLP = "corenlp"
 
 
-class Plan(DataPlan):
+class Plan(FeaturePlan):
     def captioner(self, row: Row, seed: int) -> Artefact:
         """Settings that a recipe does not use stay out of its hash."""
         recipe = row.recipe
@@ -64,7 +64,7 @@ class Plan(DataPlan):
             f"{captioner.name}-beam{row.recipe.beam}",
             {"beam": row.recipe.beam},
             inputs={"captioner": captioner, "dataset": self.dataset, "features": self.features(features)},
-            parts={"dataset": self.data.images["test"], "features": self.extractor(features)},
+            parts={"dataset": self.pictures(features, "test")[0], "features": self.extractor(features)},
             context=self.compute,
         )
 
@@ -82,5 +82,5 @@ class Plan(DataPlan):
             captions.name,
             {"metrics": metrics, "left_out": sorted(self.left_out), "java": self.java},
             inputs={"captions": captions, "dataset": self.dataset},
-            parts={"dataset": self.examples("test")},
+            parts={"dataset": [*self.pictures(row.recipe.features, "test"), *self.texts("test")]},
         )

@@ -4,17 +4,21 @@ Planning is lazy. Only the targets that were asked for are planned, so a text st
 """
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from topicap.files import read_stored_json, write_text
 from topicap.report.catalogue import PAPER_RESULTS, describe
 from topicap.report.view import View, set_aside_other_dataset
-from topicap.runs.artefact import FINISHED, FORMAT, SETTINGS, Artefact
+from topicap.runs.artefact import FINISHED, FORMAT, SETTINGS, SEVERAL_GPUS, Artefact
 from topicap.runs.job import reporting
+from topicap.runs.last_run import remember
 from topicap.runs.plan import CORENLP, Plan
+from topicap.runs.preflight import machine_faults, require_all
+from topicap.settings.files import check_configs
 from topicap.settings.load import load_settings
+from topicap.settings.schema import ComputeSettings
 
 log = logging.getLogger(__name__)
 NOW = ".views/now"  # touched whenever the Snakefile is read
@@ -23,8 +27,8 @@ NOW = ".views/now"  # touched whenever the Snakefile is read
 class Work:
     """The rules' side of `work/`. It needs no plan, so a cluster job can use it whatever the config says."""
 
-    def __init__(self, folder: Path, threads: int) -> None:
-        self.folder, self.threads = folder, threads
+    def __init__(self, folder: Path, compute: ComputeSettings | None) -> None:
+        self.folder, self.compute = folder, compute
         self.planned: dict[str, Artefact] = {}
         self.corenlp = str(folder / CORENLP)
 
@@ -37,6 +41,22 @@ class Work:
     def log(self, stage: str, name: str = "{run}") -> str:
         return str(self.folder / "logs" / stage / f"{name}.log")
 
+    def _compute(self, stage: str, run: str) -> ComputeSettings:
+        if self.compute:
+            return self.compute
+        frozen = read_stored_json(self.folder / stage / run / SETTINGS, FORMAT)
+        return ComputeSettings(**frozen["context"]["compute"])
+
+    def threads(self, stage: str) -> Callable[[Any], int]:
+        return lambda wildcards: self._compute(stage, wildcards.run).threads
+
+    def gpus(self, stage: str) -> Callable[[Any], int]:
+        def wanted(wildcards: Any) -> int:
+            compute = self._compute(stage, wildcards.run)
+            return 0 if compute.device == "cpu" else compute.gpus if stage in SEVERAL_GPUS else 1
+
+        return wanted
+
     def needs(self, stage: str) -> Callable[[Any], list[str]]:
         return lambda wildcards: self._inputs(f"{stage}/{wildcards.run}")
 
@@ -47,7 +67,7 @@ class Work:
         """
         finished = (self.folder / name / FINISHED).exists()
         if name in self.planned and not finished:
-            return [self.marker(source.folder) for source in self.planned[name].inputs.values()]
+            return [self.marker(source.folder) for source in self.planned[name].needs.values()]
         with reporting():
             frozen = read_stored_json(self.folder / name / SETTINGS, FORMAT)
         markers = [self.marker(source) for source in frozen["inputs"].values()]
@@ -57,8 +77,8 @@ class Work:
 class Results:
     """The rules' side of `results/`. A result's name is its path there, and may hold a rule's wildcards."""
 
-    def __init__(self, folder: Path, work: Work, plan: Plan | None) -> None:
-        self.folder, self.work, self.plan = folder, work, plan
+    def __init__(self, folder: Path, work: Work, plan: Plan | None, is_dry: Callable[[], bool]) -> None:
+        self.folder, self.work, self.plan, self.is_dry = folder, work, plan, is_dry
         self.views: dict[str, View] = {}
 
     def path(self, name: str) -> str:
@@ -93,6 +113,8 @@ class Results:
         if name not in self.views:
             with reporting():
                 self.views[name] = describe(self.plan, name)
+                if self.is_dry():  # a real run names these with all else that it lacks, when it starts
+                    require_all(self.plan.faults or [])
             for last in self.views[name].artefacts:
                 self.work.planned.update({artefact.folder: artefact for artefact in last.lineage()})
         return self.views[name]
@@ -101,22 +123,38 @@ class Results:
         """Called once before the first job, and never in a dry run."""
         if not (self.plan and self.views):
             return
+        work_dir = self.work.folder
+        to_build = {
+            artefact.folder: artefact
+            for view in self.views.values()
+            for last in view.artefacts
+            for artefact in last.lineage(lambda artefact: not artefact.is_finished(work_dir))
+        }
         with reporting():
-            for artefact in self.work.planned.values():
-                artefact.freeze(self.work.folder)
-            if any(artefact.stage == "scores" for artefact in self.work.planned.values()):
+            checked = list(to_build.values()) if self.plan.settings.compute.preflight else []
+            require_all([*(self.plan.faults or []), *machine_faults(self.plan, checked)])
+            for artefact in to_build.values():
+                artefact.freeze(work_dir)
+            if any(artefact.stage == "scores" for artefact in to_build.values()):
                 for reason in self.plan.left_out.values():
                     log.warning(f"Left out of the scores: {reason}.")
             set_aside_other_dataset(self.folder, self.plan.data)
+            remember(self.plan.settings)
 
 
-def open_workflow(config: Mapping[str, Any], main_process: bool) -> tuple[Work, Results]:
+def open_workflow(
+    config: Mapping[str, Any],
+    main_process: bool,
+    files: Iterable[str] = (),
+    is_dry: Callable[[], bool] = bool,
+) -> tuple[Work, Results]:
     """Check the config. A cluster job does not: the config may have changed since it was submitted."""
     if not main_process:
-        work = Work(Path(str(config["work_dir"])).expanduser(), 1)
-        return work, Results(Path(str(config["results_dir"])), work, None)
+        work = Work(Path(str(config["work_dir"])).expanduser(), None)
+        return work, Results(Path(str(config["results_dir"])), work, None, is_dry)
     with reporting():
+        check_configs(files)
         settings = load_settings(config)
         write_text(settings.results_dir / NOW, "")
-    work = Work(settings.work_dir, settings.compute.threads)
-    return work, Results(settings.results_dir, work, Plan(settings))
+    work = Work(settings.work_dir, settings.compute)
+    return work, Results(settings.results_dir, work, Plan(settings, faults=[]), is_dry)

@@ -5,7 +5,7 @@ from typing import Any
 
 from topicap.settings.faults import refuse, require, validate
 from topicap.settings.hints import CLOSE, nearest
-from topicap.settings.rows import select_rows
+from topicap.settings.rows import all_rows, select_rows
 from topicap.settings.schema import Settings
 
 
@@ -16,6 +16,9 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
     for name, recipe in settings.recipes.items():
         require(f"recipes.{name}.features", recipe.features, settings.features)
     select_rows(settings)
+    rows = all_rows(settings)
+    for name in _strings(settings.comparisons):
+        require("comparisons", name, rows)
     for paper in ("prior", "guided"):
         for result, names in getattr(settings.papers, paper):
             for name in _strings(names):

@@ -18,7 +18,15 @@ from pydantic import (
 )
 
 from topicap.metrics.tools import METRICS
-from topicap.registry import ATTENTIONS, DECODERS, READS, TORCHVISION_BACKBONES
+from topicap.registry import (
+    ATTENTIONS,
+    DECODERS,
+    DETECTORS,
+    DETECTRON2,
+    IMPORTED,
+    READS,
+    TORCHVISION_BACKBONES,
+)
 from topicap.settings.hints import one_of
 
 
@@ -65,6 +73,13 @@ class Section(BaseModel):
         """Snakemake's `--config` hands over every nested value as a string."""
         return None if value in ("null", "~") else value
 
+    def only(self, read: set[str]) -> Self:
+        """With every other optional key back at its default, so that it stays out of hashes."""
+        fields = type(self).model_fields.items()
+        return self.model_copy(
+            update={n: f.default for n, f in fields if not f.is_required() and n not in read}
+        )
+
 
 class Scenes(Section):
     train: Count
@@ -80,6 +95,8 @@ class DatasetSettings(Section):
     test_share: Annotated[Share, Field(gt=0)]
     skip_bad_images: bool
     scenes: Scenes
+    download: bool = False
+    mirror: Annotated[str, Field(pattern=r"^https?://.")] | None = None
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:
@@ -101,6 +118,12 @@ class FeatureSettings(Section):
     image_size: Annotated[Count, Field(ge=32)] = 224
     crop: bool = True
     grid: Count = 7
+    min_regions: Count = 36
+    max_regions: Count = 36
+    proposals: Count = 300
+    short_side: Annotated[Count, Field(ge=32)] | None = None
+    files: Location | None = None
+    ids: Literal["auto", "name", "imgid"] = "auto"
 
     @field_validator("backbone")
     @classmethod
@@ -109,7 +132,31 @@ class FeatureSettings(Section):
         if source == "huggingface" and name:
             return backbone
         known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
+        known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), IMPORTED]
         return one_of([*known, f"huggingface:{name or source}"])(backbone)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if (self.source == IMPORTED) != (self.files is not None):
+            raise ValueError(f"`files` and `backbone: {IMPORTED}` go together")
+        if self.source == DETECTRON2 and not self.min_regions <= self.max_regions <= self.proposals:
+            raise ValueError("should have min_regions ≤ max_regions ≤ proposals")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.backbone.partition(":")[0]
+
+    @property
+    def network(self) -> str:
+        return self.backbone.partition(":")[2]
+
+    def as_read(self) -> Self:
+        read = {
+            IMPORTED: {"files", "ids"},
+            DETECTRON2: {"weights", "min_regions", "max_regions", "proposals", "short_side"},
+        }
+        return self.only(read.get(self.source, {"weights", "image_size", "crop", "grid"}))
 
 
 class ModelSettings(Section):
@@ -142,10 +189,7 @@ class ModelSettings(Section):
         read = {*READS[self.decoder], *READS[self.attention]} - (
             {"mu"} if self.attention == "none" else set()
         )
-        fields = type(self).model_fields.items()
-        return self.model_copy(
-            update={n: f.default for n, f in fields if not f.is_required() and n not in read}
-        )
+        return self.only(read)
 
 
 class CrossEntropySettings(Section):
@@ -307,6 +351,11 @@ class ComputeSettings(Section):
     threads: Count
     batch_images: Count
     checkpoint_minutes: Positive
+    gpus: Count = 1
+    shards: Count = 16
+    detector_env: Annotated[str, Field(min_length=1)] = "auto"
+    local_copy: Annotated[str, Field(min_length=1)] | None = None
+    preflight: bool = True
 
 
 class Settings(Section):
@@ -324,3 +373,4 @@ class Settings(Section):
     papers: PaperResults
     evaluation: EvaluationSettings
     compute: ComputeSettings
+    comparisons: tuple[tuple[str, str], ...] = ()

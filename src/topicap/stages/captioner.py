@@ -7,7 +7,6 @@ from topicap.captioner import Captioner
 from topicap.data.stored import read_split
 from topicap.data.subset import subset
 from topicap.data.vocabulary import Vocabulary
-from topicap.features.store import FeatureStore
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.guided import GuidedDecoder
 from topicap.models.order import OrderEmbeddings
@@ -21,7 +20,7 @@ from topicap.settings.schema import (
     SelfCriticalSettings,
     TextSettings,
 )
-from topicap.stages.shared import examples_with_features, training_run
+from topicap.stages.shared import examples_with_features, open_store, training_run
 from topicap.topics.stored import read_posteriors
 from topicap.training import loop
 from topicap.training.captioning import CaptionData, CaptionTask
@@ -48,7 +47,7 @@ def make_task(job: Job) -> CaptionTask:
 
 
 def _data(job: Job) -> CaptionData:
-    store = FeatureStore(job.inputs["features"])
+    store = open_store(job)
     train, val = examples_with_features(job, store, "train"), examples_with_features(job, store, "val")
     topics = None
     if "subset" in job.settings or "topics" in job.inputs:

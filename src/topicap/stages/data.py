@@ -1,10 +1,12 @@
-"""Scenes, the dataset's Parquet form, and the vocabulary."""
+"""The download, scenes, the dataset's Parquet form, and the vocabulary."""
 
 import logging
 from dataclasses import asdict
 from pathlib import Path
 
+from topicap.data import coco_download
 from topicap.data.fingerprint import fingerprint_of, read_with_keys
+from topicap.data.repeats import in_two_splits
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split, write_dataset
 from topicap.data.vocabulary import Vocabulary
@@ -24,6 +26,15 @@ def source_of(job: Job) -> tuple[Path, DatasetSettings]:
     return job.inputs["scenes"], settings.model_copy(update={"splits": None})
 
 
+def download(job: Job) -> None:
+    path, settings = source_of(job)
+    for part in coco_download.lacking(settings):
+        coco_download.install(path, coco_download.ARCHIVES[part], settings.mirror)
+    found, keys = read_with_keys(path, settings, job.work_dir / DIGESTS)
+    captions = sum(len(image.captions) for image in found.images)
+    coco_download.vouch_for(found.root, fingerprint_of(found, keys), captions)
+
+
 def scenes(job: Job) -> None:
     write_scenes(job.folder, job.settings["counts"], job.settings["seed"])
 
@@ -31,9 +42,10 @@ def scenes(job: Job) -> None:
 def dataset(job: Job) -> None:
     path, settings = source_of(job)
     found, keys = read_with_keys(path, settings, job.work_dir / DIGESTS)
-    if settings.path and not job.settings.items() <= asdict(fingerprint_of(found, keys)).items():
+    now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
+    if settings.path and not job.settings.items() <= asdict(now).items():
         raise InputError(f"{path} has changed since the workflow started. Run the command again.")
-    for problem in found.problems:
+    for problem in [*found.problems, *in_two_splits(found.images, keys)]:
         log.warning(problem)
     write_dataset(job.folder, found, keys)
 

@@ -1,6 +1,7 @@
 """What the stages that use torch have in common."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_split
 from topicap.devices import choose_device, choose_precision, tune_for_steps, use_threads
 from topicap.errors import InputError, some_of
+from topicap.features.local_copy import local_copy
 from topicap.features.store import FeatureStore
 from topicap.runs.job import Job
 from topicap.runs.records import read_record, write_record
@@ -21,6 +23,25 @@ def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
     compute = ComputeSettings(**job.context["compute"])
     tune_for_steps()
     return compute, choose_device(compute.device), use_threads(job.threads)
+
+
+def open_store(job: Job) -> FeatureStore:
+    """For training, which reads all of it in every epoch."""
+    folder, place = job.inputs["features"], job.context["compute"].get("local_copy")
+    return FeatureStore(local_copy(folder, place) if place else folder)
+
+
+def require_skipping(job: Job, what: str, faults: Sequence[str]) -> None:
+    if faults and not job.context["dataset"]["skip_bad_images"]:
+        raise InputError(
+            f"{len(faults):,} of the images {what}:\n  "
+            + "\n  ".join(faults[:20])
+            + "\nReplace them, or set dataset.skip_bad_images to true. The others' features are kept."
+        )
+    if not any(job.folder.glob("*.arrow")):
+        raise InputError(
+            f"All of the images {what}, such as {faults[0] if faults else 'those that are missing'}"
+        )
 
 
 def record_skipped(folder: Path, images: Sequence[tuple[str, str]]) -> None:
@@ -35,7 +56,10 @@ def skipped_keys(store: FeatureStore) -> list[str]:
 def examples_with_features(job: Job, store: FeatureStore, split: Split) -> list[Example]:
     """A split's images, less the skipped ones. Any other that lacks features is an error."""
     skipped = {"", *skipped_keys(store)}  # the missing and the unreadable
-    examples = [example for example in read_split(job.inputs["dataset"], split) if example.key not in skipped]
+    keyed = (
+        replace(example, key=store.key_of(example)) for example in read_split(job.inputs["dataset"], split)
+    )
+    examples = [example for example in keyed if example.key not in skipped]
     if lacking := [example.file for example in examples if example.key not in store]:
         raise InputError(
             f"{store.folder} has no features for {some_of(lacking)}. "

@@ -1,6 +1,6 @@
 """The forms in which captions are stored. A new form is one module here and one line below."""
 
-from topicap.data.forms import coco, flickr, karpathy
+from topicap.data.forms import coco, flickr, karpathy, own
 
 # Where several forms describe the same images, the earliest gives the captions.
 FORMS = (
@@ -8,3 +8,4 @@ FORMS = (
     flickr.FORM,
     karpathy.FORM,
 )
+FALLBACK = own.FORM  # read only where there is none of those, as they come with many other tables

@@ -15,7 +15,7 @@ from topicap.errors import InputError
 
 
 def read(files: list[Path]) -> Iterator[Source]:
-    files = _one_release(files)
+    files = _one_release(files) if len(files) > 1 else files
     entries: dict[int | str, Entry] = {}
     strays: list[int] = []
     synthetic = False
@@ -49,7 +49,7 @@ def read(files: list[Path]) -> Iterator[Source]:
 
 def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
     """COCO publishes no test captions. A dataset that has some is split by its annotation files."""
-    if not any("_test" in path.name.lower() for path in files):
+    if len(files) == 1 or not any("_test" in path.name.lower() for path in files):
         return None
     splits = {f"{entry.folder}/{entry.name}": SPLIT_WORDS[entry.folder[:-4]] for entry in entries}
     return Partition(files[0].with_name("captions_*.json"), splits)

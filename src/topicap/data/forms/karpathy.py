@@ -38,7 +38,8 @@ def _image(record: Any) -> tuple[Entry, Split]:
     number = coco_id(name) if record.get("cocoid") is None else get(record, "cocoid", int)
     captions = [_caption(sentence) for sentence in get(record, "sentences", list)]
     folder = posix(get(record, "filepath", str, ""))
-    return Entry(name if number is None else number, name, folder, captions), split
+    imgid = None if record.get("imgid") is None else get(record, "imgid", int)
+    return Entry(name if number is None else number, name, folder, captions, imgid), split
 
 
 def _caption(sentence: Any) -> Caption:

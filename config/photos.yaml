@@ -1,0 +1,28 @@
+# Your own captioned photographs, from a few hundred to some thousands: one small model on DINOv2 features.
+# Every other key is in config.yaml.
+
+dataset:
+  path: data/photos  # the folder with the images and their captions
+  val_share: 0.1     # held out to choose the epoch, unless the captions come with a split
+  test_share: 0.1    # held out for the table
+
+rows: [aoanet-xe]
+
+text:
+  min_count: 2
+  train_words: 30
+  decode_words: 30
+
+features:
+  regions: &dino {backbone: "huggingface:facebook/dinov2-small", image_size: 168, crop: false, grid: 6}
+  resnet: *dino
+
+recipes:
+  aoanet:
+    model: {width: 256, word_width: 256, refiner_layers: 1, dropout: 0.3}
+    xe: {epochs: 12, batch_images: 10, learning_rate: 1.0e-3, decay_every: 2}
+    scst: {epochs: 3, learning_rate: 1.0e-4}
+    beam: 3
+
+evaluation:
+  metrics: [bleu, rouge_l, cider]  # METEOR and SPICE know only English

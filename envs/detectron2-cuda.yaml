@@ -1,0 +1,5 @@
+# detectron2 has no official wheel, and brings a Python and a torch of its own. A rule builds this.
+channels:
+  - conda-forge
+dependencies:
+  - detectron2=0.6=cuda*

@@ -1,0 +1,8 @@
+"""Where the Snakefile, the rules, the configs, the profiles and the environments lie."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries them inside the package. A checkout has them at its top.
+FOLDER = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]
+DEFAULT_CONFIG = FOLDER / "config" / "config.yaml"

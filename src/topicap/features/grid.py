@@ -1,0 +1,48 @@
+"""The extractor of grid features: a backbone's feature map, pooled to a few cells a side."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+
+from topicap.errors import InputError
+from topicap.features.backbones import load_backbone
+from topicap.features.extractor import Extractor
+from topicap.features.store import Features
+from topicap.settings.schema import FeatureSettings
+
+
+class GridExtractor(Extractor[np.ndarray]):
+    def __init__(self, backbone: Path, settings: FeatureSettings, device: torch.device) -> None:
+        network, own = load_backbone(backbone)
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.preprocessing = own.at(settings.image_size, settings.crop)
+        self.settings, self.device = settings, device
+
+    def prepare(self, image: Image.Image) -> np.ndarray:
+        return self.preprocessing(image)
+
+    @torch.inference_mode()
+    def __call__(self, images: Sequence[np.ndarray]) -> list[Features]:
+        pixels = torch.from_numpy(np.stack(images)).to(self.device, memory_format=torch.channels_last)
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+            pooled, maps = self.network(pixels)
+        if maps.shape[2] < self.settings.grid:
+            raise InputError(
+                f"At {self.settings.image_size} pixels the feature map of {self.settings.backbone} has a "
+                f"side of {maps.shape[2]}, too small for a grid of {self.settings.grid}. "
+                "Lower `grid` or raise `image_size`."
+            )
+        regions = F.adaptive_avg_pool2d(maps, self.settings.grid).flatten(2).mT  # [B, grid², D]
+        pooled, regions = pooled.half(), regions.half()
+        if not (pooled.isfinite().all() and regions.isfinite().all()):
+            raise InputError(f"{self.settings.backbone} gives features that half precision cannot hold")
+        return [Features(*pair) for pair in zip(pooled.cpu().numpy(), regions.cpu().numpy(), strict=True)]
+
+    def describe(self) -> dict[str, Any]:
+        return {"grid": self.settings.grid, "preprocessing": asdict(self.preprocessing)}

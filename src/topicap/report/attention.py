@@ -1,0 +1,78 @@
+"""Where a captioner looked for each word: as weights over boxes, and as a picture."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from PIL import Image
+
+from topicap.captioner import Captioner
+from topicap.features.store import Features
+from topicap.models.captions import Captions
+from topicap.models.decoder import Images
+from topicap.report.plots import save
+from topicap.training.teacher_forcing import teacher_force
+
+SIDE = 256
+DARKEST = 0.2  # of a place that got no attention
+
+
+class Looks(NamedTuple):
+    boxes: np.ndarray  # [R, 4]: left, top, right, bottom, as shares of the picture
+    weights: np.ndarray  # [words, R]
+
+
+@torch.no_grad()
+def looks(model: Captioner, features: Features, caption: str, size: tuple[int, int]) -> Looks | None:
+    """None for a model without attention, and for regions whose places are unknown."""
+    words, device = caption.split(), next(model.decoder.parameters()).device
+    captions = Captions.pack([[model.vocabulary.encode(words)]]).to(device)
+    steps = teacher_force(model.decoder, model.decoder.encode(Images.stack([features]).to(device)), captions)
+    weights = [step.attended.weights[0] for step in steps if step.attended]
+    boxes = _grid(model.origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
+    return (
+        Looks(boxes.clip(0, 1), torch.stack(weights).cpu().numpy()) if weights and boxes is not None else None
+    )
+
+
+def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:
+    """The cells of the part of the picture that the backbone saw, row by row."""
+    if "grid" not in origin:
+        return None
+    side, share = origin["grid"], origin["preprocessing"]["crop_share"]
+    seen = share * min(size) / np.array(size) if share else np.ones(2)
+    cells = np.array([(column, row) for row in range(side) for column in range(side)])
+    return np.concatenate([0.5 + seen * ((cells + edge) / side - 0.5) for edge in (0, 1)], 1)
+
+
+def brightness(found: Looks, size: tuple[int, int]) -> np.ndarray:
+    """[words, height, width] from 0 to 1: the weights of the boxes over each place, against the most."""
+    heat = np.zeros((len(found.weights), size[1], size[0]))
+    for (left, top, right, bottom), weights in zip(
+        (found.boxes * np.tile(size, 2)).round().astype(int), found.weights.T, strict=True
+    ):
+        heat[:, top:bottom, left:right] += weights[:, None, None]
+    return heat / np.maximum(heat.max((1, 2), keepdims=True), 1e-12)
+
+
+def draw_attention(path: Path, photo: Image.Image, caption: str, found: Looks) -> None:
+    photo = photo.copy()
+    photo.thumbnail((SIDE, SIDE))
+    pixels = np.asarray(photo) / 255
+    shaded = pixels * (DARKEST + (1 - DARKEST) * brightness(found, photo.size))[..., None]
+    panels = list(zip(["", *caption.split()], [pixels, *shaded], strict=True))
+    columns = min(len(panels), 6)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(
+        figsize=(2 * columns, rows * (0.4 + 2 * min(1.5, photo.height / photo.width))), layout="constrained"
+    )
+    for number, (word, panel) in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, number)
+        axes.imshow(panel.clip(0, 1))
+        axes.set_title(word, parse_math=False)
+        axes.set_axis_off()
+    save(figure, path)

@@ -1,0 +1,188 @@
+"""A user's own captions, in every form and saved in the ways that people save them."""
+
+import json
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from data.dataset_folders import flickr, splits_of, write
+
+from topicap.data.read import read_dataset
+from topicap.errors import InputError
+
+PAIRS = [("a.jpg", "A dog, running."), ("a.jpg", 'A "café"; open'), ("b é.png", "Two cats")]
+EXPECTED = {"images/a.jpg": ["A dog, running.", 'A "café"; open'], "images/b é.png": ["Two cats"]}
+COMMAS = 'image,caption\na.jpg,"A dog, running."\na.jpg,"A ""café""; open"\nb é.png,Two cats\n'
+SEMICOLONS = 'image;caption\na.jpg;A dog, running.\na.jpg;"A ""café""; open"\nb é.png;Two cats\n'
+TABS = "image\tcaption\n" + "".join(f"{name}\t{text}\n" for name, text in PAIRS)
+RECORDS = [{"file_name": name, "text": text} for name, text in PAIRS]
+BY_NAME = {name.removeprefix("images/"): texts for name, texts in EXPECTED.items()}
+
+
+@pytest.fixture
+def root(tmp_path):
+    for name in EXPECTED:
+        write(tmp_path / "set" / name)
+    return tmp_path / "set"
+
+
+def captions(path):
+    return {image.file: [caption.text for caption in image.captions] for image in read_dataset(path).images}
+
+
+SAVED = {
+    "commas": ("captions.csv", COMMAS),
+    "kaggle's flickr8k": ("captions.txt", COMMAS),
+    "semicolons": ("Fotos.CSV", SEMICOLONS),
+    "tabs": ("captions.tsv", TABS),
+    "bom and crlf": ("captions.csv", SEMICOLONS.replace("\n", "\r\n").encode("utf-8-sig")),
+    "windows": ("captions.csv", SEMICOLONS.encode("cp1252")),
+    "utf-16": ("captions.txt", TABS.encode("utf-16")),
+    "title": ("captions.csv", "Our photos, 2024;\n;\n" + SEMICOLONS),
+    "sep line": ("captions.csv", "sep=;\n" + SEMICOLONS),
+    "empty rows": ("captions.csv", SEMICOLONS.replace("\n", ";;\n;;\n\n")),
+    "letter case": ("captions.csv", COMMAS.replace("image,caption", " File Name , CAPTION")),
+    "other language": ("captions.csv", "Urlaub\n" + SEMICOLONS.replace("image;caption", "Bild;Beschreibung")),
+    "no header": ("captions.csv", SEMICOLONS.partition("\n")[2]),
+    "header twice": ("captions.csv", COMMAS.replace("b é", "image,caption\nb é")),
+    "index column": ("captions.tsv", "\t" + TABS.replace("\n", "\n0\t").removesuffix("0\t")),
+    "no suffixes": ("captions.csv", COMMAS.replace(".jpg", "").replace(".png", "")),
+    "accents apart": ("captions.csv", COMMAS.replace("b é", unicodedata.normalize("NFD", "b é"))),
+    "windows paths": (
+        "captions.csv",
+        COMMAS.replace("\na.", "\nC:\\me\\images\\a.").replace("\nb", "\nimages\\b"),
+    ),
+    "paths from above": ("captions.csv", COMMAS.replace("\na.", "\nset/images/a.")),
+    "a column each": (
+        "captions.tsv",
+        'caption 1\tcaption 2\timage\nA dog, running.\tA "café"; open\ta.jpg\nTwo cats\t\tb é.png\n',
+    ),
+    "printed lists": (
+        "captions.tsv",
+        "image\tcaptions\n" + "".join(f"{n}\t{t}\n" for n, t in BY_NAME.items()),
+    ),
+    "kaggle's flickr30k": (
+        "results.csv",
+        'image_name| comment_number| comment\na.jpg| 0| A dog, running.\na.jpg| 1| A "café"; open\nb é.png| 4   Two cats\n',
+    ),
+    "json lines": ("images/metadata.jsonl", "".join(json.dumps(record) + "\n\n" for record in RECORDS)),
+    "json lines as .json": ("captions.json", "\n".join(map(json.dumps, RECORDS))),
+    "json list": ("captions.json", json.dumps(RECORDS, indent=2).encode("utf-16")),
+    "json under a key": ("captions.json", json.dumps({"version": 1, "data": RECORDS})),
+    "json by name": ("captions.json", json.dumps(BY_NAME)),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_table_reads_as_the_clean_one(root, how):
+    name, content = SAVED[how]
+    (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    for path in (root, root / name, root / "images"):
+        found = captions(path)
+        assert {f"images/{file.removeprefix('images/')}": texts for file, texts in found.items()} == EXPECTED
+
+
+def test_parquet(root):
+    pq.write_table(
+        pa.table({"image": list(BY_NAME), "captions": list(BY_NAME.values())}), root / "data.parquet"
+    )
+    assert captions(root) == EXPECTED
+
+
+def test_a_text_file_beside_each_image(root):
+    write(root / "images/a.txt", "\n".join(EXPECTED["images/a.jpg"]) + "\n\n")
+    write(root / "images/b é.png.txt", "Two cats")
+    write(root / "images/gone.txt", "A lost photograph")
+    assert captions(root) == EXPECTED
+    assert "text files with no image: 1 (images/gone.txt)" in read_dataset(root).problems
+
+
+def test_cocos_format_under_any_name(root):
+    images = [{"id": n, "file_name": name} for n, name in enumerate(BY_NAME)]
+    annotations = [{"image_id": n, "caption": t} for n, texts in enumerate(BY_NAME.values()) for t in texts]
+    write(root / "labels.json", {"images": images, "annotations": annotations})
+    assert captions(root) == EXPECTED
+
+
+def test_a_tab_separated_caption_may_open_with_a_quote(root):
+    write(root / "captions.tsv", 'image\tcaption\na.jpg\t"Stop" it says\nb é.png\t"Go\n')
+    assert list(captions(root).values()) == [['"Stop" it says'], ['"Go']]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("c.csv", "image,caption\na.jpg,A dog, running\n", "line 2: 3 cells, and the header has 2"),
+        (
+            "c.csv",
+            'image,caption\na.jpg,"A dog\nb é.png,Two cats\nb é.png,Cats"\n',
+            "line 2: a quote is not closed",
+        ),
+        ("c.csv", "image,caption\na.jpg,A dog\n,Another\n", "line 3: no image is named"),
+        ("c.csv", 'image,caption\n"a.jpg,""A dog, wet"""\n', "line 2: expected a file's name and a caption"),
+        ("c.csv", "Bild;Titel;Notiz\na.jpg;Ein Hund;gut\n", "could be in any of Titel, Notiz"),
+        ("c.csv", "image,text,description\na.jpg,A dog,Wet\n", "could be in any of text, description"),
+        ("c.csv", "a.jpg,A dog, running\n", "could be in any of column 2, column 3"),
+        ("c.csv", "image,caption,split\na.jpg,A dog,later\n", "line 2: the split is 'later'"),
+        ("c.csv", "image,caption,split\na.jpg,A dog,val\na.jpg,Wet,test\n", "a.jpg is in two splits"),
+        ("c.csv", "image,caption\n", "holds no captions"),
+        ("c.csv", "image;caption\na.jpg;Большая собака бежит\n".encode("cp1251"), "line 2.*Save it as UTF-8"),
+        ("c.csv", "image,caption\na.jpg," + "long " * 500, "2,499 characters, and the limit is 2,000"),
+        ("c.csv", "image,caption\na.jpg," + "long " * 50_000, "line 2: a cell is far too long"),
+        ("c.xlsx", "PK", "is a workbook. Save its sheet as CSV"),
+        ("c.parquet", "PAR1", "cannot be read as Parquet"),
+        ("c.jsonl", '{"image": "a.jpg", "text": "A dog"}\n{"image": "b', "line 2, .*not valid JSON"),
+        ("c.jsonl", '{"image": "a.jpg", "text": 7}', "line 1: a caption should be text, not 7"),
+        ("c.json", '{"a.jpg": "A dog", "a.jpg": "Wet"}', 'has "a.jpg" twice'),
+        ("c.json", '{"a.jpg": "A dog", "b": ' + "[" * 64 + "]" * 64 + "}", "more than 64 levels"),
+        ("c.json", '{"a.jpg": "A dog", "b": ' + "[" * 100_000, "more than 64 levels"),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) else "bytes",
+)
+def test_a_fault_or_an_ambiguity_is_named(root, name, content, message):
+    (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_dataset(root)
+
+
+def test_two_tables_are_not_chosen_between(root):
+    write(root / "old.csv", COMMAS)
+    write(root / "new.csv", SEMICOLONS)
+    with pytest.raises(InputError, match=r"both new\.csv and old\.csv"):
+        read_dataset(root)
+    assert captions(root / "new.csv") == EXPECTED
+
+
+def test_the_tables_that_come_with_a_published_dataset_are_not_read(tmp_path):
+    write(flickr(tmp_path) / "ExpertAnnotations.txt", "1_a.jpg\t2_b.jpg#2\t1\t1\t1\n")
+    assert read_dataset(tmp_path).name == "flickr8k"
+
+
+@pytest.mark.parametrize("by", ["column", "file", "folder", "folder of text files"])
+def test_a_split_is_taken_from_a_column_a_files_name_or_a_folder(tmp_path, by):
+    words = {"train": "train", "validation": "val", "test": "test"}
+    for word in words:
+        write(tmp_path / word / "1.jpg")
+        if by == "file":
+            write(tmp_path / f"captions_{word}.csv", f"image,caption\n{word}/1.jpg,A dog\n")
+        elif by == "folder":
+            write(tmp_path / word / "metadata.jsonl", '{"file_name": "1.jpg", "text": "A dog"}')
+        elif by != "column":
+            write(tmp_path / word / "1.txt", "A dog")
+    if by == "column":
+        write(
+            tmp_path / "all.csv",
+            "image,caption,Split\n" + "".join(f"{w}/1.jpg,A dog,{w.title()}\n" for w in words),
+        )
+    assert splits_of(read_dataset(tmp_path)) == {f"{word}/1.jpg": split for word, split in words.items()}
+
+
+def test_a_split_with_no_validation_images_gets_some_from_training(tmp_path):
+    rows = [f"{write(tmp_path / f'{n}.jpg').name},A dog,{'test' if n < 9 else 'train'}\n" for n in range(99)]
+    write(tmp_path / "captions.csv", "image,caption,split\n" + "".join(rows))
+    dataset = read_dataset(tmp_path)
+    assert {name for name, split in splits_of(dataset).items() if split == "test"} == {
+        f"{n}.jpg" for n in range(9)
+    }
+    assert dataset.split_name == "partly-seeded" and "val" in splits_of(dataset).values()

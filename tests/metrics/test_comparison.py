@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from topicap.cli import main
+from topicap.metrics.comparison import compare
+from topicap.metrics.intervals import bootstrap_interval
+
+TRUTH = 1.5
+
+
+def systems(rng, seeds, images, between_seeds):
+    """Scores as skewed as CIDEr's: an image's difficulty, times each system's and each run's luck on it."""
+    difficulty = rng.gamma(1.5, 40, images)
+
+    def system(gain):
+        luck = rng.gamma(8, 1 / 8, images) * rng.gamma(6, 1 / 6, (seeds, images))
+        return difficulty * luck + gain + rng.normal(0, between_seeds, (seeds, 1))
+
+    return system(0), system(TRUTH)
+
+
+def coverage(*design):
+    rng = np.random.default_rng(0)
+    found = [compare(*systems(rng, *design)) for _ in range(2000)]
+    return np.mean([each.low <= TRUTH <= each.high for each in found])
+
+
+@pytest.mark.parametrize("images", [30, 1000])
+def test_one_seeds_interval_covers_the_draw_of_images(images):
+    assert 0.935 <= coverage(1, images, 0) <= 0.965
+
+
+@pytest.mark.parametrize(("seeds", "between_seeds"), [(2, 2), (3, 0), (3, 1), (3, 4), (5, 2)])
+def test_several_seeds_interval_covers_seeds_too(seeds, between_seeds):
+    assert 0.93 <= coverage(seeds, 500, between_seeds) <= 0.995
+
+
+def test_one_seeds_interval_does_not_cover_seeds_and_says_so():
+    assert coverage(1, 500, 4) < 0.7
+    rng = np.random.default_rng(0)
+    assert [compare(*systems(rng, n, 9, 1)).covers for n in (1, 2)] == [
+        "test images only",
+        "seeds and test images",
+    ]
+
+
+def test_the_tables_bootstrap_interval_covers_the_mean():
+    rng = np.random.default_rng(0)
+    found = [bootstrap_interval(rng.gamma(1.5, 40, 200), resamples=200) for _ in range(400)]
+    assert 0.91 <= np.mean([low <= 60 <= high for low, high in found]) <= 0.975
+
+
+def test_with_one_seed_it_is_the_paired_t_interval():
+    baseline, method = systems(np.random.default_rng(1), 1, 40, 0)
+    found = compare(baseline, method)
+    assert (found.low, found.high) == pytest.approx(
+        stats.ttest_rel(method[0], baseline[0]).confidence_interval()
+    )
+    verdicts = [compare(baseline, other).verdict for other in (method + 50, method - 50, method, baseline)]
+    assert verdicts == ["better", "worse", "no clear difference", "no clear difference"]
+
+
+def test_the_command_pairs_images_by_name_whatever_their_order(tmp_path, capsys):
+    truths = {
+        f"{n}.jpg": [f"a {colour} {thing} sits here"]
+        for n, (colour, thing) in enumerate(zip("rgbcmykw", "stuvwxyz", strict=True))
+    }
+    a = [{"image_id": name, "caption": texts[0][:3]} for name, texts in truths.items()]
+    b = [{"image_id": name[0], "caption": texts[0]} for name, texts in reversed(truths.items())]
+    for name, content in {"a": a, "b": b, "truths": truths, "fewer": b[1:]}.items():
+        (tmp_path / name).write_text(json.dumps(content))
+
+    assert main(["compare", *(str(tmp_path / name) for name in ("a", "b", "truths")), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["images"], found["verdict"], found["cider_b"]) == (8, "better", pytest.approx(1000))
+    assert found["difference"] == pytest.approx(found["cider_b"] - found["cider_a"])
+    assert main(["compare", *(str(tmp_path / name) for name in ("b", "a", "truths"))]) == 0
+    assert "Verdict on B: worse" in capsys.readouterr().out
+    assert main(["compare", *(str(tmp_path / name) for name in ("a", "fewer", "truths"))]) == 1
+    assert "only one has 7.jpg" in capsys.readouterr().err

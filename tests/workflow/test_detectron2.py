@@ -1,0 +1,134 @@
+"""The default config on real COCO images, through real detectron2 in the environment that its rule builds."""
+
+import json
+import pickle
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from configs import DEFAULT, config, snakemake
+from PIL import Image
+from safetensors.numpy import load_file
+
+import topicap
+from topicap.data.stored import read_split
+from topicap.errors import InputError
+from topicap.features.detector import environment, worker
+from topicap.features.detector.regions import RegionExtractor
+from topicap.features.detector.weights import fetch_detector
+from topicap.features.store import FeatureStore
+from topicap.files import read_csv
+from topicap.settings.schema import FeatureSettings
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not environment.conda(), reason="needs micromamba, mamba or conda"),
+]
+BRIEF = {"xe": {"epochs": 1}, "scst": {"epochs": 1}}
+NARROW = {"width": 32, "word_width": 32, "attention_width": 16}
+SMALL = {  # sizes, epochs, and weights that cannot be had everywhere
+    "features": {
+        "regions": {"weights": "untrained", "short_side": 128, "proposals": 40},
+        "resnet": {"weights": "untrained", "image_size": 64, "grid": 2},
+        "vgg": {"weights": "untrained", "image_size": 64, "grid": 2},
+    },
+    "recipes": {name: {"model": NARROW, **BRIEF} for name in ("updown", "aoanet", "guided")},
+    "priors": {"sae": {"width": 16, "epochs": 1}},
+    "guidance": {"classifier": {"epochs": 2}, "retrieval": {"width": 16, "epochs": 1}},
+    "compute": {"shards": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, real_data):
+    folder = tmp_path_factory.mktemp("coco-sample")
+    dataset = {"path": str(real_data / "coco-sample"), "splits": str(real_data / "karpathy")}
+    done = snakemake(
+        folder,
+        SMALL,
+        {"dataset": dataset},
+        base=[],
+        args=["--resources", "gpu=1", "--", "results/table2.csv"],
+    )
+    assert done.jobs.count("regions") == 2 and "detector_env" in done.jobs
+    yield folder
+    shutil.rmtree(folder / "work/detector_env")  # gigabytes
+
+
+@pytest.fixture(scope="module")
+def python(folder):
+    return environment.python_in(next(folder.glob("work/detector_env/*")))
+
+
+def test_the_default_config_gives_all_twelve_rows(folder):
+    rows = read_csv(folder / "results/table2.csv")
+    assert [f"{row['model']}-{row['training']}" for row in rows] == config(DEFAULT)["rows"]
+    assert all(row["cider"] and row["dataset"] == "coco" and not row["published_cider"] for row in rows)
+    assert {row["features"] for row in rows[4:]} == {"untrained detectron2:coco-r101-c4 36 bottom-up regions"}
+    (dataset,) = folder.glob("work/dataset/*")
+    assert [len(read_split(dataset, split)) for split in ("train", "val", "test")] == [74, 10, 16]
+
+
+def test_a_photograph_gets_the_stores_regions_boxes_and_caption(folder, real_data, monkeypatch):
+    monkeypatch.chdir(folder)
+    store, images = (
+        FeatureStore(next(folder.glob("work/joined_regions/*"))),
+        read_split(next(folder.glob("work/dataset/*")), "test")[:3],
+    )
+    paths = [real_data / "coco-sample" / image.file for image in images]
+    said = json.loads(
+        (folder / read_csv(folder / "results/table2.csv")[4]["run"] / "test_captions.json").read_text()
+    )
+    for image, path, stored, found in zip(
+        images, paths, said, topicap.load("results/models/updown-xe").each(paths, None), strict=False
+    ):
+        kept = store[image.key]
+        assert kept.regions.shape == (36, 2048) and found.caption == stored["caption"]
+        np.testing.assert_allclose(found.features.regions, kept.regions, rtol=1e-2, atol=1e-2)
+        with Image.open(path) as photo:
+            reach = kept.boxes[:, 2:].max(0) / photo.size
+        assert kept.boxes.min() >= 0 and (reach <= 1.001).all() and (reach > 0.5).all()
+
+
+@pytest.mark.parametrize("name", ["coco-r101-c4", "visual-genome"])
+def test_a_checkpoint_is_taken_only_if_all_of_its_tensors_fit(python, tmp_path, name):
+    fetch_detector(name, "untrained", tmp_path / "random", python)
+    tensors = load_file(tmp_path / "random/model.safetensors")
+    assert tensors["roi_heads.box_predictor.cls_score.bias"].shape == ({"visual-genome": 1601}.get(name, 81),)
+
+    def fetch(model):
+        (tmp_path / "given.pkl").write_bytes(pickle.dumps({"model": model}))
+        fetch_detector(name, str(tmp_path / "given.pkl"), tmp_path / "taken", python)
+
+    stem = "backbone.stem.conv1.weight"
+    unfit = {key: values for key, values in tensors.items() if "rpn_head.conv.bias" not in key}
+    with pytest.raises(InputError, match=f"{stem}, more, proposal_generator.rpn_head.conv.bias$"):
+        fetch(unfit | {stem: tensors[stem][:1], "more": np.zeros(1)})
+    assert not (tmp_path / "taken").exists()
+
+    fetch(tensors | {stem: tensors[stem] / 57, "roi_heads.box_predictor.fc_attr.bias": np.zeros(512)})
+    settings = FeatureSettings(
+        backbone=f"detectron2:{name}", min_regions=3, max_regions=8, proposals=8, short_side=96
+    )
+    extractor = RegionExtractor(tmp_path / "taken", settings, torch.device("cpu"), python)
+    (found,) = extractor(
+        [extractor.prepare(Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB"))]
+    )
+    assert 3 <= len(found.regions) == len(found.boxes) <= 8 and found.regions.shape[1] == 2048
+
+
+def test_the_visual_genome_network_pools_and_strides_as_caffe_does(python):
+    """Neither changes a weight's shape, so no checkpoint would show their absence."""
+    script = (
+        f"import runpy, torch; build = runpy.run_path({worker.__file__!r})['build']\n"
+        "for name in ('coco-r101-c4', 'visual-genome'):\n"
+        "    net = build({'name': name, 'proposals': 1, 'untrained': True})\n"
+        "    print(net.backbone.stem(torch.zeros(1, 3, 66, 66)).shape[3],"
+        " net.roi_heads.res5(torch.zeros(1, 1024, 14, 14)).shape[3], net.roi_heads.res5[2].conv2.dilation[0])"
+    )
+    assert subprocess.check_output([python, "-I", "-c", script], text=True).splitlines() == [
+        "17 7 1",
+        "16 14 2",
+    ]

@@ -1,0 +1,28 @@
+from snakemake.utils import min_version
+
+from topicap.runs.workflow import open_workflow
+
+min_version("9.0")
+
+work, results = open_workflow(config, workflow.is_main_process, workflow.configfiles, lambda: workflow.dryrun)
+
+
+onstart:
+    results.start()
+
+
+rule all:
+    default_target: True
+    input:
+        results.path("table2.csv"),
+
+
+include: "rules/data.smk"
+include: "rules/features.smk"
+include: "rules/regions.smk"
+include: "rules/topics.smk"
+include: "rules/retrieval.smk"
+include: "rules/sae.smk"
+include: "rules/captioner.smk"
+include: "rules/evaluate.smk"
+include: "rules/report.smk"

@@ -1,0 +1,3 @@
+from topicap.report.text_tables import convert
+
+convert(snakemake.input[0], snakemake.output[0])
