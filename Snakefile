@@ -5,3 +5,8 @@ configfile: Path(workflow.basedir, "config", "config.yaml")
 
 
 include: "workflow/main.smk"
+
+
+rule all:
+    input:
+        rules.table2.output,

@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from topicap.data.stored import Example
 from topicap.data.text_files import read_json
@@ -56,3 +57,10 @@ def chances_to_end(images: list[Example], most_words: int) -> list[float]:
     """For each position, the share of the captions that reach it which end there."""
     lengths = np.array([len(tokens) for image in images for tokens in image.tokens])
     return [(lengths == at).sum() / max((lengths >= at).sum(), 1) for at in range(most_words)]
+
+
+def photographs(folder: Path, count: int) -> dict[str, Path]:
+    """By key. One JPEG of 640 × 480 and about 160 kB, as COCO's are, stands for them all."""
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(folder / "photograph.jpg", quality=85)
+    return dict.fromkeys(map(str, range(count)), folder / "photograph.jpg")

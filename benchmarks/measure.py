@@ -3,6 +3,7 @@
 import resource
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -44,3 +45,9 @@ def spread(times: Sequence[float]) -> str:
     low, median, high = 1000 * np.percentile(times, [25, 50, 75])
     digits = 2 if median < 10 else 0
     return f"{median:,.{digits}f} ms ({low:,.{digits}f} to {high:,.{digits}f})"
+
+
+def private_bytes() -> int:
+    """Memory that is not the page cache's, on Linux."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return 1024 * int(status["RssAnon"].split()[0])

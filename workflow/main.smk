@@ -11,12 +11,6 @@ onstart:
     results.start()
 
 
-rule all:
-    default_target: True
-    input:
-        results.path("table2.csv"),
-
-
 include: "rules/data.smk"
 include: "rules/features.smk"
 include: "rules/regions.smk"

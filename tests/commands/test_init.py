@@ -67,7 +67,7 @@ def test_nothing_is_overwritten_and_a_wrong_dataset_makes_no_folder(folder, tmp_
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
-    """The new environment borrows this one's libraries, but not its topicap. The models are the tests' own."""
+    """The new environment borrows this one's libraries, but not its topicap."""
     copy = tmp_path / "checkout"
     for name in run(
         "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT

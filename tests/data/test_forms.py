@@ -132,7 +132,7 @@ def test_karpathys_json_without_filepath_or_cocoid(tmp_path):
     dataset = read_dataset(tmp_path)
     assert (dataset.name, dataset.problems) == ("flickr8k", ())
     assert dataset.images[0] == Image(
-        "1_a.jpg", "images/1_a.jpg", "train", (Caption("A dog .", ("his", "dog")),)
+        "1_a.jpg", "images/1_a.jpg", "train", (Caption("A dog .", ("his", "dog")),), imgid=0
     )
 
 

@@ -64,7 +64,8 @@ SAVED = {
     ),
     "kaggle's flickr30k": (
         "results.csv",
-        'image_name| comment_number| comment\na.jpg| 0| A dog, running.\na.jpg| 1| A "café"; open\nb é.png| 4   Two cats\n',
+        "image_name| comment_number| comment\n"
+        'a.jpg| 0| A dog, running.\na.jpg| 1| A "café"; open\nb é.png| 4   Two cats\n',
     ),
     "json lines": ("images/metadata.jsonl", "".join(json.dumps(record) + "\n\n" for record in RECORDS)),
     "json lines as .json": ("captions.json", "\n".join(map(json.dumps, RECORDS))),

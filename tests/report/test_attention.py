@@ -9,12 +9,12 @@ from topicap.report.attention import Looks, _grid, brightness
 @pytest.mark.parametrize("crop_share", [None, 0.8])
 def test_a_grids_boxes_lie_over_what_its_cells_saw(crop_share):
     """Paint each box in a colour of its own, and find that colour in that cell of the backbone's input."""
-    size, pixels = (300, 200), np.zeros((200, 300, 3), np.uint8)
+    size, pixels = (320, 200), np.zeros((200, 320, 3), np.uint8)
     boxes = _grid({"grid": 2, "preprocessing": {"crop_share": crop_share}}, size)
     for number, (left, top, right, bottom) in enumerate((boxes * np.tile(size, 2)).round().astype(int), 1):
         pixels[top:bottom, left:right] = number
     seen = 255 * Preprocessing(40, crop_share, 0, [0] * 3, [1] * 3)(Image.fromarray(pixels))[0]
-    assert (seen.round() == np.kron([[1, 2], [3, 4]], np.ones((20, 20)))).mean() > 0.95
+    np.testing.assert_array_equal(seen.round(), np.kron([[1, 2], [3, 4]], np.ones((20, 20))))
 
 
 def test_brightness_adds_up_the_boxes_over_each_place():

@@ -32,8 +32,8 @@ def test_latex():
     lines = as_latex(ROWS).splitlines()
     assert lines[0] == r"\begin{tabular}{lrl}"
     assert (
-        lines[4]
-        == r"{[}a{]}\_b & -1.50 & \textbackslash{}input\{x\} \& 5\% \textbar{} \textless{}b\textgreater{}\$ \\"
+        lines[4] == r"{[}a{]}\_b & -1.50 & \textbackslash{}input\{x\} \& 5\% "
+        r"\textbar{} \textless{}b\textgreater{}\$ \\"
     )
 
 

@@ -22,6 +22,11 @@ config.update(read_configs(bundle.DEFAULT_CONFIG, {files}, config))
 
 
 include: bundle.FOLDER / "workflow" / "main.smk"
+
+
+rule all:
+    input:
+        rules.table2.output,
 """
 
 
