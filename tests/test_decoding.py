@@ -134,3 +134,11 @@ def test_samples_follow_their_own_image():
         firsts = Counter(caption[0] for caption in captions[4000 * index : 4000 * (index + 1)])
         expected = torch.tensor(next_words(decoder, image, ())[2:]).softmax(0).tolist()
         assert [firsts[word] / 4000 for word in (2, 3, 4)] == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids="/".join)
+def test_the_greedy_captions_that_ride_with_samples_are_those_of_a_pass_of_their_own(kind):
+    decoder = toy_decoder(kind, 9, sharpness=4).eval()
+    memory = decoder.encode(toy_images(toy_features([3, 2, 4])))
+    drawn = sample(decoder, memory, 3, 2, 6, with_greedy=True)
+    assert drawn.greedy == greedy(decoder, memory, 3, 6) and len(drawn.captions) == len(drawn.surprise) == 6

@@ -36,6 +36,7 @@ def draw(logits: Tensor) -> Tensor:
 class Samples(NamedTuple):
     captions: list[list[int]]
     surprise: Tensor  # [N], each caption's -log probability, with its end token if it has one
+    greedy: list[list[int]]  # one an image, if they were asked for
 
 
 @torch.no_grad()
@@ -43,24 +44,32 @@ def greedy(decoder: Stepper, memory: Any, images: int, max_words: int) -> list[l
     return _roll_out(decoder, memory, images, 1, max_words, lambda logits, _: logits.argmax(1))
 
 
-def sample(decoder: Stepper, memory: Any, images: int, per_image: int, max_words: int) -> Samples:
+def sample(
+    decoder: Stepper, memory: Any, images: int, per_image: int, max_words: int, with_greedy: bool = False
+) -> Samples:
     """`per_image` captions of the first image, then of the second, and so on.
 
     The pass that draws them is the one that is differentiated. It drops finished rows and makes one
-    gradient product, so it costs what teacher forcing would, and no second pass is needed.
+    gradient product, so it costs what teacher forcing would, and no second pass is needed. Each image's
+    greedy caption can ride along as one more row: a pass of its own would read every weight again.
     """
-    slots, surprises = [], []
+    slots, surprises, each = [], [], per_image + with_greedy
 
     def choose(logits: Tensor, rows: Rows) -> Tensor:
-        words = draw(logits.detach())
+        words, drawn = logits.argmax(1), rows.slots % each < per_image
+        words[drawn] = draw(logits.detach()[drawn])
         slots.append(rows.slots)
         surprises.append(F.cross_entropy(logits, words, reduction="none"))
         return words
 
     with one_gradient_product(decoder):
-        captions = _roll_out(decoder, memory, images, per_image, max_words, choose)
+        captions = _roll_out(decoder, memory, images, each, max_words, choose)
     totals = surprises[0].new_zeros(len(captions)).index_add(0, torch.cat(slots), torch.cat(surprises))
-    return Samples(captions, totals)
+    return Samples(
+        [caption for slot, caption in enumerate(captions) if slot % each < per_image],
+        totals.view(images, each)[:, :per_image].flatten(),
+        captions[per_image::each] if with_greedy else [],
+    )
 
 
 def _roll_out(

@@ -10,7 +10,6 @@ from topicap.data.vocabulary import END, UNKNOWN, Vocabulary
 from topicap.features.store import FeatureStore, write_shard
 from topicap.models.rows import Rows
 from topicap.settings.schema import SelfCriticalSettings, TextSettings
-from topicap.training import self_critical
 from topicap.training.captioning import CaptionData
 from topicap.training.loop import Run, train
 from topicap.training.priors import Priors
@@ -53,19 +52,16 @@ def test_the_gradient_is_the_policy_gradient(tmp_path, monkeypatch, kind, baseli
     drawn = [[4], [3, 4], [2, 5, 6, 7], [2, 2, 2, 2, 2]]  # the last reached the length limit
     script = ([[*words, END][at] for words in drawn if at <= len(words)] for at in range(5))
     monkeypatch.setattr(decoding, "draw", lambda logits: torch.tensor(next(script)))
-    monkeypatch.setattr(self_critical, "greedy", lambda *_: [[4, 5], [2, 5]])
     made = task(tmp_path, kind, samples=2, baseline=baseline)
     made.module.train()
     fast = made.losses(made.load([2, 0], np.random.default_rng(0)), 0, CPU)["loss"]
 
     written, owners = [[*words, END] for words in drawn[:3]] + drawn[3:], [2, 2, 0, 0]
     rewards = made.reward.score(written, owners)
-    base = (
-        rewards[[1, 0, 3, 2]]
-        if baseline == "mean"
-        else made.reward.score([[4, 5, END]] * 2 + [[2, 5, END]] * 2, owners)
-    )
     decoder = made.captioner.decoder
+    best = decoding.greedy(decoder, decoder.encode(toy_images([FEATURES[n] for n in owners])), 4, 5)
+    greedy_rewards = made.reward.score([[*words, END][:5] for words in best], owners)
+    base = rewards[[1, 0, 3, 2]] if baseline == "mean" else greedy_rewards
     plain_matrices(monkeypatch)
     plain = -sum(
         a * log_probability(decoder, FEATURES[n], w)

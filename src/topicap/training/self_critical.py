@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from topicap.captioner import Captioner
 from topicap.data.vocabulary import END
-from topicap.decoding import greedy, sample
+from topicap.decoding import sample
 from topicap.devices import send
 from topicap.metrics.cider import CiderD
 from topicap.settings.schema import SelfCriticalSettings
@@ -55,9 +54,10 @@ class SelfCritical(CaptionTask):
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)
         memory, count = decoder.encode(images), self.settings.samples
-        drawn = sample(decoder, memory, len(images), count, self.captioner.max_words)
+        with_greedy = self.settings.baseline == "greedy"
+        drawn = sample(decoder, memory, len(images), count, self.captioner.max_words, with_greedy)
         samples = self._as_written(drawn.captions)
-        rewards, baselines = self._rewards(samples, memory, examples)
+        rewards, baselines = self._rewards(samples, drawn.greedy, examples)
         advantages = send(torch.from_numpy(rewards - baselines).flatten().float(), device)
         words = sum(map(len, samples))
         own = weighed((advantages * drawn.surprise).sum() / words, words)
@@ -67,14 +67,13 @@ class SelfCritical(CaptionTask):
         return self.priors(own, steps, true_captions, topics, epoch) | {"reward": reward}
 
     def _rewards(
-        self, samples: list[list[int]], memory: Any, examples: Sequence[int]
+        self, samples: list[list[int]], best: list[list[int]], examples: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
         """[images, samples], and the baselines to take from them."""
         count, images = self.settings.samples, np.repeat(examples, self.settings.samples).tolist()
         if self.settings.baseline == "mean":  # of the image's other samples
             rewards = self.reward.score(samples, images).reshape(-1, count)
             return rewards, (rewards.sum(1, keepdims=True) - rewards) / (count - 1)
-        best = greedy(self.captioner.decoder, memory, len(examples), self.captioner.max_words)
         scores = self.reward.score(samples + self._as_written(best), [*images, *examples])
         return scores[: len(samples)].reshape(-1, count), scores[len(samples) :, None]
 
