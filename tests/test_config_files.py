@@ -16,6 +16,7 @@ def test_any_encoding_and_anchors(tmp_path, encoding):
         ("dataset:\n\tpath: x", "line 2.*Indent with spaces"),
         ('dataset:\n  path: "C:\\Users\\me"', "line 2.*single quotes"),
         ("dataset:\n  path: x\n  path: y", "line 3: `path` is given twice"),
+        ("", "should hold keys"),
         ("- a", "should hold keys"),
     ],
 )

@@ -69,6 +69,7 @@ SAVED = {
     ),
     "json lines": ("images/metadata.jsonl", "".join(json.dumps(record) + "\n\n" for record in RECORDS)),
     "json lines as .json": ("captions.json", "\n".join(map(json.dumps, RECORDS))),
+    "json list as .jsonl": ("captions.jsonl", json.dumps(RECORDS, indent=2)),
     "json list": ("captions.json", json.dumps(RECORDS, indent=2).encode("utf-16")),
     "json under a key": ("captions.json", json.dumps({"version": 1, "data": RECORDS})),
     "json by name": ("captions.json", json.dumps(BY_NAME)),
@@ -131,6 +132,7 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
         ("c.csv", "image;caption\na.jpg;Большая собака бежит\n".encode("cp1251"), "line 2.*Save it as UTF-8"),
         ("c.csv", "image,caption\na.jpg," + "long " * 500, "2,499 characters, and the limit is 2,000"),
         ("c.csv", "image,caption\na.jpg," + "long " * 50_000, "line 2: a cell is far too long"),
+        ("c.csv", "", ""),
         ("c.xlsx", "PK", "is a workbook. Save its sheet as CSV"),
         ("c.parquet", "PAR1", "cannot be read as Parquet"),
         ("c.jsonl", '{"image": "a.jpg", "text": "A dog"}\n{"image": "b', "line 2, .*not valid JSON"),
@@ -153,6 +155,13 @@ def test_two_tables_are_not_chosen_between(root):
     with pytest.raises(InputError, match=r"both new\.csv and old\.csv"):
         read_dataset(root)
     assert captions(root / "new.csv") == EXPECTED
+
+
+def test_a_workflows_own_captions_in_the_datasets_folder_are_not_read(root):
+    write(root / "mine.csv", COMMAS)
+    write(root / "results/captions.csv", "image,true_caption,updown-xe\na.jpg,A dog,a cat\n")
+    write(root / "results/.views/now")
+    assert captions(root) == EXPECTED
 
 
 def test_the_tables_that_come_with_a_published_dataset_are_not_read(tmp_path):

@@ -48,7 +48,11 @@ def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
         return Layout(*found)
     if found := _near(path, _tables):
         return Layout(found[0], [], found[1])
-    raise InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}")
+    tables = [
+        name for _, names in walk(path, 0) for name in names if FALLBACK.pattern.fullmatch(name.lower())
+    ]
+    looked = f". No image's name stands beside a caption in {some_of(sorted(tables))}." if tables else ""
+    raise InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}{looked}")
 
 
 def _near(path: Path, find: Finder, look_up: bool = True) -> tuple[Path, list[Path]] | None:
@@ -124,6 +128,8 @@ def _annotations(folder: Path, names: list[str]) -> list[Path]:
 
 
 def _tables(folder: Path, names: list[str]) -> list[Path]:
+    if "captions.csv" in names and (folder / ".views").is_dir():  # our own results, in the dataset's folder
+        return []
     pictures = {part for name in names if is_image(name) for part in (name, name.rpartition(".")[0])}
     return FALLBACK.files(
         folder, (n for n in names if n not in pictures and n.removesuffix(".txt") not in pictures)

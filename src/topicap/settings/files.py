@@ -27,7 +27,7 @@ class _Loader(yaml.SafeLoader):
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        found = yaml.load(read_text(path), _Loader) or {}
+        found = yaml.load(read_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
         line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
         hint = (

@@ -58,9 +58,11 @@ def find_columns(path: Path, header: Row, rows: Sequence[Row]) -> Columns:
     images = [at for at in named if at in files][:1] or files or named[:1]
     if len(images) != 1:
         found = (
-            f"any of {some_of([labels[at] for at in images])}" if images else f"none of {some_of(labels, 8)}"
+            f"could be in any of {some_of([labels[at] for at in images])}"
+            if images
+            else f"are in none of {some_of(labels, 8)}"
         )
-        raise InputError(f"{path}: the images' file names could be in {found}. {RENAME}")
+        raise InputError(f"{path}: the images' file names {found}. {RENAME}")
 
     splits = _named(header, "|".join(SPLIT_NAMES)) or [at for at in range(width) if _all_splits(cells[at])]
     if len(splits) > 1:
@@ -78,11 +80,11 @@ def find_columns(path: Path, header: Row, rows: Sequence[Row]) -> Columns:
         return Columns(images[0], kinds[0], splits[0] if splits else None, others)
     if len(kinds) != 1:
         found = (
-            f"any of {some_of([labels[at] for (at,) in kinds])}" if kinds else f"none of {some_of(labels, 8)}"
+            f"could be in any of {some_of([labels[at] for (at,) in kinds])}"
+            if kinds
+            else f"are in none of {some_of(labels, 8)}"
         )
-        raise InputError(
-            f"{path}: the captions could be in {found}. {RENAME} Quote a caption that holds the separator."
-        )
+        raise InputError(f"{path}: the captions {found}. {RENAME} Quote a caption that holds the separator.")
     return Columns(images[0], kinds[0], splits[0] if splits else None, [])
 
 

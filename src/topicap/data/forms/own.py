@@ -143,6 +143,8 @@ def _may_hold_captions(path: Path) -> bool:
             start = file.read(16_384).replace(b"\0", b"").decode("utf-8", "ignore").replace("\r", "\n")
     except OSError:
         return False
+    if suffix in (".jsonl", ".ndjson"):
+        return bool(re.search(IMAGE_NAME, start))
     if suffix == ".json":
         has_captions = re.search(
             r'(?i)"\s*(captions?|text|description|sentences|annotations|images)\s*"\s*:', start

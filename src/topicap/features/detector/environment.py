@@ -47,7 +47,6 @@ def create(build: str, folder: Path) -> None:
         "env",
         "create",
         "--yes",
-        "--quiet",
         "--prefix",
         str(prefix),
         "--file",
@@ -56,7 +55,11 @@ def create(build: str, folder: Path) -> None:
     # Without a driver in sight, the solver would refuse every CUDA build.
     assumed = {"CONDA_OVERRIDE_CUDA": "12.9"} if build == "cuda" and not shutil.which("nvidia-smi") else {}
     done = subprocess.run(command, env=assumed | dict(os.environ), capture_output=True, text=True)
-    if fault := done.stderr[-2000:] or "it failed" if done.returncode else unusable(python_in(folder)):
+    if (
+        fault := (done.stderr or done.stdout)[-2000:] or "it failed"
+        if done.returncode
+        else unusable(python_in(folder))
+    ):
         raise InputError(f"`{' '.join(command)}` gave no working detectron2: {fault}")
 
 
