@@ -107,6 +107,12 @@ def test_cocos_format_under_any_name(root):
     assert captions(root) == EXPECTED
 
 
+def test_no_row_is_taken_for_a_header(root):
+    write(root / "images/x, y.jpg")
+    write(root / "captions.csv", "x, y.jpg;A bird\n" + SEMICOLONS.partition("\n")[2])
+    assert captions(root) == EXPECTED | {"images/x, y.jpg": ["A bird"]}
+
+
 def test_a_tab_separated_caption_may_open_with_a_quote(root):
     write(root / "captions.tsv", 'image\tcaption\na.jpg\t"Stop" it says\nb é.png\t"Go\n')
     assert list(captions(root).values()) == [['"Stop" it says'], ['"Go']]

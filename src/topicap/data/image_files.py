@@ -43,15 +43,18 @@ class ImageFiles:
         # A name with folders never takes a namesake from another folder, but may lie beyond the listing.
         if os.path.isfile(path := self._root / entry.name):  # noqa: PTH113 (never raises)
             return [os.path.relpath(path, self._root)]
-        # It may also start above the root, on this computer or another.
-        name = unicodedata.normalize("NFC", f"/{entry.name}".lower())
-        fitting = [file for file in files if name.endswith(unicodedata.normalize("NFC", f"/{file}".lower()))]
-        from_afar = re.match(r"/|\w+:/", entry.name) or (
-            len(files) == 1 and name.endswith(f"/{self._root.name}/{files[0]}".lower())
-        )
-        return [file for file in fitting if from_afar or "/" in file][-1:] or (
-            files if from_afar and len(files) == 1 else []
-        )
+        return self._from_above(entry.name, files)
+
+    def _from_above(self, path: str, namesakes: list[str]) -> list[str]:
+        """A path may start above the root, or on the computer where the captions were written."""
+        is_absolute = bool(re.match(r"/|\w+:/", path))
+
+        def ends_in(tail: str) -> bool:
+            return f"/{path}".lower().endswith(unicodedata.normalize("NFC", f"/{tail}".lower()))
+
+        rooted = (file if is_absolute or "/" in file else f"{self._root.name}/{file}" for file in namesakes)
+        fitting = [file for file, tail in zip(namesakes, rooted, strict=True) if ends_in(tail)]
+        return fitting[-1:] or (namesakes if is_absolute and len(namesakes) == 1 else [])
 
     @cached_property
     def _by_stem(self) -> dict[str, list[str]]:

@@ -17,7 +17,7 @@ IMAGE_NAMES = (
 )
 CAPTION_NAMES = (r"captions?", r"texts?", r"sentences?|raw", r"descriptions?", r"comment", r"alt(text)?")
 SPLIT_NAMES = ("split", "set", "subset", "partition")
-RENAME = "Call the columns `image` and `caption`."
+RENAME = "Call the columns `image`, `caption` and, if there is one, `split`."
 Row = Sequence[Any]
 
 
@@ -53,39 +53,30 @@ def find_columns(path: Path, header: Row, rows: Sequence[Row]) -> Columns:
     labels = [label or f"column {at + 1}" for at, label in enumerate(labels)]
     cells = [[row[at] for row in rows if at < len(row) and row[at] not in (None, "")] for at in range(width)]
 
+    def only(what: str, candidates: list[int]) -> int:
+        if len(candidates) > 1:
+            raise InputError(
+                f"{path}: {what} could be in any of {some_of([labels[n] for n in candidates])}. {RENAME}"
+            )
+        if not candidates:
+            raise InputError(f"{path}: {what} are in none of {some_of(labels, 8)}. {RENAME}")
+        return candidates[0]
+
     named = [at for name in IMAGE_NAMES for at in _named(header, name)]
     files = [at for at in range(width) if 2 * sum(map(names_an_image, cells[at])) > len(cells[at])]
-    images = [at for at in named if at in files][:1] or files or named[:1]
-    if len(images) != 1:
-        found = (
-            f"could be in any of {some_of([labels[at] for at in images])}"
-            if images
-            else f"are in none of {some_of(labels, 8)}"
-        )
-        raise InputError(f"{path}: the images' file names {found}. {RENAME}")
+    image = only("the images' file names", [at for at in named if at in files][:1] or files or named[:1])
 
-    splits = _named(header, "|".join(SPLIT_NAMES)) or [at for at in range(width) if _all_splits(cells[at])]
-    if len(splits) > 1:
-        splits = _named(header, "split") or splits
-    if len(splits) > 1:
-        raise InputError(f"{path}: the split could be in any of {some_of([labels[at] for at in splits])}.")
+    splits = _named(header, "split") or _named(header, "|".join(SPLIT_NAMES))
+    splits = splits or [at for at in range(width) if _all_splits(cells[at])]
+    split = only("the split", splits) if splits else None
 
     kinds = list(filter(None, (_named(header, rf"({name})\d*") for name in CAPTION_NAMES)))
-    if len(kinds) > 1 and not _named(header, r"captions?\d*"):
-        kinds = [[at] for kind in kinds for at in kind]
-    elif not kinds:
-        kinds = [[at] for at in range(width) if at not in images + splits and _has_words(cells[at])]
-    elif kinds:
-        others = [labels[at] for kind in kinds[1:] for at in kind]
-        return Columns(images[0], kinds[0], splits[0] if splits else None, others)
-    if len(kinds) != 1:
-        found = (
-            f"could be in any of {some_of([labels[at] for (at,) in kinds])}"
-            if kinds
-            else f"are in none of {some_of(labels, 8)}"
-        )
-        raise InputError(f"{path}: the captions {found}. {RENAME} Quote a caption that holds the separator.")
-    return Columns(images[0], kinds[0], splits[0] if splits else None, [])
+    if len(kinds) == 1 or _named(header, r"captions?\d*"):
+        return Columns(image, kinds[0], split, [labels[at] for kind in kinds[1:] for at in kind])
+    with_words = [at for at in range(width) if at not in (image, split) and _has_words(cells[at])]
+    return Columns(
+        image, [only("the captions", [at for kind in kinds for at in kind] or with_words)], split, []
+    )
 
 
 def _all_splits(cells: Sequence[Any]) -> bool:

@@ -3,62 +3,55 @@
 import ast
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption, Split
 from topicap.data.forms import coco, karpathy, records
-from topicap.data.forms.columns import Columns, find_columns, is_header, names_an_image
+from topicap.data.forms.columns import Columns, find_columns, names_an_image
+from topicap.data.forms.glance import WORKBOOKS, may_hold_captions
 from topicap.data.forms.sheets import Table, read_sheet
-from topicap.data.names import IMAGE_NAME, posix
+from topicap.data.names import posix
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, Partition, Source, problem
 from topicap.data.text_files import read_json
 from topicap.data.tokens import tokenize
 from topicap.errors import InputError
 
-WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _PATTERN = re.compile(r"(?!~\$).+\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx?|ods|numbers)")
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
 
 
-def read(files: list[Path]) -> Iterator[Source]:
+def read(files: list[Path]) -> list[Source]:
     """Files named after splits, or lying in folders that are, make one dataset."""
     readable = [file for file in files if file.suffix.lower() not in WORKBOOKS]
     if not readable:
         raise InputError(f"{files[0]} is a workbook. Save its sheet as CSV beside it.")
     sources = [_read_file(file) for file in readable]
-    alike = {(re.sub(_SPLIT_IN_A_PATH, "", f"{file.parent.name}/{file.name}".lower())) for file in readable}
-    per_folder = len({file.name for file in readable}) == 1
-    if not (per_folder or len(alike) == 1) or not all(source.name == OWN for source in sources):
-        yield from sources
-        return
-    partition = Partition(readable[0], {})
-    for file, source in zip(readable, sources, strict=True):
-        split, own = (
-            _split_in(file) if len(readable) > 1 else None,
-            source.partition.splits if source.partition else {},
-        )
+    but_for_splits = {_SPLIT_WORD.sub("", f"{file.parent.name}/{file.name}".lower()) for file in readable}
+    one_a_folder = len({file.name for file in readable}) == 1
+    belong_together = (one_a_folder or len(but_for_splits) == 1) and all(s.name == OWN for s in sources)
+    return [_joined(sources, one_a_folder)] if len(sources) > 1 and belong_together else sources
+
+
+def _joined(sources: list[Source], one_a_folder: bool) -> Source:
+    """With a table in each folder, as Hugging Face has it, each names the files beside it."""
+    partition, top = Partition(sources[0].origin, {}), os.path.commonpath([s.origin for s in sources])
+    for source in sources:
+        stated = source.partition.splits if source.partition else {}
         for entry in source.entries:
-            name = entry.name
-            if (
-                len(readable) > 1 and per_folder
-            ):  # as Hugging Face has it: each table names the files beside it
-                entry.id = entry.name = Path(
-                    os.path.relpath(file.parent / name, os.path.commonpath(readable))
-                ).as_posix()
-            if found := own.get(name, split):
-                partition.add(entry.name, found)
+            split = stated.get(entry.name, _split_in(source.origin))
+            if one_a_folder:
+                entry.id = entry.name = posix(os.path.relpath(source.origin.parent / entry.name, top))
+            if split:
+                partition.add(entry.name, split)
     entries = [entry for source in sources for entry in source.entries]
     problems = [line for source in sources for line in source.problems]
-    yield Source(readable[0], OWN, entries, partition if partition.splits else None, problems=problems)
-
-
-_SPLIT_IN_A_PATH = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
+    return Source(partition.origin, OWN, entries, partition if partition.splits else None, problems=problems)
 
 
 def _split_in(file: Path) -> Split | None:
-    word = _SPLIT_IN_A_PATH.search(file.name.lower())
+    word = _SPLIT_WORD.search(file.name.lower())
     return SPLIT_WORDS[word[1]] if word else SPLIT_WORDS.get(file.parent.name.lower())
 
 
@@ -133,33 +126,4 @@ def _texts(cell: Any) -> list[str]:
     return [text.strip() for text in texts if text]
 
 
-def _may_hold_captions(path: Path) -> bool:
-    """A quick look at its start. A split list names images and nothing else, and a sidecar names none."""
-    suffix = path.suffix.lower()
-    if suffix in (".parquet", *WORKBOOKS):
-        return True
-    try:
-        with path.open("rb") as file:
-            start = file.read(16_384).replace(b"\0", b"").decode("utf-8", "ignore").replace("\r", "\n")
-    except OSError:
-        return False
-    if suffix in (".jsonl", ".ndjson"):
-        return bool(re.search(IMAGE_NAME, start))
-    if suffix == ".json":
-        has_captions = re.search(
-            r'(?i)"\s*(captions?|text|description|sentences|annotations|images)\s*"\s*:', start
-        )
-        return bool(
-            re.search(rf'{IMAGE_NAME}"\s*:\s*[\[{{]?\s*"', start)
-            or (has_captions and re.search(IMAGE_NAME, start))
-        )
-    beside_text = rf"{IMAGE_NAME}\"? *[,;|\t][^\n]*[^\W\d_]|[^\W\d_][^\n]*[,;|\t][^\n]*{IMAGE_NAME}"
-    lines = [line[:500] for line in start.split("\n")[:50]]
-    return any(
-        re.search(beside_text, line) or is_header(re.split(r"[,;|\t:]", line))
-        for line in lines
-        if re.search(r"[,;|\t]", line)
-    )
-
-
-FORM = Form("captions.csv with the columns image and caption", _PATTERN, read, _may_hold_captions)
+FORM = Form("captions.csv with the columns image and caption", _PATTERN, read, may_hold_captions)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from topicap.data.forms.columns import RENAME, is_header, names_an_image
+from topicap.data.names import IMAGE_NAME
 from topicap.data.text_files import read_text
 from topicap.errors import InputError
 
@@ -60,8 +61,15 @@ def _find_start(path: Path, text: str) -> tuple[str, list[str], int]:
         for separator, rows in tops.items():
             row = rows[number]
             if len(row) > 1 and any(_is_one_name(cell) for cell in row):
-                above = next((earlier for earlier in reversed(rows[:number]) if earlier), [])
-                return separator, above if len(above) >= len(row) else [], number + 1
+                others = (
+                    n for n in reversed(range(number)) if rows[n] and not re.search(IMAGE_NAME, lines[n])
+                )
+                above = next(others, -1)
+                return (
+                    separator,
+                    rows[above] if above >= 0 and len(rows[above]) >= len(row) else [],
+                    above + 2,
+                )
             if is_header(row):
                 return separator, row, number + 2
     raise InputError(
@@ -91,22 +99,20 @@ def _rows(path: Path, text: str, separator: str, first_line: int, quoting: Any) 
     line = first_line
     try:
         for row in reader:
-            swallowed = (
-                part for cell in row for later in cell.split("\n")[1:] for part in later.split(separator)[:-1]
-            )
-            if any(map(names_an_image, swallowed)):
+            later_lines = (later for cell in row for later in cell.split("\n")[1:])
+            if any(names_an_image(part) for later in later_lines for part in later.split(separator)[:-1]):
                 raise csv.Error("it runs on into the rows below")
-            if (cells := _trimmed(row)) and not (
-                cells[0].startswith("#") and not any(map(names_an_image, cells))
-            ):
+            cells = _trimmed(row)
+            is_comment = cells and cells[0].startswith("#") and not any(map(names_an_image, cells))
+            if cells and not is_comment:
                 yield line, cells
             line = first_line + reader.line_num
     except csv.Error as error:
-        cause = (
-            "a cell is far too long, or a quote is not closed"
-            if "limit" in str(error)
-            else f"a quote is not closed, or stands inside a quoted cell ({error})"
-        )
+        if "limit" in str(error):
+            raise InputError(
+                f"{path}, line {line}: a cell is far too long, or a quote is not closed."
+            ) from error
         raise InputError(
-            f'{path}, line {line}: {cause}. Within double quotes, write a quote as "".'
+            f"{path}, line {line}: a quote is not closed, or stands inside a quoted cell ({error}). "
+            'Within double quotes, write a quote as "".'
         ) from error
