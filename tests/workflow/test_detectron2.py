@@ -37,7 +37,7 @@ SMALL = {  # sizes, epochs, and weights that cannot be had everywhere
     "recipes": {name: {"model": NARROW, **BRIEF} for name in ("updown", "aoanet", "guided")},
     "priors": {"sae": {"width": 16, "epochs": 1}},
     "guidance": {"classifier": {"epochs": 2}, "retrieval": {"width": 16, "epochs": 1}},
-    "compute": {"shards": 2, "detector_env": "cuda" if torch.cuda.is_available() else "cpu"},
+    "compute": {"shards": 2, "threads": 1, "detector_env": "cuda" if torch.cuda.is_available() else "cpu"},
 }
 
 

@@ -44,7 +44,11 @@ class TorchvisionBackbone(Backbone):
                 network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
             except (OSError, RuntimeError) as error:
                 raise InputError(_not_downloaded(name, error)) from error
-        elif weights != "untrained":
+        elif weights == "untrained":  # at full strength, dozens of random blocks overflow half precision
+            for block in network.modules():
+                if isinstance(block, models.resnet.Bottleneck):
+                    torch.nn.init.constant_(block.bn3.weight, 0.1)
+        else:
             _load_local(network, name, Path(weights))
         with atomic(folder / "model.safetensors") as scratch:
             save_file(network.state_dict(), scratch)

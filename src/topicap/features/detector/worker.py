@@ -36,7 +36,9 @@ def build(options: dict[str, Any]) -> Any:
     import torch
     from detectron2 import model_zoo
     from detectron2.modeling import build_model
+    from detectron2.utils.file_io import PathManager
 
+    PathManager.set_logging(False)  # its telemetry prints a traceback
     config = model_zoo.get_config("COCO-Detection/faster_rcnn_R_101_C4_3x.yaml")
     model = config.MODEL
     model.DEVICE, model.RPN.POST_NMS_TOPK_TEST = "cpu", options["proposals"]
