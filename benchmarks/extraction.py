@@ -14,9 +14,9 @@ from topicap.features.extract import extract
 from topicap.features.grid import GridExtractor
 from topicap.settings.schema import FeatureSettings
 
-BATCH, BATCHES, ROUNDS = 64, 3, 3
+BATCH, BATCHES, ROUNDS = 64, 2, 3
 BACKBONES = {
-    "untrained": FeatureSettings(backbone="torchvision:resnet152"),
+    "untrained": FeatureSettings(backbone="torchvision:resnet50"),
     "pretrained": FeatureSettings(
         backbone="huggingface:facebook/dinov2-small", image_size=168, crop=False, grid=6
     ),

@@ -5,6 +5,7 @@ the end token. Rows that can no longer matter are dropped from the batch as a se
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -135,6 +136,7 @@ def beam_search(decoder: Stepper, memory: Any, images: int, beam: int, max_words
             break
         scores, words, prefixes, parents = map(rows.from_grid, (scores, words, prefixes, parents))
         state = tuple(part.index_select(0, parents) for part in step.state)
+        rows = replace(rows, parents=parents)
     return _without_end(best)
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
-from topicap.data.read import locate, read_dataset
+from topicap.data.read import read_dataset
 from topicap.data.stored import with_missing
 from topicap.digests import digest, file_digests, recall, walk
 from topicap.errors import InputError
@@ -76,13 +76,16 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
     )
 
 
-def fingerprint(path: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
+def _stamps(source: Path) -> str:
+    return "\n".join(sorted(f"{file} {size} {time}" for file, size, time in walk(source)))
+
+
+def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
     """Read the dataset only if a file's size or time has changed since the last call."""
-    root = locate(path, settings.splits)
     sources = [source.resolve() for source in (path, root, settings.splits) if source and source.exists()]
     how = settings.model_dump(mode="json", include={"splits", "seed", "val_share", "test_share"})
     remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
-    signature = digest([sorted(walk(source)) for source in dict.fromkeys(sources[1:])])
+    signature = digest([_stamps(source) for source in dict.fromkeys(sources[1:])])
     known = recall(remembered)
     if known.get("signature") == signature:
         found = Fingerprint(**known["fingerprint"])

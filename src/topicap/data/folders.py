@@ -4,6 +4,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+Listing = tuple[list[str], list[str]]  # a folder's files and folders
+LARGE = 10_000
+_large: dict[tuple[str, int], Listing] = {}
+
 
 def walk(top: Path, depth: int, skip: str = "") -> Iterator[tuple[Path, list[str]]]:
     """Yield each folder down to `depth` below `top` with its files' names, the shallowest first.
@@ -17,13 +21,25 @@ def walk(top: Path, depth: int, skip: str = "") -> Iterator[tuple[Path, list[str
         for folder in level:
             if (real := os.path.realpath(folder)) not in seen:
                 seen.add(real)
-                files, folders = _list(folder)
+                files, folders = _remembered(folder)
                 yield folder, files
                 below += [folder / name for name in sorted(folders) if name not in ("__MACOSX", skip)]
         level = below
 
 
-def _list(folder: Path) -> tuple[list[str], list[str]]:
+def _remembered(folder: Path) -> Listing:
+    """A folder of COCO's size is listed again only if its time has changed."""
+    try:
+        stamp = (os.path.realpath(folder), folder.stat().st_mtime_ns)
+    except OSError:
+        return [], []
+    listing = _large.get(stamp) or _list(folder)
+    if len(listing[0]) >= LARGE:
+        _large[stamp] = listing
+    return listing
+
+
+def _list(folder: Path) -> Listing:
     try:
         with os.scandir(folder) as listing:
             entries = [entry for entry in listing if not entry.name.startswith(".")]

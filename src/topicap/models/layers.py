@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from topicap.models.dropout import Dropout
 from topicap.models.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.rows import Rows
 
 
 def gate_projection(in_features: int, width: int, bias: bool = False) -> LoopLinear:
@@ -27,9 +28,16 @@ class LSTMCell(nn.Module):
         self.gates = gate_projection(in_features + width, width, bias=True)
 
     def forward(
-        self, inputs: list[Tensor], h: Tensor, c: Tensor, known: Tensor | None = None
+        self,
+        inputs: list[Tensor],
+        h: Tensor,
+        c: Tensor,
+        known: Tensor | None = None,
+        rows: Rows | None = None,
     ) -> tuple[Tensor, Tensor]:
-        gates = self.gates(torch.cat([*inputs, h], 1))
+        """Give `rows` where the inputs are parts of the previous state."""
+        joined = torch.cat([*inputs, h], 1)
+        gates = self.gates(joined) if rows is None else rows.once_a_state(self.gates, joined)
         i, f, g, o = (gates if known is None else gates + known).chunk(4, 1)
         c = torch.addcmul(f.sigmoid() * c, i.sigmoid(), g.tanh())
         return o.sigmoid() * c.tanh(), c

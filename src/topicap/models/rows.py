@@ -1,6 +1,7 @@
 """Which captions are still being written, and of which images."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -18,6 +19,7 @@ class Rows:
     slots: Tensor  # [N]
     images: int
     per_image: int
+    parents: Tensor | None = None  # [N]; rows with the same number here have the same state
 
     @classmethod
     def full(cls, images: int, per_image: int, device: torch.device) -> "Rows":
@@ -27,7 +29,7 @@ class Rows:
         return len(self.slots)
 
     def __getitem__(self, index: Tensor | slice) -> "Rows":
-        return replace(self, slots=self.slots[index])
+        return Rows(self.slots[index], self.images, self.per_image)
 
     @cached_property
     def image(self) -> Tensor:
@@ -37,6 +39,16 @@ class Rows:
     def of_image(self, values: Tensor) -> Tensor:
         """[images, ...] -> [N, ...]"""
         return values.index_select(0, self.image)
+
+    def once_a_state(self, layer: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+        """`layer(values)`, for values that follow from the state alone: once for all beams of a parent."""
+        if self.parents is None:
+            return layer(values)
+        distinct, places = self.parents.unique(return_inverse=True)
+        one_of_each = torch.empty_like(distinct).scatter_(
+            0, places, torch.arange(len(self), device=places.device)
+        )
+        return layer(values.index_select(0, one_of_each)).index_select(0, places)
 
     def to_grid(self, values: Tensor, fill: float = 0.0) -> Tensor:
         """[N, ...] -> [images, per_image, ...]"""

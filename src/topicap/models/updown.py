@@ -50,7 +50,7 @@ class UpDown(Decoder[Memory]):
 
     def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
         h1, c1, h2, c2 = state
-        h1, c1 = self.attention_lstm([h2], h1, c1, known=word + rows.of_image(memory.mean_gates))
+        h1, c1 = self.attention_lstm([h2], h1, c1, word + rows.of_image(memory.mean_gates), rows)
         attended = self.attention(h1, rows, memory.regions)
         h2, c2 = self.language_lstm([attended.vector, h1, *attended.beside], h2, c2)  # prior, eq. 11
         return Step(self.dropout(h2), (h1, c1, h2, c2), h2, attended)

@@ -7,7 +7,7 @@ from typing import Any
 from topicap.registry import DETECTORS, DETECTRON2, IMPORTED
 from topicap.runs.plan import Plan
 from topicap.settings.faults import require
-from topicap.settings.rows import Row, all_rows
+from topicap.settings.rows import Row
 from topicap.settings.schema import FeatureSettings
 
 Arguments = dict[str, Any]
@@ -22,8 +22,7 @@ SPLIT_NOTES = {
 
 
 def row_named(plan: Plan, model: str, training: str = "xe") -> Row:
-    rows = all_rows(plan.settings)
-    return rows[require("row", f"{model}-{training}", rows)]
+    return plan.rows[require("row", f"{model}-{training}", plan.rows)]
 
 
 def as_published(plan: Plan) -> bool:

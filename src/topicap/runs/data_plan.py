@@ -58,8 +58,10 @@ class DataPlan:
         if self.download:
             return coco_download.promised()
         try:
-            found = fingerprint(dataset.path, dataset, self.memory)
-            return coco_download.under_promised_names(locate(dataset.path, dataset.splits), found)
+            root = locate(dataset.path, dataset.splits)
+            return coco_download.under_promised_names(
+                root, fingerprint(dataset.path, root, dataset, self.memory)
+            )
         except InputError as error:
             self.fault(str(error))
             return Fingerprint.standing_for("unread", "", {})

@@ -73,7 +73,16 @@ class FeaturePlan(DataPlan):
         stage = "regions" if wanted.source == DETECTRON2 else "features"
         return digest([self.backbone(features).hash, how, STAGES[stage].version])
 
+    @cached_property
+    def _stores(self) -> dict[str, Artefact]:
+        return {}
+
     def features(self, features: str) -> Artefact:
+        if features not in self._stores:
+            self._stores[features] = self._store(features)
+        return self._stores[features]
+
+    def _store(self, features: str) -> Artefact:
         dataset, wanted = self.settings.dataset, self.settings.features[features].as_read()
         name, identity = f"{self.data.name}-{self.network_name(features)}", self.extractor(features)
         if wanted.source == IMPORTED:

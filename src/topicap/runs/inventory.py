@@ -13,7 +13,6 @@ from topicap.files import read_csv
 from topicap.report.catalogue import PAPER_RESULTS, describe
 from topicap.runs.artefact import FINISHED, LOCK, SETTINGS, STAGES, Artefact
 from topicap.runs.plan import Plan
-from topicap.settings.rows import all_rows
 
 USED, UNUSED, OTHER = "this config", "unused", "another dataset"
 
@@ -70,7 +69,7 @@ def runs_of(plan: Plan) -> list[Run]:
 
 def _wanted(plan: Plan) -> Iterable[Artefact]:
     """All that any target could ask for, so that choosing a few `rows` disowns no other."""
-    for row in all_rows(plan.settings).values():
+    for row in plan.rows.values():
         yield from (plan.scores(row, seed) for seed in plan.settings.seeds)
     for name in PAPER_RESULTS:
         with suppress(InputError):  # a result that this config cannot make needs nothing

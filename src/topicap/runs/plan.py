@@ -7,13 +7,17 @@ from topicap.registry import TOPIC_ATTENTIONS
 from topicap.runs import guided_plan, prior_plan
 from topicap.runs.artefact import Artefact
 from topicap.runs.feature_plan import FeaturePlan
-from topicap.settings.rows import Row
+from topicap.settings.rows import Row, all_rows
 from topicap.settings.schema import Recipe
 
 CORENLP = "corenlp"
 
 
 class Plan(FeaturePlan):
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        return all_rows(self.settings)
+
     def captioner(self, row: Row, seed: int) -> Artefact:
         """Settings that a recipe does not use stay out of its hash."""
         recipe = row.recipe
