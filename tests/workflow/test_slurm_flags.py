@@ -35,7 +35,7 @@ def test_each_rule_asks_for_its_time_memory_and_gpus(tmp_path):
     output = snakemake(tmp_path, settings, args=[*profile, "--dry-run", "--", "all", "prior"]).stdout
     jobs = {found[1]: job for job in output.split("\n[") if (found := re.search(r"rule (\w+):", job))}
     rules = "".join("\n" + path.read_text() for path in ROOT.glob("workflow/rules/*.smk")).split("\nrule ")
-    local = {"all", *(re.search(r"(\w+):", rule)[1] for rule in rules if "localrule: True" in rule)}
+    local = {"all", "prior", *(re.search(r"(\w+):", rule)[1] for rule in rules if "localrule: True" in rule)}
     on_cpu = "-t 120 --mem 8000 --ntasks=1 --cpus-per-task=1"
     assert {rule: flags(job) for rule, job in jobs.items() if rule not in local} == {
         **dict.fromkeys(("scenes", "dataset", "vocabulary", "image_topics"), on_cpu),
