@@ -1,6 +1,7 @@
 """A real Slurm of one node on loopback, with everything of its own in one folder. It needs root."""
 
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -52,7 +53,13 @@ def cluster(folder):
     )
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o600)
-    variables = {"SLURM_CONF": str(folder / "slurm.conf")}
+    # The plugin takes SLURM_CONF away from its srun, which would then look for a controller in the DNS.
+    (folder / "bin").mkdir()
+    (folder / "bin/srun").write_text(
+        f'#!/bin/sh\nSLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
+    )
+    (folder / "bin/srun").chmod(0o755)
+    variables = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
     files = [
         f"--{option}={folder}/munge.{name}"
         for option, name in (
