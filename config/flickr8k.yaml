@@ -32,4 +32,4 @@ priors:
 guidance:
   lda: {passes: 10}
   classifier: {widths: [512, 256, 256, 256], epochs: 30}
-  retrieval: {width: 256, word_width: 128, epochs: 6, batch_captions: 64, learning_rate: 2.0e-3, patience: 1}
+  retrieval: {width: 256, word_width: 128, epochs: 8, batch_captions: 64, learning_rate: 2.0e-3, patience: 1}
