@@ -123,6 +123,15 @@ def test_text_for_one_image(write, run):
     assert err == ""
 
 
+def test_references_can_be_a_dataset_folder_that_lacks_some_images(write, tmp_path):
+    folder = tmp_path / "flickr"
+    folder.mkdir()
+    (folder / "Flickr8k.token.txt").write_text(f"a.jpg#0\t{DOG}\nb.jpg#0\t{BIRDS}\nb.jpg#1\tGulls, aloft.\n")
+    (folder / "a.jpg").touch()
+    captions, _ = write(results("b.jpg", "a.jpg"), {})
+    assert read_pairs(captions, folder) == ([DOG, DOG], [[BIRDS, "Gulls, aloft."], [DOG]])
+
+
 def test_a_corenlp_folder_without_the_jars_is_refused(write, run, tmp_path):
     with pytest.raises(InputError, match="should hold stanford-corenlp"):
         run(*write(results(0), MAPPING), "--corenlp", tmp_path)

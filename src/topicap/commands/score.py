@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "references",
         type=Path,
         metavar="REFERENCES",
-        help="a COCO annotation file, Karpathy's JSON, or {file name or id: [captions]}",
+        help="a dataset's folder, a COCO annotation file, Karpathy's JSON, or {file name or id: [captions]}",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object, keyed as the table is")
     parser.add_argument(

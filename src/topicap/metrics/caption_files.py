@@ -5,14 +5,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from topicap.data.read import read_dataset
 from topicap.data.text_files import read_json
 from topicap.errors import InputError, some_of
 
 _RESULTS = 'a COCO results file: [{"image_id": 42, "caption": "a dog"}, ...]'
-_REFERENCES = "a COCO annotation file, Karpathy's JSON or {file name or id: [captions]}"
+_REFERENCES = "a COCO annotation file, Karpathy's JSON, {file name or id: [captions]} or a dataset's folder"
 _SWAPPED = "Are the two files swapped? The results come first."
 
 
@@ -86,10 +87,11 @@ def _read_results(path: Path) -> tuple[list[str], list[str]]:
 
 
 def _read_references(path: Path) -> list[_Image]:
-    content = read_json(path)
-    if not isinstance(content, dict):
+    if path.is_dir():
+        images = _dataset(path)
+    elif not isinstance(content := read_json(path), dict):
         raise InputError(f"{path} should be {_REFERENCES}, not {_shown(content)}")
-    if "annotations" in content:
+    elif "annotations" in content:
         images = _coco(content, path)
     elif "images" in content:
         images = _karpathy(content, path)
@@ -98,6 +100,14 @@ def _read_references(path: Path) -> list[_Image]:
     if not images:
         raise InputError(f"{path} holds no captions")
     return images
+
+
+def _dataset(folder: Path) -> list[_Image]:
+    dataset = read_dataset(folder)
+    return [
+        _Image([str(image.id), PurePosixPath(image.file).name], [caption.text for caption in image.captions])
+        for image in (*dataset.images, *dataset.missing)
+    ]
 
 
 def _coco(content: dict[str, Any], path: Path) -> list[_Image]:
