@@ -12,15 +12,15 @@ recipes:
   updown:
     model: {width: 256, word_width: 256, attention_width: 128, dropout: 0.3}
     xe: &xe {epochs: 6, batch_images: 25, learning_rate: 2.0e-3, decay: 0.75, decay_every: 1}
-    scst: {epochs: 5, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
+    scst: &scst {epochs: 5, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
   aoanet:
     model: {width: 256, word_width: 256, refiner_layers: 2, dropout: 0.3}
     xe: *xe
-    scst: &scst {epochs: 3, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
+    scst: &shorter {<<: *scst, epochs: 3}
   guided:
     model: {width: 256, word_width: 128, attention_width: 128, mlp_width: 256, dropout: 0.2}
     xe: *xe
-    scst: *scst
+    scst: *shorter
 
 models:
   updown-low-rate: {overrides: {xe: {learning_rate: 2.0e-3}}}  # here CLTA trains at its baseline's rate
