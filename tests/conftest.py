@@ -17,6 +17,13 @@ def real_data():
     return folder
 
 
+@pytest.fixture
+def tmp_path(tmp_path):
+    """A folder with no neighbours. Readers look beside a dataset, where other tests' folders would lie."""
+    (alone := tmp_path / "alone").mkdir()
+    return alone
+
+
 @pytest.fixture(autouse=True, scope="session")
 def one_thread():
     """The tests' tensors are tiny, and their workers share the cores."""
