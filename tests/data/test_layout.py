@@ -96,3 +96,64 @@ def test_two_datasets_in_one_folder_need_a_choice(tmp_path):
     with pytest.raises(InputError, match=r"both Flickr8k\.token\.txt and dataset_flickr30k\.json"):
         read_dataset(tmp_path)
     assert read_dataset(json).name == "flickr30k"
+
+
+def _coco_text(folder, caption):
+    images = [{"id": n, "file_name": name} for n, name in enumerate(FLICKR)]
+    annotations = [{"image_id": n, "caption": caption} for n in range(3)]
+    return write(folder / "captions_train2017.json", {"images": images, "annotations": annotations})
+
+
+CAPTION_FILES = {
+    "coco": _coco_text,
+    "flickr": lambda folder, text: write(folder / "a.token", "".join(f"{n}#0\t{text}\n" for n in FLICKR)),
+    "karpathy": lambda folder, text: karpathy(
+        folder / "dataset_flickr8k.json", dict(zip(FLICKR, ["train", "val", "test"], strict=True)), raw=text
+    ),
+    "sheet": lambda folder, text: write(
+        folder / "captions.csv", "image,caption\n" + "".join(f"{n},{text}\n" for n in FLICKR)
+    ),
+}
+
+
+@pytest.mark.parametrize("beside", CAPTION_FILES)
+@pytest.mark.parametrize("form", CAPTION_FILES)
+@pytest.mark.parametrize("by_file", [False, True])
+def test_the_captions_that_were_named_are_read_whatever_lies_beside_them(tmp_path, form, beside, by_file):
+    for name in FLICKR:
+        write(tmp_path / "images" / name)
+    CAPTION_FILES[beside](tmp_path / "v1", "Old words")
+    file = CAPTION_FILES[form](tmp_path / "v2", "New words")
+    dataset = read_dataset(file if by_file else file.parent)
+    assert [[caption.text for caption in image.captions] for image in dataset.images] == [["New words"]] * 3
+
+
+def test_a_neighbours_damaged_captions_are_not_opened(tmp_path):
+    write(tmp_path / "holiday/beach.jpg")
+    write(tmp_path / "v1/dataset_flickr8k.json", "{")
+    karpathy(tmp_path / "v2/dataset_flickr8k.json", {"1_a.jpg": "train"})
+    assert [image.id for image in read_dataset(tmp_path / "v2").missing] == ["1_a.jpg"]
+
+
+def test_a_neighbour_is_not_preferred_for_having_its_images(tmp_path):
+    write(tmp_path / "images/7.jpg")
+    karpathy(tmp_path / "other/dataset_flickr30k.json", {"7.jpg": "train"}, dataset="flickr30k")
+    CAPTION_FILES["flickr"](tmp_path / "mine", "A dog")
+    assert [image.id for image in read_dataset(tmp_path / "mine").missing] == FLICKR
+
+
+def test_a_neighbours_split_lists_go_with_its_captions(tmp_path):
+    flickr(tmp_path, tokens="v1/a.token")
+    flickr(tmp_path, tokens="v2/a.token")
+    lists(tmp_path / "v1", train=FLICKR[:1], val=FLICKR[1:2], test=FLICKR[2:])
+    assert [read_dataset(tmp_path / folder).split_name for folder in ("v1", "v2")] == ["lists", "seeded"]
+
+
+@pytest.mark.parametrize("folder", [".", "caption_datasets"])
+def test_karpathys_split_is_found_from_the_annotations_folder(tmp_path, folder):
+    flickr(tmp_path, tokens="Flickr8k_text/Flickr8k.token.txt")
+    CAPTION_FILES["karpathy"](tmp_path / folder, "A dog .")
+    dataset = read_dataset(tmp_path / "Flickr8k_text")
+    assert [image.split for image in dataset.images] == ["train", "val", "test"]
+    assert dataset.images[0].captions[0].tokens == ("his", "dog")
+    assert dataset == read_dataset(tmp_path)

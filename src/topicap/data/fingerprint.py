@@ -13,7 +13,7 @@ from topicap.files import write_json
 from topicap.settings.schema import DatasetSettings
 
 log = logging.getLogger(__name__)
-READER_VERSION = 4  # raise it when the readers would read the same files differently
+READER_VERSION = 5  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from topicap.data.folders import walk
-from topicap.data.forms import FALLBACK, FORMS, sidecars
+from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.names import is_image
 from topicap.data.source import SPLIT_WORDS
 from topicap.errors import InputError, some_of
@@ -22,6 +22,8 @@ class Layout:
     annotations: list[Path]
     tables: Sequence[Path] = ()  # a user's own, where there are no annotations
     has_sidecars: bool = False  # where there are neither
+    named: Path | None = None  # the folder of captions that the user gave, where it lies below the root
+    foreign: Sequence[Path] = ()  # the folders beside it that hold other captions
 
 
 Finder = Callable[[Path, list[str]], list[Path]]  # the files of some forms among a folder's
@@ -36,6 +38,10 @@ def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
                 raise InputError(f"{path} is no annotation file. Give the folder that holds {_EXPECTED}.")
             return Layout(_root_of(path.parent), [], [path])
         path = path.parent
+    return _without_neighbours(_search(path, needs_annotations), path)
+
+
+def _search(path: Path, needs_annotations: bool) -> Layout:
     if found := _near(path, _annotations, look_up=False):
         return Layout(*found)
     if not needs_annotations and _holds_images(path):
@@ -53,6 +59,26 @@ def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
     ]
     looked = f". No image's name stands beside a caption in {some_of(sorted(tables))}." if tables else ""
     raise InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}{looked}")
+
+
+def _without_neighbours(layout: Layout, path: Path) -> Layout:
+    """A folder of captions shares its root's images, but not the captions that lie beside it.
+
+    Karpathy's JSON is kept for a folder that has none, as it gives other forms their split and tokens.
+    """
+    files = [*layout.annotations, *layout.tables]
+    own = [file for file in files if path in file.parents]
+    if not own or layout.root != path.parent or path.name.lower() in SPLIT_WORDS:
+        return layout
+    his = [file for file in layout.annotations if karpathy.FORM.pattern.fullmatch(file.name.lower())]
+    kept = {*own, *his} if set(own).isdisjoint(his) else set(own)
+    return replace(
+        layout,
+        annotations=[file for file in layout.annotations if file in kept],
+        tables=[file for file in layout.tables if file in kept],
+        named=path,
+        foreign=[file.parent for file in files if file not in kept and file.parent != layout.root],
+    )
 
 
 def _near(path: Path, find: Finder, look_up: bool = True) -> tuple[Path, list[Path]] | None:

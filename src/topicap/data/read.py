@@ -53,7 +53,7 @@ def read_dataset(
                 raise InputError(f"{splits} holds no split lists, such as train.txt, val.txt and test.txt")
         else:
             partitions = [each.partition for each in outside or [source, *others] if each.partition]
-            partitions += [] if outside else read_split_lists(layout.root)
+            partitions += [] if outside else read_split_lists(layout.root, skip=layout.foreign)
         _limit_captions(source)
         assignment = given(source, partitions) if partitions else seeded(source, seed, val_share, test_share)
         if source.name == OWN:
@@ -83,7 +83,8 @@ def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source
 
     # Karpathy's three files are often unpacked together, beside the images of one.
     named = [source for source in sources if source.origin == path]
-    candidates = named or [source for source in sources if any(map(files.find, source.entries))] or sources
+    meant = [source for source in sources if layout.named in source.origin.parents] or sources
+    candidates = named or [source for source in meant if any(map(files.find, source.entries))] or meant
     first = candidates[0]
     if not first.entries:
         raise InputError(f"{first.origin} describes no images")

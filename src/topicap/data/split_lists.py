@@ -1,6 +1,7 @@
 """Split lists: a file for each split, an image on each line."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from topicap.data.folders import walk
@@ -20,10 +21,12 @@ def has_split_lists(top: Path) -> bool:
     )
 
 
-def read_split_lists(top: Path) -> list[Partition]:
+def read_split_lists(top: Path, skip: Container[Path] = ()) -> list[Partition]:
     """Read each set of lists in `top` or one folder down. A set's names differ only in the split."""
     partitions: dict[Path, Partition] = {}
     for folder, names in walk(top, depth=1):
+        if folder in skip:
+            continue
         for match in filter(None, map(_LIST.fullmatch, sorted(n for n in names if n[-4:].lower() == ".txt"))):
             origin = folder / f"{match[1]}*{match[3] or ''}.txt"
             partition = partitions.setdefault(origin, Partition(origin, {}))
