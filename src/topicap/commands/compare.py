@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     from topicap.metrics.comparison import compare
     from topicap.metrics.scoring import score_captions
 
-    a, b = (read_by_image(path, args.references) for path in (args.a, args.b))
+    a, b = read_by_image([args.a, args.b], args.references)
     if alone := sorted(a.keys() ^ b.keys()):
         raise InputError(
             f"{args.a} and {args.b} must caption the same images, but only one has {some_of(alone)}."

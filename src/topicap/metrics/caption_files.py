@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -25,15 +25,27 @@ class _Image:
 
 def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
     """The captions in `results`, and the references of each one's image."""
-    pairs = read_by_image(results, references).values()
-    return [caption for caption, _ in pairs], [truths for _, truths in pairs]
+    (pairs,) = read_by_image([results], references)
+    return [caption for caption, _ in pairs.values()], [truths for _, truths in pairs.values()]
 
 
-def read_by_image(results: Path, references: Path) -> dict[str, tuple[str, list[str]]]:
-    """The same, under the name that `references` has for the image."""
-    names, candidates = _read_results(results)
+def read_by_image(systems: Sequence[Path], references: Path) -> list[dict[str, tuple[str, list[str]]]]:
+    """The same for each results file, under the name that `references` has for the image."""
+    read = [_read_results(results) for results in systems]  # first, as this is quick and sees swapped files
     images = _read_references(references)
+    paired = []
+    for results, (names, candidates) in zip(systems, read, strict=True):
+        found = _images_named(names, results, images, references)
+        paired.append(
+            {
+                " ".join(dict.fromkeys(image.names)): (candidate, image.captions)
+                for image, candidate in zip(found, candidates, strict=True)
+            }
+        )
+    return paired
 
+
+def _images_named(names: list[str], results: Path, images: list[_Image], references: Path) -> list[_Image]:
     # One rule serves the whole file. Otherwise a stray id could land on an image whose file has that number.
     matches = min(
         (_match(names, images, rule) for rule in (str, _bare)), key=lambda found: found.count(set())
@@ -53,8 +65,7 @@ def read_by_image(results: Path, references: Path) -> dict[str, tuple[str, list[
             f"{results} has more than one caption for image {some_of(list(dict.fromkeys(repeated)))}. "
             "Keep one caption an image."
         )
-    own = [" ".join(dict.fromkeys(images[index].names)) for index in chosen if index is not None]
-    return dict(zip(own, zip(candidates, truths, strict=True), strict=True))
+    return [images[index] for index in chosen if index is not None]
 
 
 def _match(names: list[str], images: list[_Image], rule: Callable[[str], str]) -> list[set[int]]:
