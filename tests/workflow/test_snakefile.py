@@ -71,6 +71,14 @@ def test_an_unknown_result_is_named_with_the_nearest(tmp_path):
     )
 
 
+def test_a_stage_is_reached_with_until_and_not_by_its_path(tmp_path):
+    done = snakemake(tmp_path, args=["--", "work/vocabulary/synthetic-0123/done"], check=False)
+    assert done.returncode != 0 and "`--until vocabulary`" in done.stdout and "Traceback" not in done.stdout
+    snakemake(tmp_path, args=["--until", "vocabulary", "--", "results/table2.csv"])
+    built = {marker.parent.parent.name for marker in (tmp_path / "work").glob("*/*/done")}
+    assert built == {"scenes", "dataset", "vocabulary"}
+
+
 def test_the_flickr30k_config_plans_its_tables(tmp_path):
     data = tmp_path / "data/flickr30k"
     (data / "flickr30k-images").mkdir(parents=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from topicap.errors import InputError
 from topicap.files import read_stored_json, write_text
 from topicap.report.catalogue import PAPER_RESULTS, describe
 from topicap.report.view import View, set_aside_other_dataset
@@ -69,6 +70,11 @@ class Work:
         if name in self.planned and not finished:
             return [self.marker(source.folder) for source in self.planned[name].needs.values()]
         with reporting():
+            if self.compute and not (self.folder / name).exists():
+                raise InputError(
+                    f"{self.marker(name)} is no target. Ask for a file under the results folder, "
+                    f"with `--until {name.partition('/')[0]}` to stop at that stage."
+                )
             frozen = read_stored_json(self.folder / name / SETTINGS, FORMAT)
         markers = [self.marker(source) for source in frozen["inputs"].values()]
         return [marker for marker in markers if not finished or Path(marker).exists()]
