@@ -123,9 +123,10 @@ def test_a_gpu_gets_the_precision_that_it_has(monkeypatch, major, dtype):
     assert (device.type, devices.choose_precision("auto", device)) == ("cuda", dtype)
 
 
+@pytest.mark.parametrize("instructions", ["amx_bf16", "avx512_bf16"])
 @pytest.mark.parametrize(("has", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
-def test_a_cpu_gets_bf16_only_where_it_has_it(monkeypatch, has, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": has})
+def test_a_cpu_gets_bf16_only_where_it_has_it(monkeypatch, instructions, has, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, instructions: has})
     assert devices.choose_precision("auto", torch.device("cpu")) == dtype
 
 
