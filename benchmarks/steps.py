@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import measure
-from benchmarks.workloads import WORKLOADS, Bench, Step
+from benchmarks.workloads import DECODING, WORKLOADS, Bench, Step
 from topicap.devices import choose_device, choose_precision, tune_for_steps, use_threads
 
 _running: list[tuple[Bench, Step]] = []  # in a workload's process
@@ -20,7 +20,8 @@ def start(name: str, folder: Path, options: Namespace) -> None:
     tune_for_steps()
     use_threads(options.threads)
     device = choose_device(options.device)
-    bench = Bench(folder, device, choose_precision(options.precision, device), options.references)
+    precision = choose_precision("fp32" if name in DECODING else options.precision, device)
+    bench = Bench(folder, device, precision, options.references)
     _running.append((bench, WORKLOADS[name](bench)))
     time_step(0)
 

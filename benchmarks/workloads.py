@@ -125,3 +125,4 @@ WORKLOADS: dict[str, Callable[[Bench], Step]] = {
     "beam-updown": partial(beam_search, "updown"),
     "reward": reward,
 }
+DECODING = {"beam-updown"}  # runs in fp32 whatever the precision of training, so it is set against that rate
