@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import steps
 from benchmarks.workloads import WORKLOADS
-from topicap.registry import resolve
+from topicap.runtime.user_code import resolve
 
 OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory")
 

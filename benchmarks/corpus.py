@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from topicap.data.stored import Example
-from topicap.data.text_files import read_json
-from topicap.data.tokens import tokenize
-from topicap.data.vocabulary import Vocabulary
 from topicap.features.store import Features
+from topicap.io.text import read_json
+from topicap.text.tokens import tokenize
+from topicap.text.vocabulary import Vocabulary
 
 OUTPUTS, REGIONS, REGION_WIDTH = 9_488, 36, 2_048
 IMAGES, CAPTIONS_PER_IMAGE = 5_000, 5

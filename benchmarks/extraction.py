@@ -8,11 +8,11 @@ from statistics import median
 import torch
 
 from benchmarks import corpus, measure
-from topicap.devices import choose_device, tune_for_steps, use_threads
 from topicap.features.backbones import fetch_backbone
 from topicap.features.extract import extract
 from topicap.features.grid import GridExtractor
-from topicap.settings.schema import FeatureSettings
+from topicap.features.settings import FeatureSettings
+from topicap.runtime.devices import choose_device, tune_for_steps, use_threads
 
 BATCH, BATCHES, ROUNDS = 64, 2, 3
 BACKBONES = {

@@ -12,12 +12,12 @@ import torch
 
 from benchmarks import corpus, measure
 from topicap.data.stored import Identity
-from topicap.devices import tune_for_steps, use_threads
 from topicap.features.backbones import fetch_backbone
 from topicap.features.extract import extract
 from topicap.features.grid import GridExtractor
 from topicap.features.imports.run import import_features
-from topicap.settings.schema import FeatureSettings
+from topicap.features.settings import FeatureSettings
+from topicap.runtime.devices import tune_for_steps, use_threads
 
 CPU = torch.device("cpu")
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks import measure
-from topicap.devices import use_threads
 from topicap.models.order import all_violations
+from topicap.runtime.devices import use_threads
 
 IMAGES, CAPTIONS, WIDTH = 5_000, 25_000, 1_024
 

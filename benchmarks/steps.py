@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks import measure
 from benchmarks.workloads import DECODING, WORKLOADS, Bench, Step
-from topicap.devices import choose_device, choose_precision, tune_for_steps, use_threads
+from topicap.runtime.devices import choose_device, choose_precision, tune_for_steps, use_threads
 
 _running: list[tuple[Bench, Step]] = []  # in a workload's process
 

@@ -11,14 +11,14 @@ import yaml
 from torch import Tensor
 
 from benchmarks import corpus
-from topicap.captioner import Captioner
-from topicap.data.vocabulary import END
 from topicap.features.store import FeatureStore, write_shard
+from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Decoder, Sizes, build_decoder
-from topicap.registry import TOPIC_ATTENTIONS
-from topicap.settings.load import load_settings
-from topicap.settings.rows import all_rows
-from topicap.settings.schema import Recipe
+from topicap.models.settings import TOPIC_ATTENTIONS
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.config.rows import all_rows
+from topicap.pipeline.config.schema import Recipe
+from topicap.text.vocabulary import END
 from topicap.training.captioning import CaptionData, CaptionTask
 from topicap.training.cross_entropy import CrossEntropy
 from topicap.training.priors import Priors

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from topicap.report.catalogue import describe
-from topicap.report.view import write_result
-from topicap.runs.artefact import FINISHED
-from topicap.runs.job import build
-from topicap.runs.plan import Plan
-from topicap.settings.load import load_settings
-from topicap.settings.rows import merge, select_rows
+from topicap.pipeline.artefact import FINISHED
+from topicap.pipeline.catalogue import describe
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.config.rows import merge, select_rows
+from topicap.pipeline.job import build
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.view import write_result
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT, DEMO, TINY = ROOT / "config/config.yaml", ROOT / "config/demo.yaml", ROOT / "tests/tiny.yaml"

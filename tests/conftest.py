@@ -35,6 +35,6 @@ def one_thread():
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr("topicap.download.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("topicap.io.download.PAUSE_SECONDS", 0)
     with serving() as running:
         yield running

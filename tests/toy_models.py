@@ -5,8 +5,8 @@ import torch
 
 from topicap.features.store import Features
 from topicap.models.decoder import Images, Sizes, build_decoder
-from topicap.models.loop_layers import LoopMatrix
-from topicap.settings.schema import ModelSettings
+from topicap.models.fast.loop_layers import LoopMatrix
+from topicap.models.settings import ModelSettings
 
 KINDS = [
     ("updown", "additive"),

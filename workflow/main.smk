@@ -1,6 +1,6 @@
 from snakemake.utils import min_version
 
-from topicap.runs.workflow import open_workflow
+from topicap.pipeline.workflow import open_workflow
 
 min_version("9.0")
 

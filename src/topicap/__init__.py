@@ -11,10 +11,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 if TYPE_CHECKING:
-    from topicap.photo_captioner import PhotoCaptioner
+    from topicap.inference.photo_captioner import PhotoCaptioner
 
 __all__ = ["InputError", "load"]
 __version__ = "0.1.0"
@@ -22,7 +22,7 @@ __version__ = "0.1.0"
 
 def load(path: str | PathLike[str], device: str = "auto") -> "PhotoCaptioner":
     """Open a folder from `results/models/`, running none of its content. `device`: auto, cpu, cuda or mps."""
-    from topicap.devices import choose_device  # here, so that importing the package loads no torch
-    from topicap.photo_captioner import PhotoCaptioner
+    from topicap.inference.photo_captioner import PhotoCaptioner
+    from topicap.runtime.devices import choose_device  # here, so that importing the package loads no torch
 
     return PhotoCaptioner(Path(path).expanduser(), choose_device(device))

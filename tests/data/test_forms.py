@@ -3,7 +3,7 @@ from data.dataset_folders import FLICKR, coco, edit, flickr, karpathy, lists, sp
 
 from topicap.data.dataset import Caption, Image
 from topicap.data.read import read_dataset
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 TRAIN = "annotations/captions_train2017.json"
 THREE_WAYS = dict(zip(FLICKR, ["restval", "val", "test"], strict=True))

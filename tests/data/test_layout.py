@@ -2,7 +2,7 @@ import pytest
 from data.dataset_folders import FLICKR, coco, flickr, karpathy, lists, write
 
 from topicap.data.read import locate, read_dataset
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 
 @pytest.mark.parametrize(

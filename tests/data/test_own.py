@@ -9,7 +9,7 @@ import pytest
 from data.dataset_folders import flickr, splits_of, write
 
 from topicap.data.read import read_dataset
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 PAIRS = [("a.jpg", "A dog, running."), ("a.jpg", 'A "café"; open'), ("b é.png", "Two cats")]
 EXPECTED = {"images/a.jpg": ["A dog, running.", 'A "café"; open'], "images/b é.png": ["Two cats"]}

@@ -7,7 +7,7 @@ from data.dataset_folders import FLICKR, coco, flickr, lists, splits_of
 from topicap.data.read import read_dataset
 from topicap.data.source import Entry, Partition, Source
 from topicap.data.splits import given, seeded
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 
 def source(count, name="coco"):

@@ -9,10 +9,10 @@ import transformers
 from PIL import Image
 from torchvision import models
 
-from topicap.errors import InputError
 from topicap.features.backbones import fetch_backbone
 from topicap.features.grid import GridExtractor
-from topicap.settings.schema import FeatureSettings
+from topicap.features.settings import FeatureSettings
+from topicap.io.errors import InputError
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)).resize((410, 290))
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16, "image_size": 64}

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import nms
 
-from topicap import registry
-from topicap.errors import InputError
+from topicap.features import settings as registry
 from topicap.features.detector.process import DetectorProcess
 from topicap.features.detector.selection import select_regions
 from topicap.features.detector.weights import fetch_detector, read_checkpoint
+from topicap.io.errors import InputError
 
 
 @given(st.integers(0, 1000), st.sampled_from([(6, 6), (2, 20), (25, 30), (50, 60)]))

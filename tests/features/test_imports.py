@@ -13,10 +13,10 @@ from configs import make, nested, result, row_of, tiny_plan
 from topicap.cli import main
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import Identity
-from topicap.errors import InputError
 from topicap.features.imports.run import import_features
 from topicap.features.store import FeatureStore
-from topicap.files import read_csv
+from topicap.io.errors import InputError
+from topicap.io.files import read_csv
 
 IDS = (7, 42, 300)
 COCO = [Identity(n, f"val2014/COCO_val2014_{n:012}.jpg", imgid) for imgid, n in enumerate(IDS)]

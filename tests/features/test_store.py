@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from toy_models import toy_features
 
-from topicap.errors import InputError
 from topicap.features import store
 from topicap.features.store import FeatureStore, write_shard
+from topicap.io.errors import InputError
 
 ORIGIN = {"identity": "one"}
 

@@ -1,7 +1,7 @@
 import pytest
 from loopback import zipped
 
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 from topicap.metrics.corenlp import download
 from topicap.metrics.tools import CORENLP_JARS, find_corenlp
 

@@ -6,7 +6,7 @@ import pytest
 from metrics.java_setups import fake_corenlp, fake_java, needs_java, remove_java
 from pycocoevalcap.meteor.meteor import Meteor
 
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 from topicap.metrics import java
 from topicap.metrics.meteor import meteor
 from topicap.metrics.scoring import COLUMNS, score_captions

@@ -7,9 +7,9 @@ from configs import config
 from torch import nn
 from toy_models import toy_decoder, toy_features, toy_images
 
-from topicap.models.captions import Captions
 from topicap.models.decoder import Sizes, build_decoder
-from topicap.settings.load import load_settings
+from topicap.models.fast.captions import Captions
+from topicap.pipeline.config.load import load_settings
 from topicap.training.teacher_forcing import logits_of, teacher_force
 
 CAPTION = [4, 7, 2, 0]

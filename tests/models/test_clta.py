@@ -5,13 +5,14 @@ import torch
 from torch import nn
 from toy_models import gradients, toy_decoder, toy_features, toy_images
 
-from topicap.data.vocabulary import END
-from topicap.models.captions import Captions
 from topicap.models.clta import CLTA, MultiHeadCLTA
-from topicap.models.rows import Rows
+from topicap.models.fast.active import Rows
+from topicap.models.fast.captions import Captions
 from topicap.models.sae import SAEBranch, SentenceDecoder
-from topicap.settings.schema import ModelSettings, RegulariserSettings
+from topicap.models.settings import ModelSettings
+from topicap.text.vocabulary import END
 from topicap.training.priors import Priors
+from topicap.training.settings import RegulariserSettings
 from topicap.training.teacher_forcing import logits_of, teacher_force
 
 

@@ -7,10 +7,10 @@ from torch import nn
 from toy_models import gradients, toy_decoder, toy_features, toy_images
 
 from topicap.models import order
-from topicap.models.captions import Captions
 from topicap.models.decoder import Sizes, build_decoder
+from topicap.models.fast.captions import Captions
 from topicap.models.order import OrderProjection, all_violations, order_losses
-from topicap.settings.load import load_settings
+from topicap.pipeline.config.load import load_settings
 from topicap.training.teacher_forcing import logits_of, teacher_force
 
 

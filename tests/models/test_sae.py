@@ -2,13 +2,13 @@ import pytest
 import torch
 from toy_models import KINDS, toy_decoder
 
-from topicap.data.vocabulary import END, Vocabulary
-from topicap.models.captions import Captions
+from topicap.models.fast.captions import Captions
 from topicap.models.sae import AutoEncoder, SAEBranch
 from topicap.models.stored import load_model
-from topicap.settings.schema import AutoEncoderSettings
+from topicap.text.vocabulary import END, Vocabulary
 from topicap.training.auto_encoding import AutoEncoding, clean_loss, reconstruct
 from topicap.training.loop import Run, train
+from topicap.training.settings import AutoEncoderSettings
 
 
 def test_a_code_does_not_depend_on_its_batch():

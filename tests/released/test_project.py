@@ -16,7 +16,7 @@ import pytest
 
 import topicap
 from topicap.cli import main
-from topicap.files import read_csv
+from topicap.io.files import read_csv
 
 
 @pytest.fixture

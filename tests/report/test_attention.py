@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from topicap.features.images import Preprocessing
+from topicap.data.images import Preprocessing
 from topicap.report.attention import Looks, _grid, brightness
 
 

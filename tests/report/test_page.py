@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
-from topicap.files import read_csv
+from topicap.io.files import read_csv
 
 MARKUP = "=1+1 </dd><script>document.title='broken'</script> & <b>"
 ROWS = ["updown-xe", "updown-clta-sae-xe", "updown-scst", "topic-xe"]

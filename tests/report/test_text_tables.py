@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicap.files import read_csv, write_csv
+from topicap.io.files import read_csv, write_csv
 from topicap.report.text_tables import as_latex, as_markdown
 
 ROWS = [

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from topicap.errors import InputError
-from topicap.settings.schema import LdaSettings
+from topicap.io.errors import InputError
 from topicap.topics.lda import TopicModel
+from topicap.topics.settings import LdaSettings
 from topicap.topics.stored import read_posteriors, top_words, write_posteriors, write_words
 
 THEMES = [["stove", "sink", "fridge", "oven"], ["wave", "surfer", "board", "ocean"]]

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from topicap.devices import choose_device
-from topicap.runs.job import Job
-from topicap.stages.captioner import make_task
-from topicap.training import workers
+from topicap.pipeline.job import Job
+from topicap.pipeline.stages.captioner import make_task
+from topicap.runtime import workers
+from topicap.runtime.devices import choose_device
 from topicap.training.update import Update
 
 

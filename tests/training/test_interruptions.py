@@ -12,13 +12,11 @@ import pytest
 import torch
 from configs import make, nested, row_of, tiny_plan
 
-from topicap.runs import guided_plan, prior_plan
+from topicap.pipeline import guided_plan, prior_plan
 from topicap.training.update import Update
 
 OFTEN = nested("compute.checkpoint_minutes", 1e-9)
-BUILD = (
-    "import sys; from topicap.runs.job import build; build(sys.argv[1] + '/done', 1, sys.argv[1] + '.log')"
-)
+BUILD = "import sys; from topicap.pipeline.job import build; build(sys.argv[1] + '/done', 1, sys.argv[1] + '.log')"
 TRAINERS = {
     "cross-entropy": lambda plan: plan.captioner(row_of(plan, "updown-clta-sae-xe"), 1),
     "self-critical": lambda plan: plan.captioner(row_of(plan, "updown-scst"), 1),

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from topicap import devices
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.runtime import devices
 from topicap.training.loop import Run, train
 from topicap.training.task import Task
 

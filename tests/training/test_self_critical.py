@@ -3,17 +3,18 @@ import pytest
 import torch
 from toy_models import KINDS, gradients, plain_matrices, toy_decoder, toy_features, toy_images
 
-from topicap import decoding
-from topicap.captioner import Captioner
 from topicap.data.stored import Example
-from topicap.data.vocabulary import END, UNKNOWN, Vocabulary
 from topicap.features.store import FeatureStore, write_shard
-from topicap.models.rows import Rows
-from topicap.settings.schema import SelfCriticalSettings, TextSettings
+from topicap.inference import search as decoding
+from topicap.inference.captioner import Captioner
+from topicap.models.fast.active import Rows
+from topicap.text.settings import TextSettings
+from topicap.text.vocabulary import END, UNKNOWN, Vocabulary
 from topicap.training.captioning import CaptionData
 from topicap.training.loop import Run, train
 from topicap.training.priors import Priors
 from topicap.training.self_critical import SelfCritical
+from topicap.training.settings import SelfCriticalSettings
 
 CPU = torch.device("cpu")
 TEXTS = ["dog with a ball", "cat with a toy", "bird"]

@@ -6,9 +6,9 @@ import pytest
 from configs import DEMO, config, snakemake
 
 from topicap.data.stored import read_split
-from topicap.files import read_csv
+from topicap.io.files import read_csv
 from topicap.metrics.scoring import score_captions
-from topicap.report.catalogue import PAPER_RESULTS
+from topicap.pipeline.catalogue import PAPER_RESULTS
 
 pytestmark = pytest.mark.slow
 

@@ -14,13 +14,13 @@ from safetensors.numpy import load_file
 
 import topicap
 from topicap.data.stored import read_split
-from topicap.errors import InputError
 from topicap.features.detector import environment, worker
 from topicap.features.detector.regions import RegionExtractor
 from topicap.features.detector.weights import fetch_detector
+from topicap.features.settings import FeatureSettings
 from topicap.features.store import FeatureStore
-from topicap.files import read_csv
-from topicap.settings.schema import FeatureSettings
+from topicap.io.errors import InputError
+from topicap.io.files import read_csv
 
 pytestmark = [
     pytest.mark.slow,

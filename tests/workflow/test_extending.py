@@ -4,7 +4,7 @@ import shutil
 import yaml
 from configs import ROOT, snakemake
 
-from topicap.files import read_csv
+from topicap.io.files import read_csv
 
 
 def test_the_manuals_example_trains_and_is_compared(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from configs import DEMO, ROOT, config, snakemake
 from workflow.one_node_slurm import cluster, until
 
-from topicap.files import read_csv
+from topicap.io.files import read_csv
 
 pytestmark = pytest.mark.slurm
 OPTIONS = [

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from configs import DEMO, ROOT, TINY, config, nested, snakemake
 from PIL import Image
 
-from topicap.runs.workflow import open_workflow
+from topicap.pipeline.workflow import open_workflow
 
 
 def test_lint_finds_nothing_but_missing_conda_environments(tmp_path):

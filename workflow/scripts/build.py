@@ -1,3 +1,3 @@
-from topicap.runs.job import build
+from topicap.pipeline.job import build
 
 build(snakemake.output[0], snakemake.threads, snakemake.log[0], snakemake.resources.get("gpu", 0))

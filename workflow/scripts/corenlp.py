@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from topicap.metrics.corenlp import download
-from topicap.runs.job import reporting
+from topicap.pipeline.job import reporting
 
 with reporting(Path(snakemake.log[0])):
     download(Path(snakemake.output[0]))

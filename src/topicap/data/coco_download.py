@@ -13,12 +13,12 @@ from topicap.data.dataset import SPLITS
 from topicap.data.fingerprint import Fingerprint
 from topicap.data.folders import walk
 from topicap.data.names import is_image
+from topicap.data.settings import DatasetSettings
 from topicap.data.split_lists import has_split_lists
-from topicap.digests import recall
-from topicap.download import fetch, unpack
-from topicap.errors import InputError
-from topicap.files import write_json
-from topicap.settings.schema import DatasetSettings
+from topicap.io.digests import recall
+from topicap.io.download import fetch, unpack
+from topicap.io.errors import InputError
+from topicap.io.files import write_json
 
 DEFAULT_PATH = Path("data/coco")
 RECORD = ".topicap-download.json"

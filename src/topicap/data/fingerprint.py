@@ -6,11 +6,11 @@ from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
 from topicap.data.read import read_dataset
+from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
-from topicap.digests import digest, file_digests, recall, walk
-from topicap.errors import InputError
-from topicap.files import write_json
-from topicap.settings.schema import DatasetSettings
+from topicap.io.digests import digest, file_digests, recall, walk
+from topicap.io.errors import InputError
+from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
 READER_VERSION = 5  # raise it when the readers would read the same files differently

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 from topicap.data.dataset import Dataset
+from topicap.data.images import open_image
 from topicap.data.repeats import in_two_splits
 from topicap.data.source import problem
-from topicap.errors import InputError
-from topicap.features.images import open_image
-from topicap.prefetch import prefetch
-from topicap.progress import progress_bar
+from topicap.io.errors import InputError
+from topicap.io.progress import progress_bar
+from topicap.runtime.prefetch import prefetch
 
 
 def image_problems(dataset: Dataset) -> list[str]:

@@ -9,7 +9,7 @@ from topicap.data.folders import walk
 from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.names import is_image
 from topicap.data.source import SPLIT_WORDS
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
 
 _EXPECTED = "the images and one of " + ", ".join(
     [FALLBACK.example, sidecars.EXAMPLE, *(form.example for form in FORMS)]

@@ -13,7 +13,7 @@ from topicap.data.names import image_key, is_image
 from topicap.data.source import OWN, Source, problem
 from topicap.data.split_lists import read_split_lists
 from topicap.data.splits import Assignment, completed, given, seeded
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 MOST_CHARACTERS = 2_000  # of a caption
 

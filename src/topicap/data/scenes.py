@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from topicap.files import write_json, write_text
+from topicap.io.files import write_json, write_text
 
 SIDE = 96
 COLOURS = {

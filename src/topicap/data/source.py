@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from topicap.data.dataset import Caption, Split
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
 
 SPLIT_WORDS: dict[str, Split] = {
     "train": "train",

@@ -7,7 +7,7 @@ from pathlib import Path
 from topicap.data.folders import walk
 from topicap.data.names import posix
 from topicap.data.source import SPLIT_WORDS, Partition
-from topicap.data.text_files import read_text
+from topicap.io.text import read_text
 
 # train.txt, coco_restval.txt, Flickr_8k.devImages.txt
 _LIST = re.compile(rf"(|.*[._-])({'|'.join(SPLIT_WORDS)})(_?images)?\.txt", re.IGNORECASE)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from topicap.data.dataset import SPLITS, Split
 from topicap.data.names import coco_id, image_key
 from topicap.data.source import Entry, Partition, Source
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
 
 _PUBLISHED_SIZES = {
     "coco": (113_287, 5_000, 5_000),

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topicap.data.dataset import Dataset, Image, Split
-from topicap.parquet import open_parquet, write_parquet
+from topicap.io.parquet import open_parquet, write_parquet
 
 FORMAT = 1
 FILE = "dataset.parquet"

@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from topicap.features.images import Preprocessing
-from topicap.files import read_stored_json, write_json
-from topicap.registry import resolve
+from topicap.data.images import Preprocessing
+from topicap.io.files import read_stored_json, write_json
+from topicap.runtime.user_code import resolve
 
 FORMAT = 1
 SOURCES = {  # imported on demand, as each library takes seconds to load

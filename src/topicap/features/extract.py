@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from topicap.errors import InputError
 from topicap.features.extractor import Extractor
 from topicap.features.store import FeatureStore
 from topicap.features.writer import StoreWriter
-from topicap.prefetch import prefetch
-from topicap.progress import progress_bar
+from topicap.io.errors import InputError
+from topicap.io.progress import progress_bar
+from topicap.runtime.prefetch import prefetch
 
 log = logging.getLogger(__name__)
 

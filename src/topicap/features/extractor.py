@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from PIL import Image
 
-from topicap.errors import InputError
-from topicap.features.images import open_image
+from topicap.data.images import open_image
+from topicap.features.settings import FeatureSettings
 from topicap.features.store import Features
-from topicap.settings.schema import FeatureSettings
+from topicap.io.errors import InputError
 
 Prepared = TypeVar("Prepared")
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
 from transformers.utils import logging as transformers_logging
 
-from topicap.errors import InputError, some_of
+from topicap.data.images import Preprocessing
 from topicap.features.backbones import Backbone
-from topicap.features.images import Preprocessing
+from topicap.io.errors import InputError, some_of
 
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()

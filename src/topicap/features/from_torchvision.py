@@ -10,11 +10,11 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torchvision import models
 
-from topicap.download import unreachable
-from topicap.errors import InputError, some_of
+from topicap.data.images import Preprocessing
 from topicap.features.backbones import Backbone
-from topicap.features.images import Preprocessing
-from topicap.files import atomic
+from topicap.io.download import unreachable
+from topicap.io.errors import InputError, some_of
+from topicap.io.files import atomic
 
 RELEASE = "IMAGENET1K_V1"  # the weights that the papers used; torchvision's DEFAULT is a later training
 

@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from topicap.errors import InputError
 from topicap.features.backbones import load_backbone
 from topicap.features.extractor import Extractor
+from topicap.features.settings import FeatureSettings
 from topicap.features.store import Features
-from topicap.settings.schema import FeatureSettings
+from topicap.io.errors import InputError
 
 
 class GridExtractor(Extractor[np.ndarray]):

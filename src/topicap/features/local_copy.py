@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from topicap.files import atomic
-from topicap.progress import progress_bar
+from topicap.io.files import atomic
+from topicap.io.progress import progress_bar
 
 log = logging.getLogger(__name__)
 

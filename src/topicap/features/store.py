@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from topicap.data.stored import Example
-from topicap.errors import InputError
-from topicap.files import atomic, check_format
-from topicap.registry import IMPORTED
+from topicap.features.settings import IMPORTED
+from topicap.io.errors import InputError
+from topicap.io.files import atomic, check_format
 
 FORMAT = 1
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, Self
 
-from topicap.errors import InputError
 from topicap.features.store import Features, FeatureStore, Shard, write_shard
-from topicap.files import link_or_copy
+from topicap.io.errors import InputError
+from topicap.io.files import link_or_copy
 
 SHARD_BYTES = 2**27  # bounds the memory that a job holds
 SHARD_SECONDS = 60  # bounds the work that a killed job loses

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from topicap.data.read import read_dataset
-from topicap.data.text_files import read_json
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
+from topicap.io.text import read_json
 
 _RESULTS = 'a COCO results file: [{"image_id": 42, "caption": "a dog"}, ...]'
 _REFERENCES = "a COCO annotation file, Karpathy's JSON, {file name or id: [captions]} or a dataset's folder"

@@ -4,8 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
-from topicap.download import fetch, unpack
-from topicap.errors import InputError
+from topicap.io.download import fetch, unpack
+from topicap.io.errors import InputError
 from topicap.metrics.tools import CORENLP_JARS
 
 URL = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from importlib.resources import files
 from pathlib import Path
 
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 METRICS = ("bleu", "meteor", "rouge_l", "cider", "spice")
 CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.dropout import Dropout
+from topicap.models.fast.active import Rows
+from topicap.models.fast.dropout import Dropout
+from topicap.models.fast.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
-from topicap.models.loop_layers import LoopLinear
-from topicap.models.rows import Rows
-from topicap.settings.schema import ModelSettings
+from topicap.models.settings import ModelSettings
 
 
 class RefinerLayer(nn.Module):

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from topicap.models.dropout import Dropout
-from topicap.models.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.rows import Rows
-from topicap.registry import ATTENTIONS, resolve
-from topicap.settings.schema import ModelSettings
+from topicap.models.fast.active import Rows
+from topicap.models.fast.dropout import Dropout
+from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.settings import ATTENTIONS, ModelSettings
+from topicap.runtime.user_code import resolve
 
 
 class Prepared(NamedTuple):

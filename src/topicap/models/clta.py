@@ -24,10 +24,10 @@ from topicap.models.attention import (
     softmax_over_regions,
     split_heads,
 )
-from topicap.models.dropout import Dropout
-from topicap.models.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.rows import Rows
-from topicap.settings.schema import ModelSettings
+from topicap.models.fast.active import Rows
+from topicap.models.fast.dropout import Dropout
+from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.settings import ModelSettings
 
 LEAST_EXPONENT = -40.0  # a factor is at least e^-40 of its largest, so Z and 1 / Z² stay inside fp32
 

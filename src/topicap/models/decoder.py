@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from topicap.devices import send
 from topicap.features.store import Features
 from topicap.models.attention import Attended
-from topicap.models.rows import Rows
-from topicap.registry import DECODERS, resolve
-from topicap.settings.schema import ModelSettings
+from topicap.models.fast.active import Rows
+from topicap.models.settings import DECODERS, ModelSettings
+from topicap.runtime.devices import send
+from topicap.runtime.user_code import resolve
 
 Memory = TypeVar("Memory")
 State = tuple[Tensor, ...]  # each [N, ...], so that a search can drop and reorder rows of any decoder

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention
+from topicap.models.classifier import TopicClassifier
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.dropout import Dropout
+from topicap.models.fast.active import Rows
+from topicap.models.fast.dropout import Dropout
+from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.layers import LSTMCell, gate_projection
-from topicap.models.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.order import OrderEmbeddings, OrderProjection
-from topicap.models.rows import Rows
-from topicap.settings.schema import ModelSettings
-from topicap.topics.classifier import TopicClassifier
+from topicap.models.settings import ModelSettings
 
 
 class Balance(nn.Module):

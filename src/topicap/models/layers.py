@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from topicap.models.dropout import Dropout
-from topicap.models.loop_layers import LoopEmbedding, LoopLinear
-from topicap.models.rows import Rows
+from topicap.models.fast.active import Rows
+from topicap.models.fast.dropout import Dropout
+from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 
 
 def gate_projection(in_features: int, width: int, bias: bool = False) -> LoopLinear:

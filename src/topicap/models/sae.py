@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from topicap.data.vocabulary import END
-from topicap.models.captions import Captions
 from topicap.models.decoder import Decoder, State, Step, Stepper
-from topicap.models.loop_layers import LoopEmbedding, LoopLinear
-from topicap.models.rows import Rows
+from topicap.models.fast.active import Rows
+from topicap.models.fast.captions import Captions
+from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.sentence_encoder import SentenceEncoder
+from topicap.text.vocabulary import END
 
 
 class SentenceDecoder(Stepper[Tensor]):

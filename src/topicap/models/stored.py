@@ -8,9 +8,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from topicap.data.vocabulary import Vocabulary
-from topicap.errors import InputError
-from topicap.files import atomic, read_stored_json, write_json
+from topicap.io.errors import InputError
+from topicap.io.files import atomic, read_stored_json, write_json
+from topicap.text.vocabulary import Vocabulary
 
 FORMAT = 1
 DESCRIPTION = "model.json"

@@ -10,10 +10,10 @@ import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
-from topicap.captioner import Captioner
 from topicap.features.store import Features
-from topicap.models.captions import Captions
+from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Images
+from topicap.models.fast.captions import Captions
 from topicap.report.plots import save
 from topicap.training.teacher_forcing import teacher_force
 

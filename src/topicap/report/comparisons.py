@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from topicap.files import write_csv
+from topicap.io.files import write_csv
+from topicap.io.records import read_record
 from topicap.metrics.comparison import compare
 from topicap.report.table import Described, captions_in, cells, join_notes, row_name
-from topicap.runs.records import read_record
 
 COLUMNS = (
     *("baseline", "method", "dataset", "seeds", "images", "baseline_cider", "method_cider"),

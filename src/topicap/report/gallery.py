@@ -8,10 +8,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from topicap.data.images import open_image
 from topicap.data.read import locate
 from topicap.data.stored import Example, read_split
-from topicap.errors import InputError
-from topicap.features.images import open_image
+from topicap.io.errors import InputError
 from topicap.report.plots import save
 from topicap.report.table import captions_in
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from topicap.files import write_csv
+from topicap.io.files import write_csv
+from topicap.io.records import read_record
 from topicap.report.published import GUIDED_METRICS, GUIDED_TABLE1, GUIDED_TABLE3, GUIDED_TABLE4
 from topicap.report.table import Described, cells, table_row
-from topicap.runs.records import read_record
 
 RECALLS = ("recall1", "recall5", "recall10")
 

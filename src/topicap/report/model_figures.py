@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
-from topicap.captioner import Captioner
 from topicap.data.stored import Example
 from topicap.features.store import Features, FeatureStore
-from topicap.models.captions import Captions
+from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Images
+from topicap.models.fast.captions import Captions
 from topicap.models.guided import GuidedDecoder
 from topicap.report.gallery import Gallery, draw_gallery, first_images
 from topicap.topics.stored import top_words

@@ -9,15 +9,15 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from topicap import __version__
-from topicap.files import read_csv, write_text
+from topicap.io.files import read_csv, write_text
+from topicap.io.records import read_record
+from topicap.pipeline.artefact import FINISHED, SETTINGS
 from topicap.report import charts
 from topicap.report.comparisons import comparison_row
 from topicap.report.gallery import Gallery
 from topicap.report.page_gallery import gallery_of
 from topicap.report.table import Described, row_name, table_row
 from topicap.report.text_tables import Rows, condensed, is_numeric
-from topicap.runs.artefact import FINISHED, SETTINGS
-from topicap.runs.records import read_record
 from topicap.topics.stored import top_words
 
 TOPICS = {"caption_topics": "the prior of CLTA", "image_topics": "the classifier's labels"}

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from topicap.captioner import Captioner
-from topicap.features.images import open_image
+from topicap.data.images import open_image
 from topicap.features.store import FeatureStore
+from topicap.inference.captioner import Captioner
 from topicap.report.attention import looks
 from topicap.report.gallery import Gallery, first_images, root_of
 from topicap.report.table import Described, captions_in, row_name

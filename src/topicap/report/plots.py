@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from topicap.files import atomic, read_csv
-from topicap.parquet import open_parquet
-from topicap.runs.records import FORMAT
+from topicap.io.files import atomic, read_csv
+from topicap.io.parquet import open_parquet
+from topicap.io.records import FORMAT
 
 
 def save(figure: Figure, path: Path) -> None:

@@ -5,11 +5,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from topicap.files import write_csv
+from topicap.io.files import write_csv
+from topicap.io.records import read_record
+from topicap.pipeline.config.schema import TRAININGS
 from topicap.report.published import PRIOR_METRICS, PRIOR_TABLE1, PRIOR_TABLE2
 from topicap.report.table import Described, cells, join_notes, table_row
-from topicap.runs.records import read_record
-from topicap.settings.schema import TRAININGS
 
 FIGURES = [f"{training}_{metric}" for training, metric in product(TRAININGS, PRIOR_METRICS)]
 

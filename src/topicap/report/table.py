@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from topicap.data.stored import read_split
-from topicap.files import write_csv
+from topicap.io.files import write_csv
+from topicap.io.records import read_record
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
-from topicap.runs.records import read_record
 from topicap.topics.stored import top_words
 
 Described = Mapping[str, Any]  # from `describe_row`

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from topicap.files import is_number, read_csv, write_text
+from topicap.io.files import is_number, read_csv, write_text
 
 Rows = Sequence[Mapping[str, object]]
 SAID_ONCE = ("dataset", "features", "seeds", "images", "covers", "notes")

@@ -1,1 +1,1 @@
-"""The typed config: its schema, and loading it with errors that name the key."""
+"""The name under which projects' Snakefiles import `read_configs`."""

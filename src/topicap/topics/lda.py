@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from gensim.models import LdaModel
 
-from topicap.errors import InputError
-from topicap.progress import progress_bar
-from topicap.settings.schema import LdaSettings
+from topicap.io.errors import InputError
+from topicap.io.progress import progress_bar
+from topicap.topics.settings import LdaSettings
 from topicap.topics.stop_words import STOP_WORDS
 
 Document = Sequence[str]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topicap.data.dataset import Split
-from topicap.parquet import open_parquet, write_parquet
+from topicap.io.parquet import open_parquet, write_parquet
 
 FORMAT = 1
 WORDS = "words.parquet"

@@ -8,15 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from topicap.data.vocabulary import Vocabulary
-from topicap.decoding import greedy
-from topicap.models.captions import Captions
+from topicap.inference.search import greedy
+from topicap.models.fast.captions import Captions
 from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
-from topicap.settings.schema import AutoEncoderSettings
+from topicap.runtime.workers import weighed
+from topicap.text.vocabulary import Vocabulary
+from topicap.training.settings import AutoEncoderSettings
 from topicap.training.task import Curve, Task
 from topicap.training.teacher_forcing import logits_of, teacher_force
-from topicap.training.workers import weighed
 
 Sentences = Sequence[Sequence[int]]  # each with its end token
 EVALUATION_BATCH = 256

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from topicap.captioner import Captioner
 from topicap.data.stored import Example
-from topicap.devices import send
 from topicap.features.store import FeatureStore
+from topicap.inference.captioner import Captioner
 from topicap.metrics import ptb
 from topicap.metrics.cider import CiderD
 from topicap.metrics.endings import ends_badly
-from topicap.models.captions import Captions
 from topicap.models.decoder import Images
-from topicap.settings.schema import TextSettings
+from topicap.models.fast.captions import Captions
+from topicap.runtime.devices import send
+from topicap.text.settings import TextSettings
 from topicap.training.priors import Priors
 from topicap.training.task import Task
 

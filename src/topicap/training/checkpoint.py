@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from topicap.errors import InputError
-from topicap.files import atomic, check_format
+from topicap.io.errors import InputError
+from topicap.io.files import atomic, check_format
 from topicap.training.task import Curve
 
 FORMAT = 1

@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from topicap.models.classifier import TopicClassifier
 from topicap.models.stored import save_model
-from topicap.settings.schema import ClassifierSettings
-from topicap.topics.classifier import TopicClassifier
+from topicap.training.settings import ClassifierSettings
 from topicap.training.task import Curve, Task
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from topicap.captioner import Captioner
-from topicap.settings.schema import CrossEntropySettings
+from topicap.inference.captioner import Captioner
 from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
+from topicap.training.settings import CrossEntropySettings
 from topicap.training.task import Curve
 from topicap.training.teacher_forcing import teacher_force, word_loss
 

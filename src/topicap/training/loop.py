@@ -17,13 +17,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from topicap.devices import seed_generators
-from topicap.errors import InputError, Stopped
-from topicap.files import write_csv
-from topicap.prefetch import prefetch
-from topicap.progress import progress_bar
-from topicap.signals import deferred_signals
-from topicap.training import workers
+from topicap.io.errors import InputError, Stopped
+from topicap.io.files import write_csv
+from topicap.io.progress import progress_bar
+from topicap.runtime import workers
+from topicap.runtime.devices import seed_generators
+from topicap.runtime.prefetch import prefetch
+from topicap.runtime.signals import deferred_signals
 from topicap.training.checkpoint import Position, TrainingState
 from topicap.training.task import Curve, Task
 from topicap.training.update import Update

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from topicap.models.captions import Captions
 from topicap.models.clta import topic_divergence
 from topicap.models.decoder import Step
+from topicap.models.fast.captions import Captions
 from topicap.models.sae import SAEBranch
-from topicap.settings.schema import RegulariserSettings
+from topicap.runtime.workers import weighed
+from topicap.training.settings import RegulariserSettings
 from topicap.training.teacher_forcing import mean_topics, teacher_force, word_loss
-from topicap.training.workers import weighed
 
 
 class Priors(nn.Module):

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topicap.data.vocabulary import Vocabulary
 from topicap.metrics.recall import FOLD, recall_at
-from topicap.models.captions import Captions
+from topicap.models.fast.captions import Captions
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses
 from topicap.models.stored import save_model
-from topicap.settings.schema import RetrievalSettings
+from topicap.text.vocabulary import Vocabulary
+from topicap.training.settings import RetrievalSettings
 from topicap.training.task import Curve, Task
 
 EVALUATION_BATCH = 512

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from topicap.captioner import Captioner
-from topicap.data.vocabulary import END
-from topicap.decoding import sample
-from topicap.devices import send
+from topicap.inference.captioner import Captioner
+from topicap.inference.search import sample
 from topicap.metrics.cider import CiderD
-from topicap.settings.schema import SelfCriticalSettings
+from topicap.runtime.devices import send
+from topicap.runtime.workers import weighed
+from topicap.text.vocabulary import END
 from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
+from topicap.training.settings import SelfCriticalSettings
 from topicap.training.task import Curve
 from topicap.training.teacher_forcing import teacher_force
-from topicap.training.workers import weighed
 
 
 class SelfCritical(CaptionTask):

@@ -7,12 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from topicap.decoding import draw
-from topicap.devices import send
-from topicap.models.captions import Captions
+from topicap.inference.search import draw
 from topicap.models.decoder import Step, Stepper
-from topicap.models.loop_layers import one_gradient_product
-from topicap.training.workers import weighed
+from topicap.models.fast.captions import Captions
+from topicap.models.fast.loop_layers import one_gradient_product
+from topicap.runtime.devices import send
+from topicap.runtime.workers import weighed
 
 
 def teacher_force(decoder: Stepper, memory: Any, captions: Captions, sampling: float = 0.0) -> list[Step]:

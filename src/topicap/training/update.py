@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from topicap.training import workers
+from topicap.runtime import workers
 from topicap.training.task import Task
 
 

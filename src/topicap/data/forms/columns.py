@@ -8,7 +8,7 @@ from typing import Any
 
 from topicap.data.names import is_image
 from topicap.data.source import SPLIT_WORDS
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
 
 # Where a table has several, the earliest is taken.
 IMAGE_NAMES = (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 T = TypeVar("T")
 _KINDS = {str: "text", list: "a list", int: "a whole number"}

@@ -6,9 +6,9 @@ from pathlib import Path
 from topicap.data.dataset import Caption
 from topicap.data.names import posix
 from topicap.data.source import Entry, Form, Source, problem
-from topicap.data.text_files import read_text
-from topicap.data.tokens import tokenize
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.io.text import read_text
+from topicap.text.tokens import tokenize
 
 _LINE = re.compile(r"([^\t]+?)#(\d+)(?:\s+(.*))?")
 _PATTERN = re.compile(r"(?!.*\.lemma\.).+\.token(\.txt)?")  # Flickr8k also ships its captions lemmatised

@@ -9,9 +9,9 @@ from topicap.data.dataset import Caption, Split
 from topicap.data.forms.fields import FieldError, each, get, get_caption
 from topicap.data.names import coco_id, posix
 from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source
-from topicap.data.text_files import read_json
-from topicap.data.tokens import tokenize
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.io.text import read_json
+from topicap.text.tokens import tokenize
 
 _DATASETS = ("coco", "flickr8k", "flickr30k")
 _PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")

@@ -14,9 +14,9 @@ from topicap.data.forms.glance import WORKBOOKS, may_hold_captions
 from topicap.data.forms.sheets import Table, read_sheet
 from topicap.data.names import posix
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, Partition, Source, problem
-from topicap.data.text_files import read_json
-from topicap.data.tokens import tokenize
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.io.text import read_json
+from topicap.text.tokens import tokenize
 
 _PATTERN = re.compile(r"(?!~\$).+\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx?|ods|numbers)")
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from topicap.data.forms.sheets import Table
-from topicap.data.text_files import parse_json, read_text
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.io.text import parse_json, read_text
 
 
 def read_json_lines(path: Path) -> Table:

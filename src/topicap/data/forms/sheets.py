@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from topicap.data.forms.columns import RENAME, is_header, names_an_image
 from topicap.data.names import IMAGE_NAME
-from topicap.data.text_files import read_text
-from topicap.errors import InputError
+from topicap.io.errors import InputError
+from topicap.io.text import read_text
 
 SEPARATORS = ("\t", ";", "|", ",")
 SELDOM_QUOTED = ("\t", "|")

@@ -7,8 +7,8 @@ from topicap.data.dataset import Caption
 from topicap.data.folders import walk
 from topicap.data.names import is_image
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Partition, Source, problem
-from topicap.data.text_files import read_text
-from topicap.data.tokens import tokenize
+from topicap.io.text import read_text
+from topicap.text.tokens import tokenize
 
 EXAMPLE = "a .txt beside each image"
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from topicap import bundle
-from topicap.errors import InputError
+from topicap.io.errors import InputError
 
 BUILDS = ("cpu", "cuda")
 VARIABLE = "TOPICAP_DETECTOR_PYTHON"

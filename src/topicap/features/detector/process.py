@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from topicap.errors import InputError
 from topicap.features.detector import worker
 from topicap.features.detector.worker import Message
+from topicap.io.errors import InputError
 
 
 class DetectorProcess:

@@ -10,16 +10,15 @@ import torch
 from PIL import Image
 from safetensors.numpy import load_file
 
-from topicap.errors import InputError, some_of
 from topicap.features.backbones import FORMAT
 from topicap.features.detector.process import DetectorProcess
 from topicap.features.detector.selection import select_regions
 from topicap.features.detector.weights import WEIGHTS
 from topicap.features.extractor import Extractor
+from topicap.features.settings import DETECTORS, FeatureSettings
 from topicap.features.store import Features
-from topicap.files import read_stored_json
-from topicap.registry import DETECTORS
-from topicap.settings.schema import FeatureSettings
+from topicap.io.errors import InputError, some_of
+from topicap.io.files import read_stored_json
 
 log = logging.getLogger(__name__)
 Resized = tuple[np.ndarray, np.ndarray]  # RGB pixels, and the factors that take a box back to the original

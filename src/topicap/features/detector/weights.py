@@ -10,12 +10,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from topicap.download import fetch
-from topicap.errors import InputError, some_of
 from topicap.features.backbones import FORMAT
 from topicap.features.detector.process import DetectorProcess
-from topicap.files import atomic, write_json
-from topicap.registry import DETECTORS
+from topicap.features.settings import DETECTORS
+from topicap.io.download import fetch
+from topicap.io.errors import InputError, some_of
+from topicap.io.files import atomic, write_json
 
 WEIGHTS = "model.safetensors"
 _ARRAY_PARTS = {

@@ -12,9 +12,9 @@ import h5py
 import lmdb
 import numpy as np
 
-from topicap.errors import InputError
 from topicap.features.imports.record import Record
 from topicap.features.store import Features
+from topicap.io.errors import InputError
 
 FEATURE_KEYS = ("feat", "att_feat", "z", "x")
 BOX_KEYS = ("bbox", "boxes")

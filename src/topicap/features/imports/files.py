@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from topicap.digests import walk
-from topicap.errors import InputError
+from topicap.io.digests import walk
+from topicap.io.errors import InputError
 
 READERS = {
     r"\.tsv(\.\d+)?$": "topicap.features.imports.tsv:records",

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from topicap.data.names import coco_id, image_key, is_image
 from topicap.data.stored import Identity
-from topicap.errors import InputError, some_of
+from topicap.io.errors import InputError, some_of
 
 
 class Names:

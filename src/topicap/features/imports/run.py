@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from topicap.data.stored import Identity
-from topicap.errors import InputError, some_of
 from topicap.features.imports.files import feature_files
 from topicap.features.imports.names import Names
 from topicap.features.imports.record import Record
+from topicap.features.settings import IMPORTED
 from topicap.features.store import FeatureStore
 from topicap.features.writer import StoreWriter
-from topicap.progress import progress_bar
-from topicap.registry import IMPORTED, resolve
+from topicap.io.errors import InputError, some_of
+from topicap.io.progress import progress_bar
+from topicap.runtime.user_code import resolve
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,69 @@
+"""`topicap init`: a folder in which the installed workflow runs."""
+
+import argparse
+import json
+import re
+import shlex
+from pathlib import Path
+
+from topicap import bundle
+from topicap.data.read import read_dataset
+from topicap.io.errors import InputError, some_of
+from topicap.io.files import write_text
+
+HELP = "make a folder with a Snakefile and configs, to run the workflow in"
+SNAKEFILE = """\
+from topicap import bundle
+from topicap.settings.files import read_configs
+
+
+# Each file overrides the one before it, key by key; --configfile and --config come last.
+config.update(read_configs(bundle.DEFAULT_CONFIG, {files}, config))
+
+
+include: bundle.FOLDER / "workflow" / "main.smk"
+
+
+rule all:
+    input:
+        rules.table2.output,
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--dataset", type=Path, metavar="PATH", help="your photographs and their captions")
+
+
+def run(args: argparse.Namespace) -> int:
+    """The rules stay in the package, so that an upgrade reaches this folder."""
+    sources = [*bundle.FOLDER.glob("config/*.yaml"), *bundle.FOLDER.glob("profiles/*/*.yaml")]
+    files = {source.relative_to(bundle.FOLDER).as_posix(): source.read_text("utf-8") for source in sources}
+    configs = ["config/config.yaml"]
+    if args.dataset:
+        configs.append("config/photos.yaml")
+        files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset)
+    files["Snakefile"] = SNAKEFILE.format(files=", ".join(map(json.dumps, configs)))
+    if taken := [str(args.folder / name) for name in sorted(files) if (args.folder / name).exists()]:
+        raise InputError(f"Nothing was written, as these exist already: {some_of(taken)}.")
+    try:
+        for name, text in files.items():
+            write_text(args.folder / name, text)
+    except OSError as error:
+        raise InputError(f"{args.folder} cannot be written to: {error.strerror}") from error
+    options = "" if args.dataset else " --configfile config/demo.yaml"
+    print(
+        f"The settings are in {args.folder / configs[-1]}. To {'train' if args.dataset else 'run the demo'}:"
+    )
+    print(f"  cd {shlex.quote(str(args.folder))} && snakemake --cores 2{options}")
+    return 0
+
+
+def _for_dataset(config: str, path: Path) -> str:
+    dataset = read_dataset(path, val_share=0.1, test_share=0.1)
+    captions = sum(len(image.captions) for image in dataset.images)
+    print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
+    for problem in dataset.problems:
+        print(f"  {problem}")
+    quoted = json.dumps(str(path.expanduser().resolve()), ensure_ascii=False)
+    return re.sub(r"(?m)^  path: \S+", lambda _: f"  path: {quoted}", config)

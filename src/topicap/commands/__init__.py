@@ -1,1 +1,0 @@
-"""One module a subcommand, each with `HELP`, `add_arguments` and `run`."""

@@ -1,0 +1,89 @@
+"""The settings of features, and the backbones and detectors that they can name."""
+
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from topicap.io.hints import one_of
+from topicap.io.settings import Count, Location, Section
+
+TORCHVISION_BACKBONES = (
+    *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
+    *("resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2", "wide_resnet101_2"),
+    *(f"vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
+)
+DETECTRON2, IMPORTED = "detectron2", "imported"
+
+
+class Detector(NamedTuple):
+    url: str
+    md5_start: str  # the model zoo puts it in a file's name; empty where none is published
+    short_side: int
+    long_side: int
+    note: str = ""  # for the tables
+
+    @property
+    def file(self) -> str:
+        return self.url.rpartition("/")[2]
+
+
+DETECTORS = {
+    "coco-r101-c4": Detector(
+        "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/faster_rcnn_R_101_C4_3x/138204752/"
+        "model_final_298dad.pkl",
+        "298dad",
+        800,
+        1333,
+        "the detector was trained on COCO train2017, so it has seen Karpathy test images",
+    ),
+    "visual-genome": Detector(
+        "https://nlp1.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", "", 600, 1000
+    ),
+}
+
+
+class FeatureSettings(Section):
+    backbone: str
+    weights: str = "pretrained"
+    image_size: Annotated[Count, Field(ge=32)] = 224
+    crop: bool = True
+    grid: Count = 7
+    min_regions: Count = 36
+    max_regions: Count = 36
+    proposals: Count = 300
+    short_side: Annotated[Count, Field(ge=32)] | None = None
+    files: Location | None = None
+    ids: Literal["auto", "name", "imgid"] = "auto"
+
+    @field_validator("backbone")
+    @classmethod
+    def _names_its_source(cls, backbone: str) -> str:
+        source, _, name = backbone.partition(":")
+        if source == "huggingface" and name:
+            return backbone
+        known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
+        known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), IMPORTED]
+        return one_of([*known, f"huggingface:{name or source}"])(backbone)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if (self.source == IMPORTED) != (self.files is not None):
+            raise ValueError(f"`files` and `backbone: {IMPORTED}` go together")
+        if self.source == DETECTRON2 and not self.min_regions <= self.max_regions <= self.proposals:
+            raise ValueError("should have min_regions ≤ max_regions ≤ proposals")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.backbone.partition(":")[0]
+
+    @property
+    def network(self) -> str:
+        return self.backbone.partition(":")[2]
+
+    def as_read(self) -> Self:
+        read = {
+            IMPORTED: {"files", "ids"},
+            DETECTRON2: {"weights", "min_regions", "max_regions", "proposals", "short_side"},
+        }
+        return self.only(read.get(self.source, {"weights", "image_size", "crop", "grid"}))

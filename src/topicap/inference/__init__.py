@@ -1,0 +1,1 @@
+"""The searches, the captioner and its model folder."""

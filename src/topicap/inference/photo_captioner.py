@@ -1,0 +1,85 @@
+"""Captioning photographs with a folder from `results/models/`, and nothing else."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple, overload
+
+import torch
+from PIL import Image
+
+from topicap.features.detector.environment import find_python
+from topicap.features.detector.regions import RegionExtractor
+from topicap.features.extractor import Extractor
+from topicap.features.grid import GridExtractor
+from topicap.features.settings import DETECTRON2, IMPORTED, FeatureSettings
+from topicap.features.store import Features
+from topicap.inference.captioner import Captioner
+from topicap.io.errors import InputError
+from topicap.io.records import read_record
+from topicap.runtime.prefetch import prefetch
+
+BATCH = 16
+Photo = str | PathLike[str] | Image.Image
+
+
+class Captioned(NamedTuple):
+    caption: str
+    features: Features
+
+
+class PhotoCaptioner:
+    """What `topicap.load` returns. Its one public method is `caption`."""
+
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        if not (folder / "row.json").is_file():
+            raise InputError(
+                f"{folder} is not a model's folder, such as results/models/updown-xe: it has no row.json."
+            )
+        self.beam: int = read_record(folder, "row")["beam"]
+        self.captioner = Captioner.load(folder, device)
+        self.extractor = self._extractor(folder, device)
+
+    def _extractor(self, folder: Path, device: torch.device) -> Extractor:
+        origin = {key: value for key, value in self.captioner.origin.items() if key != "identity"}
+        if origin["backbone"] == IMPORTED:
+            raise InputError(
+                f"{folder} was trained on imported features, so it has no backbone for other images."
+            )
+        if origin["backbone"].startswith(DETECTRON2):
+            return RegionExtractor(folder / "backbone", FeatureSettings(**origin), device, find_python())
+        how = origin.pop("preprocessing")
+        settings = FeatureSettings(**origin, image_size=how["size"], crop=bool(how["crop_share"]))
+        return GridExtractor(folder / "backbone", settings, device)
+
+    @overload
+    def caption(self, images: Photo, beam: int | None = None) -> str: ...  # type: ignore[overload-overlap]
+    @overload
+    def caption(self, images: Iterable[Photo], beam: int | None = None) -> list[str]: ...
+    def caption(self, images: Photo | Iterable[Photo], beam: int | None = None) -> str | list[str]:
+        """The captions of paths or Pillow images, in their order; of a single one, its caption.
+
+        `beam` is by default the row's own. An image that cannot be read raises `topicap.InputError`.
+        """
+        if isinstance(images, str | PathLike | Image.Image):
+            return self.caption([images], beam)[0]
+        captions = []
+        for found in self.each([i if isinstance(i, Image.Image) else Path(i) for i in images], beam):
+            if isinstance(found, InputError):
+                raise found
+            captions.append(found.caption)
+        return captions
+
+    def each(
+        self, images: Sequence[Path | Image.Image], beam: int | None
+    ) -> Iterator[Captioned | InputError]:
+        """For each image in turn, its caption, or why it cannot be read."""
+        if beam is not None and beam < 1:
+            raise InputError(f"The beam is {beam}, and should be at least 1.")
+        batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
+        for read in prefetch(lambda batch: list(map(self.extractor.try_to_read, batch)), batches, ahead=1):
+            good = [image for image in read if not isinstance(image, InputError)]
+            features = self.extractor(good) if good else []
+            captions = self.captioner.caption(features, beam or self.beam) if good else []
+            found = map(Captioned, captions, features)
+            yield from (image if isinstance(image, InputError) else next(found) for image in read)

@@ -1,0 +1,1 @@
+"""Errors, files, downloads, digests and the base of the settings classes."""

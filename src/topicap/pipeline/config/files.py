@@ -1,0 +1,57 @@
+"""Reading config files as people save them, and refusing what YAML would pass over in silence."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from topicap.io.errors import InputError
+from topicap.io.text import read_text
+from topicap.pipeline.config.rows import merge
+from topicap.pipeline.job import reporting
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"`{key.value}` is given twice, which would drop the first; join the two"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        found = yaml.load(read_text(path), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
+        hint = (
+            ". Indent with spaces"
+            if "\\t" in cause
+            else ". Put a Windows path in single quotes"
+            if "escape" in cause or "hexadecimal" in cause
+            else ""
+        )
+        raise InputError(f"{path}, line {line}: {cause}{hint}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(found, dict):
+        raise InputError(f"{path} should hold keys and their values, as in `seeds: [1]`.")
+    return found
+
+
+def read_configs(*layers: str | Path | Mapping[str, Any]) -> dict[str, Any]:
+    """For a Snakefile: files and dictionaries, each overriding those before it."""
+    with reporting():
+        return reduce(merge, (x if isinstance(x, Mapping) else read_config(Path(x)) for x in layers), {})
+
+
+def check_configs(paths: Iterable[str | Path]) -> None:
+    """For the files that Snakemake has read itself."""
+    for path in paths:
+        read_config(Path(path))

@@ -1,0 +1,52 @@
+"""From the merged YAML to checked settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from topicap.io.hints import CLOSE, nearest
+from topicap.pipeline.config.faults import refuse, require, validate
+from topicap.pipeline.config.rows import all_rows, select_rows
+from topicap.pipeline.config.schema import Settings
+
+
+def load_settings(config: Mapping[str, Any]) -> Settings:
+    if slips := list(_misspelt_names(config)):
+        refuse(slips)
+    settings = validate(Settings, config)
+    for name, recipe in settings.recipes.items():
+        require(f"recipes.{name}.features", recipe.features, settings.features)
+    select_rows(settings)
+    rows = all_rows(settings)
+    for name in _strings(settings.comparisons):
+        require("comparisons", name, rows)
+    for paper in ("prior", "guided"):
+        for result, names in getattr(settings.papers, paper):
+            for name in _strings(names):
+                require(f"papers.{paper}.{result}", name, settings.models)
+    return settings
+
+
+def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
+    """Users name their own features, recipes and models, so the schema cannot catch a slip in those names.
+
+    An entry counts as a slip when its name is close to an earlier entry's, and nothing can use it.
+    """
+    mentioned = set(_strings(config))
+    for group in ("features", "recipes", "models"):
+        entries = config.get(group)
+        if not isinstance(entries, Mapping):
+            continue
+        earlier: list[str] = []
+        for name, entry in entries.items():
+            has_base = isinstance(entry, Mapping) and ("recipe" in entry or "like" in entry)
+            if not (has_base or name in mentioned) and (meant := nearest(name, earlier, CLOSE)):
+                yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
+            earlier.append(str(name))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(inner)

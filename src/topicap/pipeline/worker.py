@@ -1,0 +1,13 @@
+"""`python -m topicap.pipeline.worker FOLDER THREADS LOG`: one of the processes of a training job."""
+
+import sys
+from pathlib import Path
+
+from topicap.pipeline.job import Job, reporting
+from topicap.runtime.launch import become_worker
+
+if __name__ == "__main__":
+    folder, threads, log_file = sys.argv[1:]
+    become_worker()
+    with reporting(Path(log_file)):
+        Job.thaw(Path(folder), int(threads)).run()

@@ -1,0 +1,1 @@
+"""Devices, GPU leases, worker processes, signals, prefetching, and importing users' code."""

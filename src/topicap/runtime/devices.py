@@ -1,0 +1,75 @@
+"""Choosing the device, the threads and the precision that this machine can offer."""
+
+import ctypes
+import logging
+import os
+import platform
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from topicap.io.errors import InputError
+from topicap.runtime.launch import worker_number
+
+log = logging.getLogger(__name__)
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def use_threads(wanted: int) -> int:
+    """Give torch the threads that the job was granted, but no more than there are cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = min(wanted, cores)
+    torch.set_num_threads(threads)
+    return threads
+
+
+def tune_for_steps() -> None:
+    """Set up a process that runs the same step many times. Call it before the first tensor operation.
+
+    glibc hands each large freed block back to the kernel, which zeroes it again page by page in the next
+    step. And Adam's averages for rare words decay into denormal numbers, which are slow.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    torch.set_flush_denormal(True)
+
+
+def seed_generators(entropy: Sequence[int], device: torch.device) -> None:
+    """Cheap enough for every step, as `torch.manual_seed` is not."""
+    seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy from the host without waiting for a GPU to finish its queue."""
+    return values.to(device, non_blocking=device.type == "cuda")
+
+
+def choose_device(wanted: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if wanted == "auto":
+        wanted = next(name for name, is_present in present.items() if is_present)
+        log.info("No GPU found: using the CPU." if wanted == "cpu" else f"Using the GPU ({wanted}).")
+    elif not present.get(wanted):
+        raise InputError(
+            f"compute.device is {wanted!r}, but torch finds no such device. Use 'auto' or 'cpu'."
+        )
+    return torch.device(wanted, worker_number()) if wanted == "cuda" else torch.device(wanted)
+
+
+def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
+    """The type for matrix products in training. `auto` takes a short one only where it is not emulated."""
+    if wanted != "auto":
+        return DTYPES[wanted]
+    if device.type == "cuda":
+        major, _ = torch.cuda.get_device_capability(device)
+        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+    if device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16"))):
+        return torch.bfloat16
+    return torch.float32

@@ -1,0 +1,116 @@
+"""`topicap init`, and the package as it is installed outside the checkout."""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from configs import ROOT, TINY, config
+
+from topicap.cli import main
+from topicap.data.scenes import write_scenes
+from topicap.io.files import read_csv
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    done.ok = done.returncode == 0
+    return done
+
+
+def dry_run(folder, *options):
+    return run(sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run", *options, cwd=folder)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_scenes(data := tmp_path / "my #1: phötos", {"train": 6, "val": 2, "test": 2}, seed=0)
+    assert main(["init", str(tmp_path / "project"), "--dataset", str(data)]) == 0
+    return tmp_path / "project"
+
+
+def test_a_dataset_gets_one_model_and_the_command_line_still_overrides(folder):
+    planned = dry_run(folder).stdout
+    assert planned.count("rule captioner:") == 1 and "aoanet-xe" in planned and "dinov2" in planned
+    assert "results/models/updown-xe" in dry_run(folder, "--config", "rows=[updown-xe]").stdout
+
+
+def test_a_config_saved_by_a_windows_editor_is_read(folder):
+    path = folder / "config/photos.yaml"
+    path.write_bytes(
+        path.read_text("utf-8").replace("[aoanet-xe]", "[updown-xe]").replace("\n", "\r\n").encode("utf-16")
+    )
+    assert "results/models/updown-xe" in dry_run(folder).stdout
+
+
+def test_a_key_given_twice_is_refused_in_a_file_that_snakemake_reads_too(folder):
+    (folder / "mine.yaml").write_text("text: {min_count: 1}\nseeds: [2]\ntext: {train_words: 9}\n")
+    done = dry_run(folder, "--configfile", "mine.yaml")
+    assert (
+        not done.ok
+        and "mine.yaml, line 3: `text` is given twice" in done.stdout
+        and "Traceback" not in done.stdout
+    )
+
+
+def test_nothing_is_overwritten_and_a_wrong_dataset_makes_no_folder(folder, tmp_path, capsys):
+    (folder / "Snakefile").write_text("mine")
+    assert main(["init", str(folder)]) == 1 and (folder / "Snakefile").read_text() == "mine"
+    assert main(["init", str(tmp_path / "other"), "--dataset", str(tmp_path / "absent")]) == 1
+    assert "absent does not exist" in capsys.readouterr().err and not (tmp_path / "other").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
+    """The new environment borrows this one's libraries, but not its topicap."""
+    copy = tmp_path / "checkout"
+    for name in run(
+        "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT
+    ).stdout.splitlines():
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    if source == "wheel":
+        assert run(sys.executable, "-m", "pip", "wheel", "--no-deps", copy, cwd=tmp_path).ok
+        (package,) = tmp_path.glob("topicap-*.whl")
+    else:
+        for step in (
+            ["init"],
+            ["add", "."],
+            ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "All"],
+        ):
+            assert run("git", *step, cwd=copy).ok
+        package = f"git+{copy.as_uri()}"
+    env = tmp_path / "env"
+    assert run(sys.executable, "-m", "venv", "--without-pip", env, cwd=tmp_path).ok
+    python = env / "bin/python"
+    assert run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package, cwd=tmp_path
+    ).ok
+    Path(sysconfig.get_path("purelib", vars={"base": env}), "libraries.pth").write_text(
+        os.linesep.join(site.getsitepackages())
+    )
+    shutil.rmtree(copy)
+
+    assert str(env) in run(python, "-c", "import topicap.bundle as b; print(b.FOLDER)", cwd=tmp_path).stdout
+    assert run(env / "bin/topicap", "init", "project", cwd=tmp_path).ok
+    rows = config()["rows"] if source == "wheel" else ["updown-xe"]
+    options = [
+        "--configfile",
+        "config/demo.yaml",
+        TINY,
+        "--config",
+        f"rows={rows}",
+        "--",
+        "results/table2.md",
+        "results/report.html",
+    ]
+    done = run(python, "-m", "snakemake", "--cores", "2", *options, cwd=tmp_path / "project")
+    assert done.ok, done.stdout[-3000:]
+    assert len(read_csv(tmp_path / "project/results/table2.csv")) == len(rows)
+    assert "| prior | updown | xe |" in (tmp_path / "project/results/table2.md").read_text()

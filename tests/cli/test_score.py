@@ -1,0 +1,137 @@
+import argparse
+import json
+
+import pytest
+from metrics.java_setups import remove_java
+
+from topicap.cli import score
+from topicap.io.errors import InputError
+from topicap.metrics.caption_files import read_pairs
+from topicap.metrics.scoring import COLUMNS
+
+DOG, BIRDS = "a dog runs fast", "two birds fly away"
+FILES = ["COCO_val2014_000000000000.jpg", "COCO_val2014_000000000042.jpg"]
+MAPPING = {FILES[0]: [DOG], FILES[1]: [BIRDS], "other.png": ["a boat"]}
+ANNOTATIONS = [{"image_id": 42, "caption": BIRDS}, {"image_id": 0, "caption": DOG}]
+LAYOUTS = {
+    "by name": MAPPING,
+    "by id": {"0": [DOG], "42": [BIRDS]},
+    "coco 2017 names": {"000000000000.jpg": [DOG], "val2017/000000000042.jpg": [BIRDS]},
+    "annotations alone": {"annotations": ANNOTATIONS},
+    "coco": {
+        "images": [{"id": 0, "file_name": FILES[0]}, {"id": 42, "file_name": FILES[1]}],
+        "annotations": ANNOTATIONS,
+    },
+    "karpathy": {
+        "images": [
+            {"filename": FILES[0], "cocoid": 0, "imgid": 42, "sentences": [{"raw": DOG}]},
+            {"filename": FILES[1], "cocoid": 42, "imgid": 0, "sentences": [{"raw": BIRDS}]},
+        ]
+    },
+}
+FLICKR = {
+    "images": [
+        {"filename": "1.jpg", "imgid": 0, "sentences": [{"raw": DOG}]},
+        {"filename": "77.jpg", "imgid": 1, "sentences": [{"raw": BIRDS}]},
+    ]
+}
+
+
+def results(*names):
+    return [{"image_id": name, "caption": DOG} for name in names]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(results, references):
+        paths = tmp_path / "results.json", tmp_path / "references.json"
+        for path, content in zip(paths, (results, references), strict=True):
+            path.write_text(json.dumps(content))
+        return paths
+
+    return write
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path, capsys):
+    def run(*arguments):
+        parser = argparse.ArgumentParser()
+        score.add_arguments(parser)
+        assert score.run(parser.parse_args(map(str, arguments))) == 0
+        return capsys.readouterr()
+
+    remove_java(monkeypatch, tmp_path)
+    return run
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("names", [(42, 0), ("42", 0.0), (FILES[1], f"val2014/{FILES[0]}")])
+def test_images_are_paired(write, layout, names):
+    assert read_pairs(*write(results(*names), LAYOUTS[layout])) == ([DOG, DOG], [[BIRDS], [DOG]])
+
+
+def test_ids_come_before_numbers_in_file_names(write):
+    assert read_pairs(*write(results(0, 1), FLICKR))[1] == [[DOG], [BIRDS]]
+    assert read_pairs(*write([{"file_name": "1.jpg", "caption": ""}], FLICKR)) == ([""], [[DOG]])
+
+
+@pytest.mark.parametrize(
+    ("given", "references", "message"),
+    [
+        (results(0, 42, 0), MAPPING, "results.json has more than one caption for image 0"),
+        (results(42, FILES[1]), MAPPING, "results.json has more than one caption for image 42"),
+        (results(0, 7), MAPPING, "references.json has no captions for 1 of the 2 images .*: 7"),
+        (results(0), {"0": [" "]}, "no captions for 1 of the 1"),
+        (results(1), {"a/1.jpg": [DOG], "b/1.jpg": [DOG]}, "several images that match 1"),
+        (results(1, 77), FLICKR, "several images that match 1"),
+        (MAPPING, results(0), "results.json should be a COCO results file.*swapped"),
+        (LAYOUTS["coco"], results(0), "swapped"),
+        ([], MAPPING, "results.json holds no captions"),
+        ([DOG], MAPPING, "results.json, entry 1 should be an object"),
+        ([{"image_id": 0, "text": DOG}], MAPPING, 'entry 1 has no "caption"'),
+        ([{"image_id": 0, "caption": None}], MAPPING, '"caption" should be text, not null'),
+        (results(0, 1.5), MAPPING, 'entry 2: "image_id" should be a whole number or a name'),
+        (results(True), MAPPING, "not true"),
+        (results(0), results(0), "references.json should be a COCO annotation file"),
+        (results(0), {}, "references.json holds no captions"),
+        (results(0), {"0": DOG}, f'"0" holds "{DOG}"'),
+        (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, 'annotation 1 has no "caption"'),
+        (results(0), {"images": [{"id": 0}]}, 'no "annotations"'),
+    ],
+)
+def test_bad_files_are_named(write, given, references, message):
+    with pytest.raises(InputError, match=message):
+        read_pairs(*write(given, references))
+
+
+def test_json(write, run):
+    out, err = run(*write(results(0, 42), MAPPING), "--json")
+    row = json.loads(out)
+    assert list(row) == [*COLUMNS, "cider_low", "cider_high", "notes"]
+    assert [row[key] for key in ("bleu4", "meteor", "cider", "cider_low", "cider_high")] == pytest.approx(
+        [50, None, 500, 0, 1000]
+    )
+    assert row["notes"].startswith("Java-free tokenizer (no Java); METEOR needs Java")
+    assert [line.split(":")[0] for line in err.splitlines()] == ["Leaving out meteor", "Leaving out spice"]
+
+
+def test_text_for_one_image(write, run):
+    out, err = run(*write(results(0), MAPPING), "--metrics", "rouge_l", "cider")
+    rows = dict(line.split(maxsplit=1) for line in out.splitlines())
+    assert [rows[key] for key in ("images", "bleu1", "rouge_l", "cider_low")] == ["1", "-", "100.00", "-"]
+    assert "single image" in rows["notes"]
+    assert err == ""
+
+
+def test_references_can_be_a_dataset_folder_that_lacks_some_images(write, tmp_path):
+    folder = tmp_path / "flickr"
+    folder.mkdir()
+    (folder / "Flickr8k.token.txt").write_text(f"a.jpg#0\t{DOG}\nb.jpg#0\t{BIRDS}\nb.jpg#1\tGulls, aloft.\n")
+    (folder / "a.jpg").touch()
+    captions, _ = write(results("b.jpg", "a.jpg"), {})
+    assert read_pairs(captions, folder) == ([DOG, DOG], [[BIRDS, "Gulls, aloft."], [DOG]])
+
+
+def test_a_corenlp_folder_without_the_jars_is_refused(write, run, tmp_path):
+    with pytest.raises(InputError, match="should hold stanford-corenlp"):
+        run(*write(results(0), MAPPING), "--corenlp", tmp_path)

@@ -1,0 +1,71 @@
+"""The commands that look at a workflow's folder, while it runs or after it has failed."""
+
+from pathlib import Path
+
+import pytest
+from configs import BASELINES, make, nested, result, row_of, tiny_plan
+from filelock import FileLock
+
+from topicap.cli import main
+from topicap.pipeline.artefact import LOCK
+from topicap.pipeline.last_run import remember
+
+
+@pytest.fixture
+def started(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def start(*layers):
+        plan = tiny_plan(Path(), {"rows": BASELINES}, nested("recipes.updown.xe.epochs", 1), *layers)
+        remember(plan.settings)
+        return plan
+
+    return start
+
+
+def trained(plan):
+    return make(plan, plan.captioner(row_of(plan, "updown-xe"), 1))
+
+
+def test_the_table_shows_the_rows_finished_so_far_and_never_an_earlier_configs(started, capsys):
+    result(started({"rows": ["topic-xe"]}), "table2.csv")
+    plan = started()
+    make(plan, plan.scores(row_of(plan, "updown-xe"), 1))
+    other = plan.captioner(row_of(plan, "aoanet-xe"), 1)
+    other.freeze(Path("work"))
+    Path("work", other.folder, "curve.csv").write_text("epoch\n1\n2\n")
+    with FileLock(Path("work", other.folder, LOCK)):
+        assert main(["table"]) == 0
+    printed = capsys.readouterr()
+    assert [line.split()[1] for line in printed.out.split("\n\n")[0].splitlines()] == ["model", "updown"]
+    assert "aoanet-xe is not finished: captioner running, 2 epochs done" in printed.err
+    assert main(["table", "--format", "markdown"]) == 0
+    printed = capsys.readouterr()
+    assert "| prior | updown | xe |" in printed.out and "captioner stopped" in printed.err
+
+
+def test_runs_are_listed_and_only_the_unused_are_deleted_when_asked(started, capsys):
+    foreign = trained(started(nested("dataset.seed", 5)))
+    old, busy = (trained(started(nested("recipes.updown.xe.learning_rate", rate))) for rate in (0.1, 0.2))
+    current = trained(started())
+    started({"rows": ["aoanet-xe"]})  # a narrower choice of rows disowns nothing
+    everything = set(Path("work").glob("*/*/settings.json"))
+
+    assert main(["runs"]) == 0
+    said = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
+    for folder, belongs in ((foreign, "another dataset"), (old, "unused"), (current, "this config")):
+        assert said[str(folder)].endswith(belongs) and said[str(folder)].split()[2:4] == ["MB", "finished"]
+    assert main(["runs", "--delete-unused"]) == 1
+    assert (
+        "Add --yes" in capsys.readouterr().err and set(Path("work").glob("*/*/settings.json")) == everything
+    )
+
+    (busy / "finished.json").unlink()
+    with FileLock(busy / LOCK):
+        assert main(["runs", "--delete-unused", "--yes"]) == 0
+    assert everything - set(Path("work").glob("*/*/settings.json")) == {old / "settings.json"}
+
+
+def test_outside_a_workflows_folder_both_say_so(started, capsys):
+    assert main(["runs"]) == main(["table"]) == 1
+    assert capsys.readouterr().err.count("Run ") == 2

@@ -1,0 +1,144 @@
+import itertools
+import math
+from collections import Counter
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from toy_models import KINDS, toy_decoder, toy_features, toy_images
+
+from topicap.inference.search import beam_search, draw, greedy, sample
+from topicap.models.fast.active import Rows
+from topicap.text.vocabulary import END, UNKNOWN
+
+every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
+
+
+def encode(decoder, features):
+    return decoder.encode(toy_images(features, next(decoder.parameters()).dtype))
+
+
+@torch.no_grad()
+def next_words(decoder, image, prefix):
+    """The log-probabilities after `prefix`, for one image alone, from scratch."""
+    memory, rows = encode(decoder, [image]), Rows.full(1, 1, "cpu")
+    state = decoder.start(memory, rows)
+    for word in (END, *prefix):
+        step = decoder.step(memory, rows, decoder.read(torch.tensor([word])), state)
+        state = step.state
+    return decoder.logits(step.output)[0].log_softmax(0).tolist()
+
+
+def plain_beam_search(decoder, image, beam, max_words):
+    """The textbook search, with nothing batched and nothing dropped early."""
+    live, finished = [(0.0, ())], []
+    for _ in range(max_words):
+        options = [
+            (score + log_probability, (*prefix, word))
+            for score, prefix in live
+            for word, log_probability in enumerate(next_words(decoder, image, prefix))
+            if word != UNKNOWN and (prefix or word != END)
+        ]
+        kept = sorted(options, reverse=True)[:beam]
+        finished += [(score, words[:-1]) for score, words in kept if words[-1] == END]
+        live = [(score, words) for score, words in kept if words[-1] != END]
+    return list(max(finished + live)[1])
+
+
+@every_kind
+def test_beam_one_is_greedy(kind):
+    lengths = set()
+    for seed in range(6):
+        decoder = toy_decoder(kind, words=6, seed=seed, sharpness=5)
+        memory = encode(decoder, toy_features([3, 5, 1, 4] * 3))
+        captions = greedy(decoder, memory, 12, 7)
+        assert beam_search(decoder, memory, 12, 1, 7) == captions
+        lengths.update(map(len, captions))
+    assert len(lengths) > 2
+
+
+@every_kind
+def test_a_wide_beam_is_exhaustive_search(kind):
+    words, most, beat_greedy = (2, 3, 4), 3, 0
+    for seed in range(4):
+        decoder, features = toy_decoder(kind, words=5, seed=seed, sharpness=4), toy_features([3, 2, 4], seed)
+        captions = [c for length in range(1, most + 1) for c in itertools.product(words, repeat=length)]
+        best = []
+        for image in features:
+            after = {
+                prefix: next_words(decoder, image, prefix) for prefix in [(), *captions] if len(prefix) < most
+            }
+            scores = [sum(after[c[:at]][word] for at, word in enumerate((*c, END)[:most])) for c in captions]
+            best.append(list(max(zip(scores, captions, strict=True))[1]))
+        memory = encode(decoder, features)
+        assert beam_search(decoder, memory, 3, 64, most) == best
+        beat_greedy += greedy(decoder, memory, 3, most) != best
+    assert beat_greedy
+
+
+@every_kind
+@pytest.mark.parametrize("beam", [2, 3])
+def test_a_narrow_beam_is_the_textbook_search(kind, beam):
+    decoder, features = toy_decoder(kind, words=7, seed=beam, sharpness=5), toy_features([3, 2, 4, 4])
+    expected = [plain_beam_search(decoder, image, beam, 5) for image in features]
+    assert beam_search(decoder, encode(decoder, features), 4, beam, 5) == expected
+
+
+@given(
+    st.sampled_from(KINDS),
+    st.lists(st.integers(1, 6), min_size=2, max_size=5),
+    st.integers(1, 4),
+    st.integers(0, 99),
+)
+def test_a_caption_does_not_depend_on_its_batch_or_its_padding(kind, region_counts, beam, seed):
+    decoder, features = toy_decoder(kind, seed=seed, sharpness=5).double(), toy_features(region_counts, seed)
+    images = toy_images(features, torch.float64)
+    if images.mask is not None:
+        images.regions[~images.mask] = 100.0
+    together = decoder.encode(images)
+    alone = [encode(decoder, [image]) for image in features]
+    assert beam_search(decoder, together, len(alone), beam, 6) == [
+        beam_search(decoder, m, 1, beam, 6)[0] for m in alone
+    ]
+    assert greedy(decoder, together, len(alone), 6) == [greedy(decoder, m, 1, 6)[0] for m in alone]
+
+
+@every_kind
+@pytest.mark.parametrize("beam", [1, 2, 5, 40])
+@pytest.mark.parametrize(("end_bias", "length"), [(-math.inf, 9), (-1e4, 9), (50, 1)])
+def test_captions_have_one_word_to_the_most_and_none_unknown(kind, beam, end_bias, length):
+    decoder = toy_decoder(kind)
+    decoder.to_words.bias.data[[END, UNKNOWN]] = torch.tensor([end_bias, 20.0])
+    memory = encode(decoder, toy_features([3, 2]))
+    for caption in (
+        beam_search(decoder, memory, 2, beam, 9)
+        + greedy(decoder, memory, 2, 9)
+        + sample(decoder, memory, 2, 3, 9).captions
+    ):
+        assert len(caption) == length and UNKNOWN not in caption
+
+
+def test_draws_follow_the_softmax():
+    torch.manual_seed(0)
+    probabilities = torch.tensor([0.0, 0.1, 0.0, 0.6, 0.3, 0.0])
+    counts = torch.bincount(draw(probabilities.log().expand(20_000, -1)), minlength=6)
+    assert torch.equal(counts == 0, probabilities == 0)
+    torch.testing.assert_close(counts / 20_000, probabilities, atol=0.01, rtol=0)
+
+
+def test_samples_follow_their_own_image():
+    decoder, features = toy_decoder(KINDS[0], words=5, sharpness=6), toy_features([3, 2])
+    captions = sample(decoder, encode(decoder, features), 2, 4000, 2).captions
+    for index, image in enumerate(features):
+        firsts = Counter(caption[0] for caption in captions[4000 * index : 4000 * (index + 1)])
+        expected = torch.tensor(next_words(decoder, image, ())[2:]).softmax(0).tolist()
+        assert [firsts[word] / 4000 for word in (2, 3, 4)] == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("kind", KINDS, ids="/".join)
+def test_the_greedy_captions_that_ride_with_samples_are_those_of_a_pass_of_their_own(kind):
+    decoder = toy_decoder(kind, 9, sharpness=4).eval()
+    memory = decoder.encode(toy_images(toy_features([3, 2, 4])))
+    drawn = sample(decoder, memory, 3, 2, 6, with_greedy=True)
+    assert drawn.greedy == greedy(decoder, memory, 3, 6) and len(drawn.captions) == len(drawn.surprise) == 6

@@ -1,0 +1,116 @@
+import subprocess
+import sys
+
+import pytest
+from configs import DEFAULT, ROOT, config, nested
+
+from topicap.io.errors import InputError
+from topicap.io.settings import Section
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.config.rows import select_rows
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda path: path.name)
+def test_shipped_configs_load(path):
+    settings = load_settings(config(path))
+    assert [row.name for row in select_rows(settings)] == list(settings.rows)
+
+
+def test_the_default_config_shows_every_key():
+    text = DEFAULT.read_text()
+    keys = {key for section in Section.__subclasses__() for key in section.model_fields}
+    assert {key for key in keys if f"{key}:" not in text} == set()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("seed", 3, "seed: unknown key; the nearest valid one is seeds"),
+        ("datset.path", "x", "datset: unknown key; the nearest valid one is dataset"),
+        ("recipes.updown.xe.epoch", 3, "the nearest valid one is recipes.updown.xe.epochs"),
+        ("recipes.aoanet.epochs", 3, "the nearest valid one is recipes.aoanet.xe.epochs"),
+        (
+            "recipes.updwn.beam",
+            3,
+            "recipes.updwn: nothing uses this name; the nearest valid key is recipes.updown",
+        ),
+        ("features.region.backbone", "torchvision:vgg19", "the nearest valid key is features.regions"),
+        ("models.updwn.paper", "x", "the nearest valid key is models.updown"),
+        ("models.updown.overrides.xe.lerning_rate", 1, "is models.updown.overrides.xe.learning_rate"),
+        (
+            "models.updown.recipe",
+            "aoa",
+            "models.updown.recipe: 'aoa' is not known; the nearest valid value is 'aoanet'",
+        ),
+        ("recipes.updown.features", "region", "recipes.updown.features: 'region' is not known"),
+        ("rows", ["updown"], "rows: 'updown' is not known; the nearest valid value is 'updown-xe'"),
+        ("rows", "updown-xe", "should be a list, such as [updown-xe]"),
+        ("recipes.updown.scst.sample", 3, "the nearest valid one is recipes.updown.scst.samples"),
+        ("recipes.updown.scst", {"baseline": "mean", "samples": 1}, "needs at least 2 samples"),
+        ("recipes.updown.model.attention", "none", "the decoder updown needs an attention"),
+        ("models.updown-low-rate.like", "updown-clta", "go round in a circle"),
+        ("models.updown.like", "aoanet", "either `recipe` or `like`"),
+        ("papers.prior.table3", ["updwon"], "papers.prior.table3: 'updwon' is not known"),
+        ("rows", [], "at least one entry"),
+        ("seeds", [1, 1], "each once"),
+        ("seeds", [-1], "seeds.0: -1 should be greater than or equal to 0"),
+        ("recipes.updown.beam", 0, "recipes.updown.beam: 0 should be greater than or equal to 1"),
+        ("recipes.updown.beam", 2.5, "recipes.updown.beam: 2.5 should be a valid integer"),
+        ("recipes.updown.beam", True, "recipes.updown.beam: True should be a number"),
+        ("recipes.updown.xe.learning_rate", "fast", "learning_rate: 'fast' should be a valid number"),
+        ("recipes.updown.xe.learning_rate", float("nan"), "should be a finite number"),
+        ("recipes.updown.model.dropout", 1, "dropout: 1 should be less than 1"),
+        ("recipes.updown.model.decoder", "up-down", "the nearest valid value is 'updown'"),
+        (
+            "recipes.aoanet.model.width",
+            100,
+            "recipes.aoanet.model: width (100) should be a multiple of heads (8)",
+        ),
+        ("features.regions.backbone", "resnet152", "the nearest valid value is 'torchvision:resnet152'"),
+        (
+            "features.regions.backbone",
+            "facebook/dinov2-small",
+            "value is 'huggingface:facebook/dinov2-small'",
+        ),
+        ("compute.device", "cpus", "the nearest is 'cpu'"),
+        ("evaluation.metrics", ["rouge"], "the nearest valid value is 'rouge_l'"),
+        ("dataset", "photos", "dataset: 'photos' should be a section"),
+        ("dataset.path", "", "dataset.path: '' should be a path"),
+        ("dataset.val_share", 0.95, "leave no images to train on"),
+    ],
+)
+def test_a_fault_names_its_key_and_the_nearest_valid_one(key, value, message):
+    with pytest.raises(InputError) as raised:
+        load_settings(config(nested(key, value)))
+    assert message in str(raised.value)
+
+
+def test_a_dotted_key_is_shown_as_nested():
+    with pytest.raises(InputError, match=r"dataset: \{path: \.\.\.\}"):
+        load_settings(config({"dataset.path": "photos"}))
+
+
+def test_all_faults_come_in_one_message():
+    with pytest.raises(InputError) as raised:
+        load_settings(config({"sedes": [1], "text": {"min_count": 0}}))
+    assert "sedes" in str(raised.value) and "text.min_count" in str(raised.value)
+
+
+def test_strings_from_the_command_line_take_their_types():
+    typed = {"seeds": ["2"], "dataset": {"path": "null", "skip_bad_images": "true"}}
+    settings = load_settings(config(typed, nested("recipes.updown.xe.learning_rate", "1e-3")))
+    assert (settings.seeds, settings.dataset.path, settings.dataset.skip_bad_images) == ((2,), None, True)
+    assert settings.recipes["updown"].xe.learning_rate == 0.001
+
+
+def test_a_row_is_its_recipe_with_overrides():
+    model = {"recipe": "updown", "overrides": {"xe": {"learning_rate": 2e-4}}}
+    (row,) = select_rows(load_settings(config({"models": {"slow": model}, "rows": ["slow-xe"]})))
+    assert (row.recipe.xe.learning_rate, row.recipe.xe.epochs, row.recipe.beam) == (2e-4, 30, 5)
+
+
+def test_planning_imports_no_torch_and_the_library_no_snakemake():
+    code = (
+        "import sys, topicap.pipeline.workflow, topicap.cli; print({'torch', 'snakemake'} & {*sys.modules})"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -1,0 +1,117 @@
+"""The default path's download, from a server on loopback that holds a COCO of twelve scenes."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from configs import make, nested, row_of, tiny_plan
+from loopback import zipped
+
+from topicap.data import coco_download
+from topicap.data.read import read_dataset
+from topicap.data.scenes import write_scenes
+from topicap.io.errors import InputError
+from topicap.pipeline.preflight import machine_faults
+
+COCO = Path("data/coco")
+
+
+@pytest.fixture
+def plan(server, tmp_path, monkeypatch):
+    origin, counts = tmp_path / "origin", {"train": 8, "val": 2, "test": 2}
+    write_scenes(origin, counts, seed=0)
+    images = read_dataset(origin).images
+    his = [
+        {"filename": Path(i.file).name, "split": i.split, "sentences": [{"raw": c.text} for c in i.captions]}
+        for i in images
+    ]
+    for half in ("train2014", "val2014"):
+        server.files[f"{half}.zip"] = zipped(
+            {f"{half}/{p.name}": p.read_bytes() for p in (origin / half).iterdir()}
+        )
+    annotations = {
+        f"annotations/{p.name}": json.loads(p.read_text()) | {"info": {}}
+        for p in origin.glob("annotations/*.json")
+    }
+    server.files["annotations_trainval2014.zip"] = zipped(
+        {name: json.dumps(a) for name, a in annotations.items()}
+    )
+    server.files["caption_datasets.zip"] = zipped(
+        {"dataset_coco.json": json.dumps({"images": his}), "dataset_flickr8k.json": "{}"}
+    )
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(coco_download, "IMAGES", counts)
+    monkeypatch.setattr(coco_download, "CAPTIONS", sum(len(image.captions) for image in images))
+    monkeypatch.setattr("topicap.data.splits._name", lambda *_: "karpathy")
+    return lambda *layers: tiny_plan(
+        tmp_path, {"dataset": {"path": str(COCO), "mirror": server.url}}, *layers
+    )
+
+
+def folders(plan):
+    return {
+        a.folder
+        for a in plan.scores(row_of(plan, "updown-clta-sae-xe"), 1).lineage()
+        if a.stage != "download"
+    }
+
+
+def test_runs_planned_before_the_download_keep_their_names_after_it(plan):
+    before = plan()
+    make(before, before.vocabulary)
+    assert plan().download is None and folders(plan()) == folders(before)
+    assert not list(COCO.rglob("*.zip*"))
+    shutil.move(COCO, "elsewhere")
+    assert folders(plan(nested("dataset.path", "elsewhere"))) == folders(before)
+
+    with next(Path("elsewhere/val2014").glob("*12.jpg")).open("ab") as test_image:
+        test_image.write(b"\0")
+    changed = folders(plan(nested("dataset.path", "elsewhere"))) - folders(before)
+    assert {folder.split("/")[0] for folder in changed} == {"dataset", "features", "captions", "scores"}
+
+
+def test_only_what_is_lacking_is_fetched_and_nothing_of_the_users_is_touched(plan, server):
+    shutil.copytree("origin/train2014", COCO / "train2014")
+    (COCO / "annotations").mkdir()
+    mine = json.loads(Path("origin/annotations/captions_train2014.json").read_text()) | {"info": {"by": "me"}}
+    (COCO / "annotations/captions_train2014.json").write_text(json.dumps(mine))
+    (COCO / "val2014.zip").write_bytes(server.files["val2014.zip"])
+    make(plan(), plan().download)
+    assert [name for name, _ in server.asked] == ["caption_datasets.zip", "annotations_trainval2014.zip"]
+    assert json.loads((COCO / "annotations/captions_train2014.json").read_text()) == mine
+    assert (COCO / "val2014.zip").exists() and len(list((COCO / "val2014").iterdir())) == 4
+
+
+def test_deleted_data_is_fetched_again(plan):
+    make(plan(), plan().download)
+    shutil.rmtree(COCO / "val2014")
+    make(plan(), plan().download)
+    assert not read_dataset(COCO).missing
+
+
+def test_a_download_that_is_not_coco_is_never_known_by_its_name(plan, monkeypatch, capsys):
+    monkeypatch.setattr(coco_download, "CAPTIONS", 616_767)
+    before = plan()
+    with pytest.raises(SystemExit):
+        make(before, before.dataset)
+    assert "is still not the whole of COCO" in capsys.readouterr().err
+    assert {folder.split("/")[0] for folder in folders(plan()) & folders(before)} == {"backbone"}
+
+
+@pytest.mark.parametrize(("key", "value"), [("dataset.path", "data/cocoo"), ("dataset.download", False)])
+def test_another_path_is_an_error_and_no_download(plan, key, value):
+    with pytest.raises(InputError, match="does not exist"):
+        folders(plan(nested(key, value)))
+
+
+def test_a_users_own_dataset_in_the_default_folder_is_left_alone(plan):
+    shutil.copytree("origin/train2014", COCO / "pictures")
+    assert plan().download is None
+
+
+def test_an_archive_that_cannot_be_had_is_named_before_any_job(plan, server):
+    del server.files["val2014.zip"]
+    faults = [fault for fault in machine_faults(plan(), [plan().download]) if "GB" not in fault]
+    assert len(faults) == 1 and "404" in faults[0] and "Put val2014.zip into data/coco" in faults[0]

@@ -1,0 +1,70 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from configs import DEMO, TINY, config, make, nested, row_of, tiny_plan
+from torchvision import models
+
+from topicap.features import settings as registry
+from topicap.pipeline import disk
+from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.workflow import open_workflow
+
+DETECTOR = {"features": {"regions": {"backbone": "detectron2:coco-r101-c4", "weights": "pretrained"}}}
+
+
+def test_one_message_lists_all_that_is_missing(tmp_path, monkeypatch, server, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("PATH", "MAMBA_EXE", "CONDA_EXE"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    zoo = registry.DETECTORS["coco-r101-c4"]._replace(url=f"{server.url}/detector.pkl")
+    monkeypatch.setitem(registry.DETECTORS, "coco-r101-c4", zoo)
+    monkeypatch.setattr(models.ResNet18_Weights.IMAGENET1K_V1.value, "url", f"{server.url}/resnet.pth")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))
+    wrong = {
+        "dataset": {"path": "phtos"},
+        "features": {"resnet": {"weights": "pretrained"}, "vgg": {"weights": "mine.pth"}},
+        "priors": {"extra_captions": "more.txt"},
+    }
+    _, results = open_workflow(config(DEMO, TINY, DETECTOR, wrong), main_process=True)
+    results.needs("table2.csv", str)({})
+    with pytest.raises(SystemExit):
+        results.start()
+    lines = capsys.readouterr().err.splitlines()
+    for named in (
+        "phtos",
+        "mine.pth",
+        "more.txt",
+        "detector.pkl",
+        "resnet.pth",
+        "micromamba",
+        "1.0 GB are free",
+    ):
+        assert sum(named in line for line in lines) == 1, named
+    assert len(lines) == 8 and not list(tmp_path.glob("work/*/*/settings.json"))
+
+
+def test_a_python_without_detectron2_is_named(tmp_path):
+    untrained = nested("features.regions.weights", "untrained")
+    plan = tiny_plan(tmp_path, DETECTOR, untrained, nested("compute.detector_env", "/no/python"))
+    (fault,) = machine_faults(plan, list(plan.features("regions").lineage()))
+    assert "/no/python cannot run detectron2" in fault
+
+
+def test_the_estimate_of_a_store_is_its_size_and_stored_features_are_not_counted_again(tmp_path):
+    plan = tiny_plan(tmp_path)
+    features, work = plan.features("regions"), plan.settings.work_dir
+    estimate = disk.work_bytes(features, work, 54)
+    size = sum(path.stat().st_size for path in make(plan, features).glob("*.arrow"))
+    assert 0.7 * size < estimate <= size and disk.work_bytes(features, work, 54) == 0
+
+
+def test_the_detectors_environment_and_shards_rerun_nothing(tmp_path):
+    def captions(*layers):
+        plan = tiny_plan(tmp_path, DETECTOR, *layers)
+        return plan.captions(row_of(plan, "updown-xe"), 1).folder, plan.features("regions").folder
+
+    assert captions() == captions({"compute": {"shards": 3, "detector_env": "cuda"}})
+    assert captions() == captions(nested("features.regions.grid", 5))
+    assert captions()[0] != captions(nested("features.regions.min_regions", 10))[0]

@@ -1,0 +1,11 @@
+from topicap.text.vocabulary import UNKNOWN, Vocabulary
+
+
+def test_rare_words_are_unknown_and_the_order_is_by_count_then_spelling(tmp_path):
+    Vocabulary.count([["the", "dog", "cat"], ["the", "cat", "owl"], ["the", "dog"]], min_count=2).save(
+        tmp_path
+    )
+    vocabulary = Vocabulary.load(tmp_path)
+    assert (vocabulary.words, len(vocabulary)) == (["the", "cat", "dog"], 5)
+    assert vocabulary.encode(["the", "owl", "dog"]) == [2, UNKNOWN, 4]
+    assert vocabulary.decode([2, 4]) == "the dog"
