@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topicap.io.errors import InputError
+from topicap.runtime.spinning import limit_spinning
 
 if TYPE_CHECKING:
     from topicap.inference.photo_captioner import PhotoCaptioner
 
 __all__ = ["InputError", "load"]
 __version__ = "0.1.0"
+
+limit_spinning()  # every job and command imports this package before it imports torch
 
 
 def load(path: str | PathLike[str], device: str = "auto") -> "PhotoCaptioner":
