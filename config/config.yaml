@@ -3,7 +3,7 @@
 dataset:
   path: data/coco         # the dataset's folder (docs/datasets.md); null: the generated scenes below
   download: true          # fetch what data/coco lacks (20 GB in all). No other path is ever downloaded to
-  mirror: null            # an address that has the four archives, in place of their own servers
+  mirror: null            # an address that has all four archives, or {train2014.zip: its address, ...} for some
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...

@@ -115,3 +115,23 @@ def test_an_archive_that_cannot_be_had_is_named_before_any_job(plan, server):
     del server.files["val2014.zip"]
     faults = [fault for fault in machine_faults(plan(), [plan().download]) if "GB" not in fault]
     assert len(faults) == 1 and "404" in faults[0] and "Put val2014.zip into data/coco" in faults[0]
+
+
+def test_each_archive_can_have_a_mirror_of_its_own(plan, server):
+    mirror = {name: f"{server.url}/copy-of-{name}" for name in server.files}
+    server.files.update({f"copy-of-{name}": server.files.pop(name) for name in mirror})
+    mirrored = plan(nested("dataset.mirror", mirror))
+    make(mirrored, mirrored.download)
+    assert not read_dataset(COCO).missing
+    karpathy, images = coco_download.ARCHIVES["split"], coco_download.ARCHIVES["val2014"]
+    one = {karpathy.name: mirror[karpathy.name]}
+    assert (karpathy.address(one), images.address(one)) == (mirror[karpathy.name], images.url)
+
+
+@pytest.mark.parametrize(
+    ("mirror", "message"),
+    [({"train.zip": "http://127.0.0.1/a"}, "train2014.zip"), ({"val2014.zip": "ftp:a"}, "http or https")],
+)
+def test_a_wrong_mirror_is_refused(plan, mirror, message):
+    with pytest.raises(InputError, match=f"dataset.mirror.*{message}"):
+        plan(nested("dataset.mirror", mirror))

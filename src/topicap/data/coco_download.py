@@ -13,7 +13,7 @@ from topicap.data.dataset import SPLITS
 from topicap.data.fingerprint import Fingerprint
 from topicap.data.folders import walk
 from topicap.data.names import is_image
-from topicap.data.settings import DatasetSettings
+from topicap.data.settings import DatasetSettings, Mirror
 from topicap.data.split_lists import has_split_lists
 from topicap.io.digests import recall
 from topicap.io.download import fetch, unpack
@@ -38,8 +38,11 @@ class Archive:
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
-    def address(self, mirror: str | None) -> str:
-        return f"{mirror.rstrip('/')}/{self.name}" if mirror else self.url
+    def address(self, mirror: Mirror | None) -> str:
+        """A mirror is a folder that has every archive, or the whole address of each archive that it names."""
+        if isinstance(mirror, str):
+            return f"{mirror.rstrip('/')}/{self.name}"
+        return (mirror or {}).get(self.name, self.url)
 
 
 _COCO, _JPEGS = "http://images.cocodataset.org", r"COCO_[a-z]+2014_\d{12}\.jpg"
@@ -89,7 +92,7 @@ def local_archive(root: Path, archive: Archive) -> Path:
     return root / archive.name if (root / archive.name).is_file() else root / SCRATCH / archive.name
 
 
-def install(root: Path, archive: Archive, mirror: str | None) -> None:
+def install(root: Path, archive: Archive, mirror: Mirror | None) -> None:
     """Files appear whole, a new folder all at once, and none replaces one that is there."""
     source, staging, target = local_archive(root, archive), root / SCRATCH / "unpacked", root / archive.folder
     fetch(archive.address(mirror), source)

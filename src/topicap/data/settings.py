@@ -1,10 +1,23 @@
 """The settings of a dataset."""
 
-from typing import Annotated, Self
+import re
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from topicap.io.settings import Count, Location, Natural, Section, Share
+
+ARCHIVE_NAMES = ("caption_datasets.zip", "annotations_trainval2014.zip", "val2014.zip", "train2014.zip")
+Mirror = str | dict[str, str]
+
+
+def _check_mirror(mirror: Any) -> Any:
+    if isinstance(mirror, dict) and (unknown := [name for name in mirror if name not in ARCHIVE_NAMES]):
+        raise ValueError(f"there is no archive {unknown[0]}. The archives are {', '.join(ARCHIVE_NAMES)}")
+    for address in mirror.values() if isinstance(mirror, dict) else [mirror]:
+        if not (isinstance(address, str) and re.match(r"https?://.", address)):
+            raise ValueError("should be an http or https address, or one such address for each archive")
+    return mirror
 
 
 class Scenes(Section):
@@ -22,7 +35,7 @@ class DatasetSettings(Section):
     skip_bad_images: bool
     scenes: Scenes
     download: bool = False
-    mirror: Annotated[str, Field(pattern=r"^https?://.")] | None = None
+    mirror: Annotated[Mirror, BeforeValidator(_check_mirror)] | None = None
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:

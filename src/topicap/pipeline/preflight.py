@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
+from topicap.data.settings import Mirror
 from topicap.features.detector import environment
 from topicap.features.settings import DETECTORS, DETECTRON2
 from topicap.io.download import unreachable
@@ -42,7 +43,7 @@ def machine_faults(plan: DataPlan, artefacts: Sequence[Artefact]) -> Iterator[st
     yield from _space(plan, artefacts)
 
 
-def _archives(parts: Sequence[str], mirror: str | None) -> Iterator[str]:
+def _archives(parts: Sequence[str], mirror: Mirror | None) -> Iterator[str]:
     for archive in map(ARCHIVES.__getitem__, parts):
         url = archive.address(mirror)
         if not local_archive(DEFAULT_PATH, archive).exists() and (cause := unreachable(url)):
