@@ -3,10 +3,10 @@
 import argparse
 import os
 from pathlib import Path
+from pkgutil import resolve_name
 
 from benchmarks import steps
 from benchmarks.workloads import WORKLOADS
-from topicap.runtime.user_code import resolve
 
 OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory")
 
@@ -27,7 +27,7 @@ def main() -> None:
         steps.run(names, options)
     for name in options.names:
         if name in OTHERS:
-            resolve(f"benchmarks.{name.replace('-', '_')}:run")(options)
+            resolve_name(f"benchmarks.{name.replace('-', '_')}:run")(options)
 
 
 if __name__ == "__main__":

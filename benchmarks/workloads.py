@@ -14,11 +14,11 @@ from benchmarks import corpus
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Decoder, Sizes, build_decoder
-from topicap.models.settings import TOPIC_ATTENTIONS
+from topicap.models.settings import CLTASettings
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import all_rows
 from topicap.pipeline.config.schema import Recipe
-from topicap.text.vocabulary import END
+from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData, CaptionTask
 from topicap.training.cross_entropy import CrossEntropy
 from topicap.training.priors import Priors
@@ -43,11 +43,11 @@ class Bench:
         origin = {"identity": "random"}
         write_shard(self.folder, {str(n): f for n, f in enumerate(corpus.features(corpus.PICTURES))}, origin)
         store, topics = FeatureStore(self.folder), None
-        if recipe.model.attention in TOPIC_ATTENTIONS:
-            even = np.full(recipe.model.topics, 1 / recipe.model.topics, np.float32)
+        if isinstance(recipe.architecture, CLTASettings):
+            even = np.full(recipe.architecture.topics, 1 / recipe.architecture.topics, np.float32)
             topics = [np.broadcast_to(even, (len(image.tokens), len(even))) for image in images]
         torch.manual_seed(0)
-        decoder = build_decoder(recipe.model, Sizes(corpus.OUTPUTS, *store.widths)).to(self.device)
+        decoder = build_decoder(recipe.architecture, Sizes(corpus.OUTPUTS, *store.widths)).to(self.device)
         captioner = Captioner(decoder, corpus.vocabulary(images), origin, SETTINGS.text.decode_words)
         return recipe, captioner, CaptionData(store, images, images[:1], SETTINGS.text, BEAM_IMAGES, topics)
 
@@ -92,7 +92,7 @@ def _end_as_captions_do(decoder: Decoder, chances: list[float]) -> None:
 
     def decide(layer: object, inputs: object, logits: Tensor) -> Tensor:
         ends = torch.rand(len(logits), device=logits.device) < next(position)
-        logits[:, END] = 60 * ends - 30
+        logits[:, Vocabulary.end] = 60 * ends - 30
         return logits
 
     decoder.start = restart  # type: ignore[assignment]
@@ -102,7 +102,7 @@ def _end_as_captions_do(decoder: Decoder, chances: list[float]) -> None:
 def beam_search(model: str, bench: Bench) -> Step:
     """No beam ends, so all 20 steps run at full width. A trained model needs about half of them."""
     recipe, captioner, data = bench.parts(model)
-    captioner.decoder.to_words.bias.data[END] = -1e4
+    captioner.decoder.to_words.bias.data[Vocabulary.end] = -1e4
     keys = [image.key for image in data.train[:BEAM_IMAGES]]
     return lambda _: captioner.caption(data.store.take(keys), recipe.beam)
 
@@ -110,7 +110,7 @@ def beam_search(model: str, bench: Bench) -> Step:
 def reward(bench: Bench) -> Step:
     """Five samples and a greedy caption for each of ten images. Other images' captions stand in for them."""
     task = _self_critical_task("updown", bench)
-    vocabulary, words = task.captioner.vocabulary, task.captioner.max_words
+    vocabulary, words = task.captioner.tokenizer, task.captioner.max_words
     captions = [vocabulary.target(tokens, words) for image in task.data.train for tokens in image.tokens]
     return lambda n: task.reward.score(captions[60 * n : 60 * n + 60], [10 * n + k // 6 for k in range(60)])
 

@@ -5,9 +5,13 @@ import torch
 
 from topicap.features.store import Features
 from topicap.models.decoder import Images, Sizes, build_decoder
+from topicap.models.fast.captions import Captions
 from topicap.models.fast.loop_layers import LoopMatrix
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import model_settings
+from topicap.text.vocabulary import Vocabulary
 
+WORDS = Vocabulary([])  # for its special tokens
+END, UNKNOWN = WORDS.end, WORDS.unknown
 KINDS = [
     ("updown", "additive"),
     ("aoanet", "multi-head"),
@@ -17,6 +21,10 @@ KINDS = [
     ("guided", "additive"),
     ("guided", "none"),
 ]
+
+
+def pack(captions):
+    return Captions.pack(captions, WORDS.start)
 
 
 def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
@@ -32,11 +40,11 @@ def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
         "refiner_layers": 2,
         "dropout": 0.0,
     }
-    model = ModelSettings(decoder=kind[0], attention=kind[1], **sizes | settings)
+    model = model_settings({"decoder": kind[0], "attention": kind[1]} | sizes | settings)
     guide = {
         "classifier": {"pooled": 4, "topics": 3, "widths": [5], "dropout": 0.5},
         "order": {"pooled": 4, "topics": 3, "width": 6, "absolute": False}
-        if model.order_embeddings
+        if settings.get("order_embeddings", True)
         else None,
     }
     decoder = build_decoder(model, Sizes(words, pooled=4, region=7, guide=guide))

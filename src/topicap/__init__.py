@@ -3,8 +3,9 @@
     import topicap
     topicap.load("results/models/updown-xe").caption(["dog.jpg", "beach.png"])
 
-The public surface is `load`, its result's `caption`, and `InputError`; beside them, the `topicap` command,
-the config keys, the workflow's targets and the tables' columns. The modules of this package are internal.
+The public surface is `load`, its result's `caption`, `InputError` and the names in `topicap.models`; beside
+them, the `topicap` command, the config keys, the workflow's targets and the tables' columns. All other
+modules are internal.
 """
 
 from os import PathLike
@@ -23,9 +24,18 @@ __version__ = "0.1.0"
 limit_spinning()  # every job and command imports this package before it imports torch
 
 
-def load(path: str | PathLike[str], device: str = "auto") -> "PhotoCaptioner":
-    """Open a folder from `results/models/`, running none of its content. `device`: auto, cpu, cuda or mps."""
-    from topicap.inference.photo_captioner import PhotoCaptioner
-    from topicap.runtime.devices import choose_device  # here, so that importing the package loads no torch
+def load(
+    path: str | PathLike[str], device: str = "auto", code: str | PathLike[str] | None = None
+) -> "PhotoCaptioner":
+    """Open a folder from `results/models/`, running none of its content. `device`: auto, cpu, cuda or mps.
 
-    return PhotoCaptioner(Path(path).expanduser(), choose_device(device))
+    For a model that was built with a user's own class, `code` is the folder that holds that class's module.
+    """
+    # Imported here, so that importing the package loads no torch.
+    from topicap.inference.photo_captioner import PhotoCaptioner
+    from topicap.runtime.devices import choose_device
+    from topicap.runtime.user_code import Code, user_errors
+
+    trusted = Code(None if code is None else Path(code).expanduser())
+    with user_errors():
+        return PhotoCaptioner(Path(path).expanduser(), choose_device(device), trusted)

@@ -1,16 +1,17 @@
 import itertools
 import math
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_models import KINDS, toy_decoder, toy_features, toy_images
+from toy_models import END, KINDS, UNKNOWN, WORDS, toy_decoder, toy_features, toy_images
 
-from topicap.inference.search import beam_search, draw, greedy, sample
-from topicap.models.fast.active import Rows
-from topicap.text.vocabulary import END, UNKNOWN
+from topicap.inference.search import beam_search, greedy, sample
+from topicap.models.fast.active import ActiveCaptions
+from topicap.models.fast.sampling import draw
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
 
@@ -22,10 +23,10 @@ def encode(decoder, features):
 @torch.no_grad()
 def next_words(decoder, image, prefix):
     """The log-probabilities after `prefix`, for one image alone, from scratch."""
-    memory, rows = encode(decoder, [image]), Rows.full(1, 1, "cpu")
-    state = decoder.start(memory, rows)
+    memory, active = encode(decoder, [image]), ActiveCaptions.full(1, 1, "cpu")
+    state = decoder.start(memory, active)
     for word in (END, *prefix):
-        step = decoder.step(memory, rows, decoder.read(torch.tensor([word])), state)
+        step = decoder.step(memory, active, decoder.read(torch.tensor([word])), state)
         state = step.state
     return decoder.logits(step.output)[0].log_softmax(0).tolist()
 
@@ -52,8 +53,8 @@ def test_beam_one_is_greedy(kind):
     for seed in range(6):
         decoder = toy_decoder(kind, words=6, seed=seed, sharpness=5)
         memory = encode(decoder, toy_features([3, 5, 1, 4] * 3))
-        captions = greedy(decoder, memory, 12, 7)
-        assert beam_search(decoder, memory, 12, 1, 7) == captions
+        captions = greedy(decoder, WORDS, memory, 12, 7)
+        assert beam_search(decoder, WORDS, memory, 12, 1, 7) == captions
         lengths.update(map(len, captions))
     assert len(lengths) > 2
 
@@ -72,8 +73,8 @@ def test_a_wide_beam_is_exhaustive_search(kind):
             scores = [sum(after[c[:at]][word] for at, word in enumerate((*c, END)[:most])) for c in captions]
             best.append(list(max(zip(scores, captions, strict=True))[1]))
         memory = encode(decoder, features)
-        assert beam_search(decoder, memory, 3, 64, most) == best
-        beat_greedy += greedy(decoder, memory, 3, most) != best
+        assert beam_search(decoder, WORDS, memory, 3, 64, most) == best
+        beat_greedy += greedy(decoder, WORDS, memory, 3, most) != best
     assert beat_greedy
 
 
@@ -82,7 +83,7 @@ def test_a_wide_beam_is_exhaustive_search(kind):
 def test_a_narrow_beam_is_the_textbook_search(kind, beam):
     decoder, features = toy_decoder(kind, words=7, seed=beam, sharpness=5), toy_features([3, 2, 4, 4])
     expected = [plain_beam_search(decoder, image, beam, 5) for image in features]
-    assert beam_search(decoder, encode(decoder, features), 4, beam, 5) == expected
+    assert beam_search(decoder, WORDS, encode(decoder, features), 4, beam, 5) == expected
 
 
 @given(
@@ -98,10 +99,12 @@ def test_a_caption_does_not_depend_on_its_batch_or_its_padding(kind, region_coun
         images.regions[~images.mask] = 100.0
     together = decoder.encode(images)
     alone = [encode(decoder, [image]) for image in features]
-    assert beam_search(decoder, together, len(alone), beam, 6) == [
-        beam_search(decoder, m, 1, beam, 6)[0] for m in alone
+    assert beam_search(decoder, WORDS, together, len(alone), beam, 6) == [
+        beam_search(decoder, WORDS, m, 1, beam, 6)[0] for m in alone
     ]
-    assert greedy(decoder, together, len(alone), 6) == [greedy(decoder, m, 1, 6)[0] for m in alone]
+    assert greedy(decoder, WORDS, together, len(alone), 6) == [
+        greedy(decoder, WORDS, m, 1, 6)[0] for m in alone
+    ]
 
 
 @every_kind
@@ -112,9 +115,9 @@ def test_captions_have_one_word_to_the_most_and_none_unknown(kind, beam, end_bia
     decoder.to_words.bias.data[[END, UNKNOWN]] = torch.tensor([end_bias, 20.0])
     memory = encode(decoder, toy_features([3, 2]))
     for caption in (
-        beam_search(decoder, memory, 2, beam, 9)
-        + greedy(decoder, memory, 2, 9)
-        + sample(decoder, memory, 2, 3, 9).captions
+        beam_search(decoder, WORDS, memory, 2, beam, 9)
+        + greedy(decoder, WORDS, memory, 2, 9)
+        + sample(decoder, WORDS, memory, 2, 3, 9).captions
     ):
         assert len(caption) == length and UNKNOWN not in caption
 
@@ -129,7 +132,7 @@ def test_draws_follow_the_softmax():
 
 def test_samples_follow_their_own_image():
     decoder, features = toy_decoder(KINDS[0], words=5, sharpness=6), toy_features([3, 2])
-    captions = sample(decoder, encode(decoder, features), 2, 4000, 2).captions
+    captions = sample(decoder, WORDS, encode(decoder, features), 2, 4000, 2).captions
     for index, image in enumerate(features):
         firsts = Counter(caption[0] for caption in captions[4000 * index : 4000 * (index + 1)])
         expected = torch.tensor(next_words(decoder, image, ())[2:]).softmax(0).tolist()
@@ -140,5 +143,24 @@ def test_samples_follow_their_own_image():
 def test_the_greedy_captions_that_ride_with_samples_are_those_of_a_pass_of_their_own(kind):
     decoder = toy_decoder(kind, 9, sharpness=4).eval()
     memory = decoder.encode(toy_images(toy_features([3, 2, 4])))
-    drawn = sample(decoder, memory, 3, 2, 6, with_greedy=True)
-    assert drawn.greedy == greedy(decoder, memory, 3, 6) and len(drawn.captions) == len(drawn.surprise) == 6
+    drawn = sample(decoder, WORDS, memory, 3, 2, 6, with_greedy=True)
+    assert (
+        drawn.greedy == greedy(decoder, WORDS, memory, 3, 6)
+        and len(drawn.captions) == len(drawn.negative_log_prob) == 6
+    )
+
+
+def test_the_special_tokens_are_the_tokenizers_own():
+    """The same model with its words renumbered, so that start and end differ and no word is unknown."""
+    decoder, features = toy_decoder(KINDS[0], words=7, seed=2, sharpness=5), toy_features([3, 2, 4, 4] * 2)
+    decoder.to_words.bias.data[UNKNOWN] = -1e4
+    memory = encode(decoder, features)
+    expected = [greedy(decoder, WORDS, memory, 8, 6), beam_search(decoder, WORDS, memory, 8, 3, 6)]
+    for weights in decoder.to_words.parameters():
+        weights.data = weights.data.roll(-1, 0)
+    embedding = decoder.embed_word[0].weight
+    embedding.data = embedding.data[[0, *range(2, 7), 1]]
+    other = SimpleNamespace(start=0, end=6, unknown=None)
+    found = [greedy(decoder, other, memory, 8, 6), beam_search(decoder, other, memory, 8, 3, 6)]
+    assert found == [[[word - 1 for word in caption] for caption in captions] for captions in expected]
+    assert len({len(caption) for captions in found for caption in captions}) > 1

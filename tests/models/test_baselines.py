@@ -5,12 +5,10 @@ import torch
 import torch.nn.functional as F
 from configs import config
 from torch import nn
-from toy_models import toy_decoder, toy_features, toy_images
+from toy_models import pack, toy_decoder, toy_features, toy_images
 
 from topicap.models.decoder import Sizes, build_decoder
-from topicap.models.fast.captions import Captions
 from topicap.pipeline.config.load import load_settings
-from topicap.training.teacher_forcing import logits_of, teacher_force
 
 CAPTION = [4, 7, 2, 0]
 
@@ -18,7 +16,7 @@ CAPTION = [4, 7, 2, 0]
 @pytest.mark.parametrize(("recipe", "published"), [("updown", 52_125_025), ("aoanet", 85_562_640)])
 def test_parameter_counts_at_the_papers_sizes(recipe, published):
     with torch.device("meta"):
-        decoder = build_decoder(load_settings(config()).recipes[recipe].model, Sizes(9488, 2048, 2048))
+        decoder = build_decoder(load_settings(config()).recipes[recipe].architecture, Sizes(9488, 2048, 2048))
     assert sum(parameter.numel() for parameter in decoder.parameters()) == pytest.approx(published, rel=0.001)
 
 
@@ -39,7 +37,7 @@ def torch_cell(cell, *known):
 
 
 def our_logits(decoder, images):
-    return logits_of(decoder, teacher_force(decoder, decoder.encode(images), Captions.pack([[CAPTION]])))
+    return decoder.predict(decoder.encode(images), pack([[CAPTION]])).logits
 
 
 def test_updown():

@@ -3,17 +3,14 @@
 import pytest
 import torch
 from torch import nn
-from toy_models import gradients, toy_decoder, toy_features, toy_images
+from toy_models import END, gradients, pack, toy_decoder, toy_features, toy_images
 
 from topicap.models.clta import CLTA, MultiHeadCLTA
-from topicap.models.fast.active import Rows
-from topicap.models.fast.captions import Captions
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.sae import SAEBranch, SentenceDecoder
-from topicap.models.settings import ModelSettings
-from topicap.text.vocabulary import END
+from topicap.models.settings import model_settings
 from topicap.training.priors import Priors
 from topicap.training.settings import RegulariserSettings
-from topicap.training.teacher_forcing import logits_of, teacher_force
 
 
 def literal_head(h, v, w_sc, w_hc, w_sr, w_hr):
@@ -50,7 +47,7 @@ def literal_attention(module, h, v, w_hr):
 def clta(kind, **changes):
     torch.manual_seed(0)
     settings = {"width": 6, "word_width": 2, "dropout": 0, "heads": 3, "topics": 4} | changes
-    return kind(ModelSettings(decoder="updown", attention="clta", **settings)).eval()
+    return kind(model_settings({"decoder": "updown", "attention": "multi-head-clta"} | settings)).eval()
 
 
 @pytest.mark.parametrize("kind", [CLTA, MultiHeadCLTA])
@@ -61,9 +58,9 @@ def test_values_and_gradients_equal_the_literal_equations(kind, normalize, count
     given = nn.ParameterDict({"queries": 2 * torch.randn(3, 6), "regions": 2 * torch.randn(2, 4, 6)}).double()
     w_hr = torch.randn_like(module.w_hc, requires_grad=True)
     mask = None if min(counts) == 4 else torch.arange(4) < torch.tensor(counts)[:, None]
-    rows = Rows(torch.tensor([3, 0, 2]), images=2, per_image=2)
+    active = ActiveCaptions(torch.tensor([3, 0, 2]), images=2, per_image=2)
 
-    fast = module(given["queries"], rows, module.prepare(given["regions"], mask))
+    fast = module(given["queries"], active, module.prepare(given["regions"], mask))
     each = [
         literal_attention(module, h, given["regions"][image, : counts[image]], w_hr)
         for h, image in zip(given["queries"], [1, 0, 1], strict=True)
@@ -86,7 +83,7 @@ def test_values_and_gradients_equal_the_literal_equations(kind, normalize, count
 
 def test_scores_far_apart_stay_finite():
     module, query, regions = clta(CLTA), 500 * torch.randn(2, 6), 500 * torch.randn(1, 5, 6)
-    attended = module(query, Rows.full(1, 2, "cpu"), module.prepare(regions, None))
+    attended = module(query, ActiveCaptions.full(1, 2, "cpu"), module.prepare(regions, None))
     torch.testing.assert_close(attended.topics.sum(1), torch.ones(2))
     assert all(
         g.isfinite().all()
@@ -106,11 +103,14 @@ def literal_loss(decoder, branch, state, prior, lam, gamma):
     lstm_loss, sae_loss, divergences = [], [], []
     for image, captions, priors in zip(FEATURES, CAPTIONS, prior, strict=True):
         for caption, q_t in zip(captions, priors, strict=False):
-            memory, rows = decoder.encode(toy_images([image], torch.float64)), Rows.full(1, 1, "cpu")
+            memory, active = (
+                decoder.encode(toy_images([image], torch.float64)),
+                ActiveCaptions.full(1, 1, "cpu"),
+            )
             pairs = list(zip(torch.tensor([END, *caption[:-1]])[:, None], caption, strict=True))
-            steps, carried = [], decoder.start(memory, rows)
+            steps, carried = [], decoder.start(memory, active)
             for word, target in pairs:
-                steps.append(decoder.step(memory, rows, decoder.read(word), carried))
+                steps.append(decoder.step(memory, active, decoder.read(word), carried))
                 carried = steps[-1].state
                 lstm_loss.append(-decoder.logits(steps[-1].output)[0].log_softmax(0)[target])
             average = sum(step.attended.topics[0] for step in steps) / len(steps)  # eq. 9
@@ -137,10 +137,10 @@ def test_equation_13(kind, state, frozen):
     priors = Priors(0.1, branch, RegulariserSettings(state=state))
     everything, prior = nn.ModuleList([decoder, priors]).double(), torch.randn(2, 2, 4).double().softmax(2)
 
-    captions = Captions.pack(CAPTIONS)
-    steps = teacher_force(decoder, decoder.encode(toy_images(FEATURES, torch.float64)), captions)
-    own = nn.functional.cross_entropy(logits_of(decoder, steps), captions.targets)
-    fast = priors(own, steps, captions, captions.rows.from_grid(prior), epoch=5)["loss"]
+    captions = pack(CAPTIONS)
+    prediction = decoder.predict(decoder.encode(toy_images(FEATURES, torch.float64)), captions)
+    own = nn.functional.cross_entropy(prediction.logits, captions.targets)
+    fast = priors(own, prediction, captions, captions.active.from_grid(prior), epoch=5)["loss"]
     literal = literal_loss(decoder, branch, state, prior, lam=0.77, gamma=0.1)
     torch.testing.assert_close(fast, literal)
     torch.testing.assert_close(gradients(fast, everything), gradients(literal, everything))
@@ -157,9 +157,10 @@ def test_lambda_rises_every_five_epochs_to_its_limit():
 )
 def test_topics_join_the_lstm_at_once_in_updown_and_at_the_next_step_in_aoanet(kind, first_step_differs):
     decoder = toy_decoder(kind)
-    memory, captions = decoder.encode(toy_images(FEATURES)), Captions.pack(CAPTIONS)
-    before = teacher_force(decoder, memory, captions)
+    memory, captions = decoder.encode(toy_images(FEATURES)), pack(CAPTIONS)
+    before = decoder.predict(memory, captions)
     decoder.attention.register_forward_hook(lambda _, __, out: out._replace(topics=out.topics + 1))
-    after = teacher_force(decoder, memory, captions)
-    differs = [not torch.equal(a.output, b.output) for a, b in zip(before, after, strict=True)]
+    after = decoder.predict(memory, captions)
+    by_step = (prediction.logits.split(captions.batch_sizes) for prediction in (before, after))
+    differs = list(map(lambda a, b: not torch.equal(a, b), *by_step))
     assert differs[:2] == [first_step_differs, True]

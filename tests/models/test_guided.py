@@ -4,14 +4,12 @@ import pytest
 import torch
 from configs import config
 from torch import nn
-from toy_models import gradients, toy_decoder, toy_features, toy_images
+from toy_models import gradients, pack, toy_decoder, toy_features, toy_images
 
 from topicap.models import order
 from topicap.models.decoder import Sizes, build_decoder
-from topicap.models.fast.captions import Captions
 from topicap.models.order import OrderProjection, all_violations, order_losses
 from topicap.pipeline.config.load import load_settings
-from topicap.training.teacher_forcing import logits_of, teacher_force
 
 
 def similarity(x, y):
@@ -88,14 +86,14 @@ def test_equations_8_to_16(attention, ordered):
             temporal = c.tanh() * torch.sigmoid(w_x @ x + model.w_x_word.bias + model.w_z(z))  # eq. 14
             mixed = z + 0.3 * spatial + 0.7 * temporal  # eq. 15
         expected.append(model.to_words(model.mlp[0](mixed).relu()))  # eq. 16
-    steps = teacher_force(model.train(), model.encode(images), Captions.pack([[caption]]))
-    torch.testing.assert_close(logits_of(model, steps), torch.stack(expected))
+    prediction = model.train().predict(model.encode(images), pack([[caption]]))
+    torch.testing.assert_close(prediction.logits, torch.stack(expected))
 
 
 def test_attention_moves_from_word_to_word():
     model = toy_decoder(("guided", "additive"), sharpness=4)
-    steps = teacher_force(model, model.encode(toy_images(toy_features([6]))), Captions.pack([[[4, 7, 9, 0]]]))
-    weights = torch.cat([step.attended.weights for step in steps])
+    prediction = model.predict(model.encode(toy_images(toy_features([6]))), pack([[[4, 7, 9, 0]]]))
+    weights = prediction.attention
     assert weights.diff(dim=0).abs().sum(1).min() > 0.05
 
 
@@ -103,7 +101,9 @@ def test_the_parameter_count_in_the_docs():
     guide = {"classifier": {"pooled": 2048, "topics": 80, "widths": [1024, 512, 256, 256], "dropout": 0}}
     guide["order"] = {"pooled": 2048, "topics": 80, "width": 1024, "absolute": False}
     with torch.device("meta"):
-        model = build_decoder(load_settings(config()).recipes["guided"].model, Sizes(9488, 2048, 2048, guide))
+        model = build_decoder(
+            load_settings(config()).recipes["guided"].architecture, Sizes(9488, 2048, 2048, guide)
+        )
     counts = [
         sum(p.numel() for p in model.parameters() if p.requires_grad == learned) for learned in (True, False)
     ]

@@ -1,26 +1,25 @@
 import pytest
 import torch
-from toy_models import KINDS, toy_decoder
+from toy_models import END, KINDS, pack, toy_decoder
 
-from topicap.models.fast.captions import Captions
 from topicap.models.sae import AutoEncoder, SAEBranch
 from topicap.models.stored import load_model
-from topicap.text.vocabulary import END, Vocabulary
+from topicap.text.vocabulary import Vocabulary
 from topicap.training.auto_encoding import AutoEncoding, clean_loss, reconstruct
-from topicap.training.loop import Run, train
+from topicap.training.loop import TrainingSetup, train
 from topicap.training.settings import AutoEncoderSettings
 
 
 def test_a_code_does_not_depend_on_its_batch():
     model, sentences = AutoEncoder(9, 6), [[3, END], [4, 5, 6, END], [7, 8, END]]
-    alone = torch.cat([model.encode(Captions.pack([[words]])) for words in sentences])
-    torch.testing.assert_close(model.encode(Captions.pack([[words] for words in sentences])), alone)
+    alone = torch.cat([model.encode(pack([[words]]), END) for words in sentences])
+    torch.testing.assert_close(model.encode(pack([[words] for words in sentences]), END), alone)
 
 
 def test_denoising_hides_its_share_of_the_words_and_never_the_end():
     model, read = AutoEncoder(9, 4), []
     model.encoder.embed_word.register_forward_pre_hook(lambda _, given: read.append(given[0]))
-    model.encode(Captions.pack([[[3, 4, 5, 6, END]]] * 1000), word_drop=0.5)
+    model.encode(pack([[[3, 4, 5, 6, END]]] * 1000), END, word_drop=0.5)
     assert (read[0] == model.placeholder).sum() / 4000 == pytest.approx(0.5, abs=0.03)
     assert (read[0] == END).sum() == 1000
 
@@ -32,11 +31,13 @@ def test_it_learns_to_rewrite_sentences_that_it_has_not_seen(tmp_path):
     settings = AutoEncoderSettings(
         width=24, epochs=25, batch_captions=14, learning_rate=0.02, teacher_forcing=0.5
     )
-    run = Run(0, torch.device("cpu"), torch.float32, tmp_path / "checkpoint.pt", 600)
+    run = TrainingSetup(0, torch.device("cpu"), torch.float32, tmp_path / "checkpoint.pt", 600)
     curve = train(lambda: AutoEncoding(vocabulary, seen, held_out, settings, 0.0, tmp_path), run)
     model = load_model(tmp_path, AutoEncoder, vocabulary)
-    assert reconstruct(model, held_out, 6) == [words[:-1] for words in held_out]
-    assert clean_loss(model, held_out) == pytest.approx(min(row["val_loss"] for row in curve))
+    assert reconstruct(model, vocabulary, held_out, 6) == [
+        vocabulary.decode(words[:-1]) for words in held_out
+    ]
+    assert clean_loss(model, vocabulary, held_out) == pytest.approx(min(row["val_loss"] for row in curve))
 
 
 def test_the_branch_starts_as_the_pretrained_decoder():

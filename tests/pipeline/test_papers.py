@@ -113,9 +113,9 @@ def test_each_caption_meets_its_own_prior_in_a_subset(home):
     assert (task.examples, len(batch.topics)) == (20, 9)
     for row, prior in enumerate(batch.topics.numpy()):
         (place,) = np.flatnonzero((posteriors == prior).all(1))
-        assert batch.captions.targets[batch.captions.row == row].tolist() == task.captioner.vocabulary.target(
-            everything[place], 16
-        )
+        assert batch.captions.targets[
+            batch.captions.caption == row
+        ].tolist() == task.captioner.tokenizer.target(everything[place], 16)
 
 
 def test_a_smaller_subset_lies_inside_a_larger_one():

@@ -1,4 +1,4 @@
-from topicap.text.vocabulary import UNKNOWN, Vocabulary
+from topicap.text.vocabulary import Vocabulary
 
 
 def test_rare_words_are_unknown_and_the_order_is_by_count_then_spelling(tmp_path):
@@ -7,5 +7,5 @@ def test_rare_words_are_unknown_and_the_order_is_by_count_then_spelling(tmp_path
     )
     vocabulary = Vocabulary.load(tmp_path)
     assert (vocabulary.words, len(vocabulary)) == (["the", "cat", "dog"], 5)
-    assert vocabulary.encode(["the", "owl", "dog"]) == [2, UNKNOWN, 4]
+    assert vocabulary.encode(["the", "owl", "dog"]) == [2, vocabulary.unknown, 4]
     assert vocabulary.decode([2, 4]) == "the dog"

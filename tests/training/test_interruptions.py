@@ -16,7 +16,9 @@ from topicap.pipeline import guided_plan, prior_plan
 from topicap.training.update import Update
 
 OFTEN = nested("compute.checkpoint_minutes", 1e-9)
-BUILD = "import sys; from topicap.pipeline.job import build; build(sys.argv[1] + '/done', 1, sys.argv[1] + '.log')"
+BUILD = """
+import sys; from topicap.pipeline.job import build; build(sys.argv[1] + '/done', 1, sys.argv[1] + '.log')
+"""
 TRAINERS = {
     "cross-entropy": lambda plan: plan.captioner(row_of(plan, "updown-clta-sae-xe"), 1),
     "self-critical": lambda plan: plan.captioner(row_of(plan, "updown-scst"), 1),

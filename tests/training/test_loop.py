@@ -8,7 +8,7 @@ from torch import nn
 
 from topicap.io.errors import InputError
 from topicap.runtime import devices
-from topicap.training.loop import Run, train
+from topicap.training.loop import TrainingSetup, train
 from topicap.training.task import Task
 
 
@@ -49,7 +49,9 @@ class Regression(Task):
 
 
 def run_in(folder, **changes):
-    return replace(Run(7, torch.device("cpu"), torch.float32, folder / "checkpoint.pt", 0), **changes)
+    return replace(
+        TrainingSetup(7, torch.device("cpu"), torch.float32, folder / "checkpoint.pt", 0), **changes
+    )
 
 
 def trained(run, **options):
@@ -95,9 +97,15 @@ def test_another_seed_gives_other_weights(tmp_path):
 
 
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_state(tmp_path):
-    with pytest.raises(InputError, match="diverged in epoch 2"):
+    with pytest.raises(InputError, match=r"at step 3 of epoch 2.*last good checkpoint"):
         trained(run_in(tmp_path), blow_up_at=7)
     assert len(trained(run_in(tmp_path)).seen) == 15 - 7
+
+
+def test_a_run_that_diverges_before_any_checkpoint_names_its_step_and_no_checkpoint(tmp_path):
+    setup = replace(run_in(tmp_path), checkpoint_seconds=600)
+    with pytest.raises(InputError, match=r"at step 2 of epoch 1: the loss is not finite\. Try"):
+        trained(setup, blow_up_at=1)
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):

@@ -1,17 +1,27 @@
 import numpy as np
 import pytest
 import torch
-from toy_models import KINDS, gradients, plain_matrices, toy_decoder, toy_features, toy_images
+from toy_models import (
+    END,
+    KINDS,
+    UNKNOWN,
+    WORDS,
+    gradients,
+    plain_matrices,
+    toy_decoder,
+    toy_features,
+    toy_images,
+)
 
 from topicap.data.stored import Example
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference import search as decoding
 from topicap.inference.captioner import Captioner
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.text.settings import TextSettings
-from topicap.text.vocabulary import END, UNKNOWN, Vocabulary
+from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData
-from topicap.training.loop import Run, train
+from topicap.training.loop import TrainingSetup, train
 from topicap.training.priors import Priors
 from topicap.training.self_critical import SelfCritical
 from topicap.training.settings import SelfCriticalSettings
@@ -37,10 +47,10 @@ def task(folder, kind=KINDS[0], **settings):
 
 def log_probability(decoder, image, words):
     """Under the policy that sampling follows: never unknown, and never empty."""
-    memory, rows = decoder.encode(toy_images([image])), Rows.full(1, 1, "cpu")
-    state, total = decoder.start(memory, rows), 0
+    memory, active = decoder.encode(toy_images([image])), ActiveCaptions.full(1, 1, "cpu")
+    state, total = decoder.start(memory, active), 0
     for position, (before, word) in enumerate(zip([END, *words], words, strict=False)):
-        step = decoder.step(memory, rows, decoder.read(torch.tensor([before])), state)
+        step = decoder.step(memory, active, decoder.read(torch.tensor([before])), state)
         allowed = [w for w in range(len(VOCABULARY)) if w != UNKNOWN and (w != END or position)]
         logits, state = decoder.logits(step.output)[0], step.state
         total += logits[word] - logits[allowed].logsumexp(0)
@@ -60,7 +70,7 @@ def test_the_gradient_is_the_policy_gradient(tmp_path, monkeypatch, kind, baseli
     written, owners = [[*words, END] for words in drawn[:3]] + drawn[3:], [2, 2, 0, 0]
     rewards = made.reward.score(written, owners)
     decoder = made.captioner.decoder
-    best = decoding.greedy(decoder, decoder.encode(toy_images([FEATURES[n] for n in owners])), 4, 5)
+    best = decoding.greedy(decoder, WORDS, decoder.encode(toy_images([FEATURES[n] for n in owners])), 4, 5)
     greedy_rewards = made.reward.score([[*words, END][:5] for words in best], owners)
     base = rewards[[1, 0, 3, 2]] if baseline == "mean" else greedy_rewards
     plain_matrices(monkeypatch)
@@ -82,7 +92,7 @@ def test_the_reward_counts_the_end_token(tmp_path):
 def test_validation_cider_rises_and_every_weight_learns(tmp_path, precision):
     made = task(tmp_path, epochs=40, samples=8, baseline="mean")
     before = {name: value.clone() for name, value in made.module.named_parameters()}
-    curve = train(lambda: made, Run(0, CPU, precision, tmp_path / "checkpoint.pt", 600))
+    curve = train(lambda: made, TrainingSetup(0, CPU, precision, tmp_path / "checkpoint.pt", 600))
     assert curve[0]["epoch"] == 0 and curve[-1]["val_cider"] > curve[0]["val_cider"] + 50
     assert [name for name, value in made.module.named_parameters() if torch.equal(value, before[name])] == []
 
@@ -91,7 +101,7 @@ def test_the_starting_model_is_kept_when_training_makes_it_worse(tmp_path, monke
     made, scores = task(tmp_path, epochs=2), iter([50, 40, 45])
     start = {name: value.clone() for name, value in made.captioner.decoder.state_dict().items()}
     monkeypatch.setattr(made, "validate", lambda: {"val_cider": next(scores)})
-    train(lambda: made, Run(0, CPU, torch.float32, tmp_path / "checkpoint.pt", 600))
+    train(lambda: made, TrainingSetup(0, CPU, torch.float32, tmp_path / "checkpoint.pt", 600))
     torch.testing.assert_close(Captioner.load(tmp_path, CPU).decoder.state_dict(), start, rtol=0, atol=0)
     assert not torch.equal(made.captioner.decoder.to_words.weight, start["to_words.weight"])
 

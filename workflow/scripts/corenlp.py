@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from topicap.metrics.corenlp import download
-from topicap.pipeline.job import reporting
+from topicap.runtime.reporting import reporting
 
 with reporting(Path(snakemake.log[0])):
     download(Path(snakemake.output[0]))

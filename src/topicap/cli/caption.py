@@ -26,12 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--beam", type=int, help="the beam size; by default, the row's own")
     parser.add_argument("--json", action="store_true", help="print COCO's results format")
     parser.add_argument("--attention", type=Path, metavar="FOLDER", help="draw where each word looked")
+    parser.add_argument(
+        "--code", type=Path, metavar="FOLDER", help="where the modules of your own classes are"
+    )
     parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
 
 
 def run(args: argparse.Namespace) -> int:
     paths = list(_files(args.images))
-    model, results, faults = topicap.load(args.model, args.device), [], 0
+    model, results, faults = topicap.load(args.model, args.device, args.code), [], 0
     ids = _ids(paths)
     with progress_bar("captions", len(paths), "image", quiet_for=5) as bar:
         for path, found in zip(paths, model.each(paths, args.beam), strict=True):

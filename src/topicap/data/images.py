@@ -1,7 +1,6 @@
-"""Opening photographs as people have them, and preparing them for a backbone."""
+"""Opening photographs as people have them."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -34,31 +33,3 @@ def _to_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """What a backbone expects of its input."""
-
-    size: int  # the side of the square input
-    crop_share: float | None  # the input is this share of the shorter side; None: the whole picture
-    resample: int  # Pillow's filter
-    mean: list[float]
-    std: list[float]
-
-    def at(self, size: int, crop: bool) -> "Preprocessing":
-        return replace(self, size=size, crop_share=self.crop_share if crop else None)
-
-    def __call__(self, image: Image.Image) -> np.ndarray:
-        """[3, size, size], normalised."""
-        size, resample = self.size, Image.Resampling(self.resample)
-        if self.crop_share is None:
-            image = image.resize((size, size), resample)
-        else:
-            side = round(size / self.crop_share)
-            width, height = (side * edge // min(image.size) for edge in image.size)
-            left, top = round((width - size) / 2), round((height - size) / 2)
-            image = image.resize((width, height), resample).crop((left, top, left + size, top + size))
-        pixels = np.asarray(image, dtype=np.float32) / 255
-        mean, std = np.array([self.mean, self.std], np.float32)
-        return ((pixels - mean) / std).transpose(2, 0, 1)

@@ -9,8 +9,8 @@ from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
 from transformers.utils import logging as transformers_logging
 
-from topicap.data.images import Preprocessing
 from topicap.features.backbones import Backbone
+from topicap.features.preprocessing import Preprocessing
 from topicap.io.errors import InputError, some_of
 
 transformers_logging.set_verbosity_error()
@@ -18,8 +18,8 @@ transformers_logging.disable_progress_bar()
 
 
 class HuggingFaceBackbone(Backbone):
-    def __init__(self, name: str, folder: Path) -> None:
-        super().__init__(name, folder)
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
         self.network = AutoModel.from_pretrained(  # the folder may be a stranger's, so none of it is run
             folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
         )
@@ -36,29 +36,33 @@ class HuggingFaceBackbone(Backbone):
         pooled = hidden[:, 0] if hidden.shape[1] > side * side else patches.mean(1)
         return pooled, patches.mT.unflatten(2, (side, side))
 
-    @staticmethod
-    def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
-        source = name if weights in ("pretrained", "untrained") else weights
-        try:
-            processor = AutoImageProcessor.from_pretrained(source)
-            if weights == "untrained":
-                network, missing = AutoModel.from_config(AutoConfig.from_pretrained(source)), []
-            else:
-                network, report = AutoModel.from_pretrained(source, output_loading_info=True)
-                missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(_not_loaded(name, source, error)) from error
-        if missing:
-            raise InputError(f"{source} lacks some of its weights: {some_of(missing)}")
-        config = network.config
-        staged_transformer = hasattr(config, "window_size")
-        if network.main_input_name != "pixel_values" or config.is_encoder_decoder or staged_transformer:
-            raise InputError(
-                f"{source} is a {config.model_type} model. A backbone is a convolutional network or a plain "
-                "vision transformer, such as microsoft/resnet-50 or facebook/dinov2-small."
-            )
-        network.save_pretrained(folder)
-        return _preprocessing(processor.to_dict())
+
+def load(name: str, folder: Path) -> Backbone:
+    return HuggingFaceBackbone(folder)
+
+
+def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    source = name if weights in ("pretrained", "untrained") else weights
+    try:
+        processor = AutoImageProcessor.from_pretrained(source)
+        if weights == "untrained":
+            network, missing = AutoModel.from_config(AutoConfig.from_pretrained(source)), []
+        else:
+            network, report = AutoModel.from_pretrained(source, output_loading_info=True)
+            missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(_not_loaded(name, source, error)) from error
+    if missing:
+        raise InputError(f"{source} lacks some of its weights: {some_of(missing)}")
+    config = network.config
+    staged_transformer = hasattr(config, "window_size")
+    if network.main_input_name != "pixel_values" or config.is_encoder_decoder or staged_transformer:
+        raise InputError(
+            f"{source} is a {config.model_type} model. A backbone is a convolutional network or a plain "
+            "vision transformer, such as microsoft/resnet-50 or facebook/dinov2-small."
+        )
+    network.save_pretrained(folder)
+    return _preprocessing(processor.to_dict())
 
 
 def _not_loaded(name: str, source: str, error: Exception) -> str:

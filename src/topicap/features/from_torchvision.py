@@ -1,19 +1,18 @@
 """torchvision's ResNets and VGGs."""
 
-import pickle
 from pathlib import Path
 
 import torch
 from PIL import Image
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torchvision import models
 
-from topicap.data.images import Preprocessing
 from topicap.features.backbones import Backbone
+from topicap.features.preprocessing import Preprocessing
+from topicap.features.weights import WEIGHTS, load_local_weights
 from topicap.io.download import unreachable
-from topicap.io.errors import InputError, some_of
+from topicap.io.errors import InputError
 from topicap.io.files import atomic
 
 RELEASE = "IMAGENET1K_V1"  # the weights that the papers used; torchvision's DEFAULT is a later training
@@ -21,10 +20,10 @@ RELEASE = "IMAGENET1K_V1"  # the weights that the papers used; torchvision's DEF
 
 class TorchvisionBackbone(Backbone):
     def __init__(self, name: str, folder: Path) -> None:
-        super().__init__(name, folder)
+        super().__init__()
         with torch.device("meta"):
             self.network = models.get_model(name)
-        self.network.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
+        self.network.load_state_dict(load_file(folder / WEIGHTS), assign=True)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         net = self.network
@@ -35,31 +34,35 @@ class TorchvisionBackbone(Backbone):
         maps = net.layer4(net.layer3(net.layer2(net.layer1(maps))))
         return maps.mean((2, 3)), maps
 
-    @staticmethod
-    def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
-        release = models.get_model_weights(name)[RELEASE]
-        network = models.get_model(name)
-        if weights == "pretrained":
-            try:
-                network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
-            except (OSError, RuntimeError) as error:
-                raise InputError(_not_downloaded(name, error)) from error
-        elif weights == "untrained":  # at full strength, dozens of random blocks overflow half precision
-            for block in network.modules():
-                if isinstance(block, models.resnet.Bottleneck):
-                    torch.nn.init.constant_(block.bn3.weight, 0.1)
-        else:
-            _load_local(network, name, Path(weights))
-        with atomic(folder / "model.safetensors") as scratch:
-            save_file(network.state_dict(), scratch)
-        own = release.transforms()
-        return Preprocessing(
-            size=own.crop_size[0],
-            crop_share=own.crop_size[0] / own.resize_size[0],
-            resample=int(Image.Resampling[own.interpolation.name]),
-            mean=own.mean,
-            std=own.std,
-        )
+
+def load(name: str, folder: Path) -> Backbone:
+    return TorchvisionBackbone(name, folder)
+
+
+def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    release = models.get_model_weights(name)[RELEASE]
+    network = models.get_model(name)
+    if weights == "pretrained":
+        try:
+            network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
+        except (OSError, RuntimeError) as error:
+            raise InputError(_not_downloaded(name, error)) from error
+    elif weights == "untrained":  # at full strength, dozens of random blocks overflow half precision
+        for block in network.modules():
+            if isinstance(block, models.resnet.Bottleneck):
+                torch.nn.init.constant_(block.bn3.weight, 0.1)
+    else:
+        load_local_weights(network, name, Path(weights), unused=("fc.",))
+    with atomic(folder / WEIGHTS) as scratch:
+        save_file(network.state_dict(), scratch)
+    own = release.transforms()
+    return Preprocessing(
+        size=own.crop_size[0],
+        crop_share=own.crop_size[0] / own.resize_size[0],
+        resample=int(Image.Resampling[own.interpolation.name]),
+        mean=own.mean,
+        std=own.std,
+    )
 
 
 def _cached(name: str) -> tuple[str, Path]:
@@ -80,16 +83,3 @@ def unobtainable(name: str) -> str | None:
     url, path = _cached(name)
     cause = None if path.exists() else unreachable(url)
     return cause and _not_downloaded(name, cause)
-
-
-def _load_local(network: torch.nn.Module, name: str, path: Path) -> None:
-    try:
-        state = (
-            load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        )
-        missing, unexpected = network.load_state_dict(state, strict=False)
-    except (OSError, RuntimeError, TypeError, EOFError, pickle.UnpicklingError, SafetensorError) as error:
-        raise InputError(f"{path} does not hold the weights of {name}: {str(error)[:300]}") from error
-    misfits = [key for key in missing + unexpected if not key.startswith("fc.")]  # the unused class layer
-    if misfits:
-        raise InputError(f"{path} does not hold the weights of {name}: {some_of(misfits)} do not fit")

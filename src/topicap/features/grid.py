@@ -15,13 +15,16 @@ from topicap.features.extractor import Extractor
 from topicap.features.settings import FeatureSettings
 from topicap.features.store import Features
 from topicap.io.errors import InputError
+from topicap.runtime.user_code import REGISTERED, Code
 
 
 class GridExtractor(Extractor[np.ndarray]):
-    def __init__(self, backbone: Path, settings: FeatureSettings, device: torch.device) -> None:
-        network, own = load_backbone(backbone)
+    def __init__(
+        self, backbone: Path, settings: FeatureSettings, device: torch.device, code: Code = REGISTERED
+    ) -> None:
+        network = load_backbone(backbone, code)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.preprocessing = own.at(settings.image_size, settings.crop)
+        self.preprocessing = network.preprocessing.at(settings.image_size, settings.crop)
         self.settings, self.device = settings, device
 
     def prepare(self, image: Image.Image) -> np.ndarray:

@@ -4,15 +4,22 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from topicap.io.hints import one_of
+from topicap.io.hints import CLOSE, nearest, one_of
 from topicap.io.settings import Count, Location, Section
+from topicap.runtime.user_code import is_class_name
 
 TORCHVISION_BACKBONES = (
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
     *("resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2", "wide_resnet101_2"),
     *(f"vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
 )
-DETECTRON2, IMPORTED = "detectron2", "imported"
+DETECTRON2, IMPORTED, USER_CLASS = "detectron2", "imported", "class"
+SOURCES = ("torchvision", "huggingface", DETECTRON2, IMPORTED)
+
+
+def source_of(backbone: str) -> str:
+    source = backbone.partition(":")[0]
+    return source if source in SOURCES else USER_CLASS
 
 
 class Detector(NamedTuple):
@@ -42,6 +49,11 @@ DETECTORS = {
 }
 
 
+def _is_misspelt(source: str, name: str) -> bool:
+    """As in `torchvison:resnet50`, which would otherwise be taken for a user's class."""
+    return name in TORCHVISION_BACKBONES and bool(nearest(source, SOURCES, CLOSE))
+
+
 class FeatureSettings(Section):
     backbone: str
     weights: str = "pretrained"
@@ -59,7 +71,9 @@ class FeatureSettings(Section):
     @classmethod
     def _names_its_source(cls, backbone: str) -> str:
         source, _, name = backbone.partition(":")
-        if source == "huggingface" and name:
+        if (source == "huggingface" and name) or (
+            is_class_name(backbone) and source not in SOURCES and not _is_misspelt(source, name)
+        ):
             return backbone
         known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
         known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), IMPORTED]
@@ -75,7 +89,7 @@ class FeatureSettings(Section):
 
     @property
     def source(self) -> str:
-        return self.backbone.partition(":")[0]
+        return source_of(self.backbone)
 
     @property
     def network(self) -> str:

@@ -18,6 +18,7 @@ from topicap.inference.captioner import Captioner
 from topicap.io.errors import InputError
 from topicap.io.records import read_record
 from topicap.runtime.prefetch import prefetch
+from topicap.runtime.user_code import Code, user_errors
 
 BATCH = 16
 Photo = str | PathLike[str] | Image.Image
@@ -31,26 +32,26 @@ class Captioned(NamedTuple):
 class PhotoCaptioner:
     """What `topicap.load` returns. Its one public method is `caption`."""
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: torch.device, code: Code) -> None:
         if not (folder / "row.json").is_file():
             raise InputError(
                 f"{folder} is not a model's folder, such as results/models/updown-xe: it has no row.json."
             )
         self.beam: int = read_record(folder, "row")["beam"]
-        self.captioner = Captioner.load(folder, device)
-        self.extractor = self._extractor(folder, device)
+        self.captioner = Captioner.load(folder, device, code)
+        self.extractor = self._extractor(folder, device, code)
 
-    def _extractor(self, folder: Path, device: torch.device) -> Extractor:
+    def _extractor(self, folder: Path, device: torch.device, code: Code) -> Extractor:
         origin = {key: value for key, value in self.captioner.origin.items() if key != "identity"}
         if origin["backbone"] == IMPORTED:
             raise InputError(
                 f"{folder} was trained on imported features, so it has no backbone for other images."
             )
-        if origin["backbone"].startswith(DETECTRON2):
+        if origin["backbone"].startswith(f"{DETECTRON2}:"):
             return RegionExtractor(folder / "backbone", FeatureSettings(**origin), device, find_python())
         how = origin.pop("preprocessing")
         settings = FeatureSettings(**origin, image_size=how["size"], crop=bool(how["crop_share"]))
-        return GridExtractor(folder / "backbone", settings, device)
+        return GridExtractor(folder / "backbone", settings, device, code)
 
     @overload
     def caption(self, images: Photo, beam: int | None = None) -> str: ...  # type: ignore[overload-overlap]
@@ -79,7 +80,8 @@ class PhotoCaptioner:
         batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
         for read in prefetch(lambda batch: list(map(self.extractor.try_to_read, batch)), batches, ahead=1):
             good = [image for image in read if not isinstance(image, InputError)]
-            features = self.extractor(good) if good else []
-            captions = self.captioner.caption(features, beam or self.beam) if good else []
+            with user_errors():
+                features = self.extractor(good) if good else []
+                captions = self.captioner.caption(features, beam or self.beam) if good else []
             found = map(Captioned, captions, features)
             yield from (image if isinstance(image, InputError) else next(found) for image in read)

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import AoANetSettings
 
 
 class RefinerLayer(nn.Module):
@@ -44,7 +44,9 @@ class Memory(NamedTuple):
 
 
 class AoANet(Decoder[Memory]):
-    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+    Settings = AoANetSettings
+
+    def __init__(self, settings: AoANetSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, dropout = settings.width, settings.dropout
         self.embed_word = word_embedding(sizes.words, settings.word_width, dropout)
@@ -70,16 +72,16 @@ class AoANet(Decoder[Memory]):
         regions = self.norm(regions)
         return Memory(mean_region(regions, images.mask), self.attention.prepare(regions, images.mask))
 
-    def start(self, memory: Memory, rows: Rows) -> State:
+    def start(self, memory: Memory, active: ActiveCaptions) -> State:
         widths = [self.settings.width] * 3 + [self.attention.topics] * bool(self.attention.topics)
-        return tuple(self.to_words.weight.new_zeros(len(rows), width) for width in widths)
+        return tuple(self.to_words.weight.new_zeros(len(active), width) for width in widths)
 
     def read(self, words: Tensor) -> Tensor:
         return self.word_gates(self.embed_word(words))
 
-    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+    def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         h, c, context, *topics = state  # the previous step's topics, if any (prior, eq. 11)
-        h, c = self.lstm([rows.of_image(memory.mean) + self.dropout(context), *topics], h, c, known=word)
-        attended = self.attention(h, rows, memory.regions)
+        h, c = self.lstm([active.of_image(memory.mean) + self.dropout(context), *topics], h, c, known=word)
+        attended = self.attention(h, active, memory.regions)
         context = self.on_attention(torch.cat([attended.vector, h], 1))
-        return Step(self.dropout(context), (h, c, context, *attended.beside), h, attended)
+        return Step(self.dropout(context), (h, c, context, *attended.extra_inputs), h, attended)

@@ -1,18 +1,19 @@
 """A decoder's attention over regions. Any of these fits in any decoder.
 
-Shapes: B images, K slots an image, N live rows, R regions, W the decoder's width, H heads.
+Shapes: B images, K slots an image, N active captions, R regions, W the decoder's width, H heads.
 """
 
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from topicap.models.fast.active import Rows
+from topicap.io.errors import InputError
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.settings import ATTENTIONS, ModelSettings
-from topicap.runtime.user_code import resolve
+from topicap.models.settings import AdditiveSettings, ModelSettings, MultiHeadSettings
 
 
 class Prepared(NamedTuple):
@@ -29,28 +30,32 @@ class Attended(NamedTuple):
     topics: Tensor | None = None  # [N, C], from an attention that has topics
 
     @property
-    def beside(self) -> list[Tensor]:
+    def extra_inputs(self) -> list[Tensor]:
         """What a decoder's LSTM reads beside the attended vector."""
         return [] if self.topics is None else [self.topics]
 
 
-class Attention(nn.Module):
+class Attention(nn.Module, ABC):
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings  # the config keys that it reads
     topics = 0  # the width of `Attended.topics`
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
 
+    @abstractmethod
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         """Runs once an image, on regions [B, R, W]."""
-        raise NotImplementedError
 
-    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
+    @abstractmethod
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
         """Runs at every step, on queries [N, W]."""
-        raise NotImplementedError
 
 
 def build_attention(settings: ModelSettings) -> Attention:
-    return resolve(ATTENTIONS[settings.attention])(settings)
+    """The attention that the config names."""
+    if settings.attention == "none":
+        raise InputError(f"The decoder {settings.decoder} needs an attention, and the config gives it none.")
+    return settings.class_named(settings.attention)(settings)
 
 
 def softmax_over_regions(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -73,7 +78,9 @@ def join_heads(values: Tensor) -> Tensor:
 class AdditiveAttention(Attention):
     """Up-Down's attention: a_i = w · tanh(W_v v_i + W_h h), α = softmax(a), result Σ α_i v_i."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    Settings = AdditiveSettings
+
+    def __init__(self, settings: AdditiveSettings) -> None:
         super().__init__(settings)
         self.key = nn.Linear(settings.width, settings.attention_width)
         self.query = LoopLinear(settings.width, settings.attention_width, bias=False)
@@ -82,16 +89,18 @@ class AdditiveAttention(Attention):
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         return Prepared(self.key(regions), LoopMatrix(regions.mT), mask)
 
-    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
-        hidden = (image.keys[:, None] + rows.to_grid(self.query(query))[:, :, None]).tanh_()  # [B, K, R, A]
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
+        hidden = (image.keys[:, None] + active.to_grid(self.query(query))[:, :, None]).tanh_()  # [B, K, R, A]
         weights = softmax_over_regions(self.score(hidden).squeeze(3), image.mask)  # [B, K, R]
-        return Attended(rows.from_grid(image.values(weights)), rows.from_grid(weights))
+        return Attended(active.from_grid(image.values(weights)), active.from_grid(weights))
 
 
 class MultiHeadAttention(Attention):
     """AoANet's attention: in each head, softmax(q · k / √d) weighs that head's slice of the values."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    Settings = MultiHeadSettings
+
+    def __init__(self, settings: MultiHeadSettings) -> None:
         super().__init__(settings)
         self.heads = settings.heads
         self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
@@ -104,8 +113,8 @@ class MultiHeadAttention(Attention):
         )
         return Prepared(LoopMatrix(keys * keys.shape[3] ** -0.5), LoopMatrix(values.mT), mask)
 
-    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
-        queries = split_heads(rows.to_grid(self.query(query)), self.heads)  # [B, H, K, W / H]
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
+        queries = split_heads(active.to_grid(self.query(query)), self.heads)  # [B, H, K, W / H]
         weights = softmax_over_regions(image.keys(queries), image.mask)  # [B, H, K, R]
         vector = join_heads(image.values(self.dropout(weights)))
-        return Attended(rows.from_grid(vector), rows.from_grid(weights.mean(1)))
+        return Attended(active.from_grid(vector), active.from_grid(weights.mean(1)))

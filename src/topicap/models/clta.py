@@ -1,6 +1,6 @@
 """Conditional latent topic attention: equations 4 to 10 of the prior-knowledge paper.
 
-Shapes: B images, K slots an image, N live rows, R regions, W the decoder's width, H heads, C topics.
+Shapes: B images, K slots an image, N active captions, R regions, W the decoder's width, H heads, C topics.
 
 Written literally, every step would take a softmax over an R × C table for each caption. But the score
 of equation 5 is a sum, so its exponential is a product of a region's factor and the query's:
@@ -24,16 +24,16 @@ from topicap.models.attention import (
     softmax_over_regions,
     split_heads,
 )
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
 
 LEAST_EXPONENT = -40.0  # a factor is at least e^-40 of its largest, so Z and 1 / Z² stay inside fp32
 
 
 def _factor(scores: Tensor) -> Tensor:
-    """exp(scores), up to a constant for each row, which cancels in equation 6."""
+    """exp(scores), up to a constant along the last dimension, which cancels in equation 6."""
     return (scores - scores.detach().amax(-1, keepdim=True)).clamp(min=LEAST_EXPONENT).exp()
 
 
@@ -54,7 +54,9 @@ class _Sums(NamedTuple):
 class CLTA(Attention):
     """With one head, on the regions themselves, as in Up-Down."""
 
-    def __init__(self, settings: ModelSettings, heads: int = 1) -> None:
+    Settings = CLTASettings
+
+    def __init__(self, settings: CLTASettings, heads: int = 1) -> None:
         super().__init__(settings)
         self.heads, self.topics, self.normalize = heads, settings.topics, settings.normalize
         slice_width = settings.width // heads
@@ -80,8 +82,8 @@ class CLTA(Attention):
             sums = _Sums(LoopMatrix(torch.cat([a, region_given_topic * a], 2)), LoopMatrix(a.contiguous().mT))
         return Prepared(sums, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
 
-    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
-        b = _factor(self._project(rows.to_grid(query), self.w_hc))  # eq. 5, the query's term; [B, H, K, C]
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
+        b = _factor(self._project(active.to_grid(query), self.w_hc))  # eq. 5, the query's term; [B, H, K, C]
         with _in_full_precision(query):
             z, joint = image.keys.over_topics(b).chunk(2, 3)  # [B, H, K, R] each
             weights = joint / z  # eq. 4 and 6: Σ_l P(region i | l) A_il b_l / Z_i
@@ -90,7 +92,7 @@ class CLTA(Attention):
         if self.normalize:
             weights = weights / weights.sum(3, keepdim=True)
         vector = join_heads(image.values(self._drop(weights)))  # eq. 1
-        return Attended(*map(rows.from_grid, (vector, weights.mean(1), topics.mean(1))))
+        return Attended(*map(active.from_grid, (vector, weights.mean(1), topics.mean(1))))
 
     def _drop(self, weights: Tensor) -> Tensor:
         return weights
@@ -103,7 +105,9 @@ def _region_shares(mask: Tensor, dtype: torch.dtype) -> Tensor:
 class MultiHeadCLTA(CLTA):
     """In place of the dot product in each of AoANet's heads; the projections around it stay."""
 
-    def __init__(self, settings: ModelSettings) -> None:
+    Settings = MultiHeadCLTASettings
+
+    def __init__(self, settings: MultiHeadCLTASettings) -> None:
         super().__init__(settings, settings.heads)
         self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
         self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
@@ -113,8 +117,8 @@ class MultiHeadCLTA(CLTA):
         keys, values = self.key_and_value(regions).chunk(2, 2)
         return self._prepare(keys, values, mask)
 
-    def forward(self, query: Tensor, rows: Rows, image: Prepared) -> Attended:
-        return super().forward(self.query(query), rows, image)
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
+        return super().forward(self.query(query), active, image)
 
     def _drop(self, weights: Tensor) -> Tensor:
         return self.dropout(weights)

@@ -1,9 +1,13 @@
-"""The interface under every search and every objective: encode an image once, then step."""
+"""The interface under every search and every objective: encode an image once, then write word by word.
 
+Shapes: B images, R regions, N active captions, T words of all the captions in a batch.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -11,13 +15,15 @@ from torch import Tensor, nn
 
 from topicap.features.store import Features
 from topicap.models.attention import Attended
-from topicap.models.fast.active import Rows
-from topicap.models.settings import DECODERS, ModelSettings
+from topicap.models.fast.active import ActiveCaptions
+from topicap.models.fast.captions import Captions
+from topicap.models.fast.loop_layers import one_gradient_product
+from topicap.models.fast.sampling import draw
+from topicap.models.settings import ModelSettings
 from topicap.runtime.devices import send
-from topicap.runtime.user_code import resolve
 
 Memory = TypeVar("Memory")
-State = tuple[Tensor, ...]  # each [N, ...], so that a search can drop and reorder rows of any decoder
+State = tuple[Tensor, ...]  # each [N, ...], so that a search can drop and reorder any decoder's captions
 
 
 @dataclass(frozen=True)
@@ -61,64 +67,123 @@ class Images:
 class Step(NamedTuple):
     output: Tensor  # [N, width], what `logits` reads
     state: State
-    hidden: Tensor  # [N, width], the state of the recurrent layer nearest the output
+    hidden: Tensor | None = None  # [N, width], the last recurrent layer's state, if it is not `output`
     attended: Attended | None = None
 
 
-class Stepper(nn.Module, Generic[Memory]):
+class Prediction(NamedTuple):
+    """For whole captions, in the order of `Captions.targets`."""
+
+    logits: Tensor  # [T, words]
+    hidden: Tensor | None = None  # [T, width]; the auto-encoder regulariser needs it
+    attention: Tensor | None = None  # [T, R]; pictures of attention need it
+    topics: Tensor | None = None  # [T, C]; CLTA's prior needs it
+
+
+class StepDecoder(nn.Module, ABC, Generic[Memory]):
     """Anything that writes word by word, given a memory of what it writes about.
 
-    Only `step` depends on the previous step. Training runs the other methods once, outside its loop.
+    Searches call only `start` and `next_logits`, and training calls only `predict`.
     """
 
+    embed_word: nn.Module  # [N] -> [N, word_width]
     to_words: nn.Linear  # the last layer of `logits`
 
-    @torch.no_grad()
-    def start_at_word_rates(self, captions: Iterable[Sequence[int]]) -> None:
-        """Before training, set the output bias to each word's log frequency.
-
-        From a zero bias, the quickest way to those rates is to saturate the recurrent state into a constant.
-        Up-Down does just that, and then needs epochs to come back out.
-        """
-        counts = (
-            np.bincount(np.fromiter(chain.from_iterable(captions), int), minlength=self.to_words.out_features)
-            + 1
-        )
-        self.to_words.bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
-
-    def start(self, memory: Memory, rows: Rows) -> State:
-        raise NotImplementedError
+    @abstractmethod
+    def start(self, memory: Memory, active: ActiveCaptions) -> State:
+        """The state before the first word."""
 
     def read(self, words: Tensor) -> Tensor:
-        """[N] -> [N, any], all that depends on the previous word alone."""
-        raise NotImplementedError
+        """[N] -> [N, any], all that depends on the previous word alone. Training runs it outside its loop."""
+        return self.embed_word(words)
 
-    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
-        """Advance each row by one word; `word` comes from `read`."""
-        raise NotImplementedError
+    @abstractmethod
+    def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
+        """Advance each caption by one word; `word` comes from `read`."""
 
     def logits(self, output: Tensor) -> Tensor:
         """[N, width] -> [N, words]"""
         return self.to_words(output)
 
+    def next_logits(
+        self, memory: Memory, active: ActiveCaptions, words: Tensor, state: State
+    ) -> tuple[Tensor, State]:
+        """After `words` [N], the next word's log-probabilities up to a constant, and the new state."""
+        if self.training:
+            word = self.read(words)
+        else:  # many captions have just written the same word, and without dropout it is read once for all
+            distinct, places = words.unique(return_inverse=True)
+            word = self.read(distinct).index_select(0, places)
+        step = self.step(memory, active, word, state)
+        return self.logits(step.output), step.state
 
-class Decoder(Stepper[Memory]):
-    """A stepper that writes about images."""
+    def predict(self, memory: Memory, captions: Captions, sampling: float = 0.0) -> Prediction:
+        """Teacher forcing. With chance `sampling` a caption reads a word of its own, which takes steps."""
+        return self._step_through(memory, captions, sampling) if sampling else self(memory, captions)
 
-    embed_word: nn.Module  # [N] -> [N, word_width]
+    def forward(self, memory: Memory, captions: Captions) -> Prediction:
+        """A decoder that can predict all the words in one pass overrides this."""
+        return self._step_through(memory, captions, 0.0)
+
+    def _step_through(self, memory: Memory, captions: Captions, sampling: float) -> Prediction:
+        steps: list[Step] = []
+        with one_gradient_product(self):
+            active = captions.active
+            state = self.start(memory, active)
+            for word in self.read(captions.inputs).split(captions.batch_sizes):
+                if len(word) < len(active):
+                    active, state = active[: len(word)], tuple(part[: len(word)] for part in state)
+                if sampling and steps:
+                    word = self._with_own_words(word, steps[-1].output, sampling)
+                steps.append(self.step(memory, active, word, state))
+                state = steps[-1].state
+        attended = [step.attended for step in steps if step.attended]
+        topics = [found.topics for found in attended if found.topics is not None]
+        return Prediction(
+            self.logits(torch.cat([step.output for step in steps])),
+            torch.cat([step.output if step.hidden is None else step.hidden for step in steps]),
+            torch.cat([found.weights for found in attended]) if attended else None,
+            torch.cat(topics) if topics else None,
+        )
+
+    def _with_own_words(self, word: Tensor, previous_output: Tensor, sampling: float) -> Tensor:
+        chosen = (torch.rand(len(word)) < sampling).nonzero().squeeze(1)  # on the host, so no GPU is awaited
+        if len(chosen) == 0:
+            return word
+        chosen = send(chosen, word.device)
+        with torch.no_grad():
+            own = draw(self.logits(previous_output[chosen]))
+        return word.index_copy(0, chosen, self.read(own))
+
+    @torch.no_grad()
+    def init_output_bias(self, captions: Iterable[Sequence[int]]) -> None:
+        """Before training, set the output bias to each word's log frequency.
+
+        From a zero bias, the quickest way to those rates is to saturate the recurrent state into a constant.
+        Up-Down does just that, and then needs epochs to come back out.
+        """
+        if (bias := getattr(getattr(self, "to_words", None), "bias", None)) is not None:
+            counts = np.bincount(np.fromiter(chain.from_iterable(captions), int), minlength=len(bias)) + 1
+            bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
+
+
+class Decoder(StepDecoder[Memory]):
+    """A decoder that writes about images."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings  # the config keys that it reads
 
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__()
         self.settings, self.sizes = settings, sizes
 
+    @abstractmethod
     def encode(self, images: Images) -> Memory:
         """All that depends on the image alone. Its captions and beams share the result."""
-        raise NotImplementedError
 
-    def readings(self) -> dict[str, float]:
-        """Learned scalars that are worth a column in the training curve."""
+    def logged_scalars(self) -> dict[str, float]:
+        """Learned scalars that get a column in the training curve."""
         return {}
 
 
 def build_decoder(settings: ModelSettings, sizes: Sizes) -> Decoder:
-    return resolve(DECODERS[settings.decoder])(settings, sizes)
+    return settings.class_named(settings.decoder)(settings, sizes)

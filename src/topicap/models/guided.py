@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.classifier import TopicClassifier
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.order import OrderEmbeddings, OrderProjection
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import GuidedSettings
 
 
 class Balance(nn.Module):
@@ -74,7 +74,9 @@ class Memory(NamedTuple):
 class GuidedDecoder(Decoder[Memory]):
     """x_t is the word joined with the projected image, so each matrix that reads it comes in two halves."""
 
-    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+    Settings = GuidedSettings
+
+    def __init__(self, settings: GuidedSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         assert sizes.guide is not None
         width, word_width = settings.width, settings.word_width
@@ -119,28 +121,28 @@ class GuidedDecoder(Decoder[Memory]):
         regions = self.attention.prepare(self.embed_region(images.regions), images.mask)
         return Memory((h, c), self.w_g(h), self.image_gates(x), self.w_x_image(x), regions)
 
-    def start(self, memory: Memory, rows: Rows) -> State:
-        return tuple(rows.of_image(part).to(self.to_words.weight.dtype) for part in memory.guiding_state)
+    def start(self, memory: Memory, active: ActiveCaptions) -> State:
+        return tuple(active.of_image(part).to(self.to_words.weight.dtype) for part in memory.guiding_state)
 
     def read(self, words: Tensor) -> Tensor:
         x = self.embed_word(words)
         return torch.cat([self.word_gates(x), self.w_x_word(x)], 1) if self.attends else self.word_gates(x)
 
-    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+    def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         word_gates, word_temporal = word.tensor_split([4 * self.settings.width], 1)
-        h, c = self.core_lstm([], *state, known=word_gates + rows.of_image(memory.image_gates))  # eq. 11
-        z = rows.of_image(memory.guiding_term) + self.w_c(h)  # eq. 10
+        h, c = self.core_lstm([], *state, known=word_gates + active.of_image(memory.image_gates))  # eq. 11
+        z = active.of_image(memory.guiding_term) + self.w_c(h)  # eq. 10
         if memory.regions is None or memory.image_temporal is None:
             return Step(z, (h, c), h)
-        spatial = self.attention(z, rows, memory.regions)  # eq. 12, with a tanh inside, and 13
-        gate = word_temporal + rows.of_image(memory.image_temporal) + self.w_z(z)
+        spatial = self.attention(z, active, memory.regions)  # eq. 12, with a tanh inside, and 13
+        gate = word_temporal + active.of_image(memory.image_temporal) + self.w_z(z)
         temporal = c.tanh() * gate.sigmoid()  # eq. 14
         return Step(z + self.mu(spatial.vector, temporal), (h, c), h, spatial)  # eq. 15
 
     def logits(self, output: Tensor) -> Tensor:
         return self.to_words(self.mlp(output))  # eq. 16
 
-    def readings(self) -> dict[str, float]:
+    def logged_scalars(self) -> dict[str, float]:
         return ({"lambda": self.lam.get()} if self.lam else {}) | (
             {"mu": self.mu.get()} if self.attends else {}
         )

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 
@@ -33,11 +33,11 @@ class LSTMCell(nn.Module):
         h: Tensor,
         c: Tensor,
         known: Tensor | None = None,
-        rows: Rows | None = None,
+        active: ActiveCaptions | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """Give `rows` where the inputs are parts of the previous state."""
+        """Give `active` where the inputs are parts of the previous state."""
         joined = torch.cat([*inputs, h], 1)
-        gates = self.gates(joined) if rows is None else rows.once_a_state(self.gates, joined)
+        gates = self.gates(joined) if active is None else active.once_per_state(self.gates, joined)
         i, f, g, o = (gates if known is None else gates + known).chunk(4, 1)
         c = torch.addcmul(f.sigmoid() * c, i.sigmoid(), g.tanh())
         return o.sigmoid() * c.tanh(), c

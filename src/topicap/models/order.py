@@ -62,7 +62,7 @@ def all_violations(upper: Tensor, lower: Tensor) -> Tensor:
 
 
 def ranking_loss(upper: Tensor, lower: Tensor, image: Tensor, margin: float) -> Tensor:
-    """Equation 6 over a batch of true pairs [N, D], per pair. Rows of the same `image` are no negatives."""
+    """Equation 6 over a batch of true pairs [N, D], per pair. Pairs of the same `image` are no negatives."""
     similarity = -violation(upper[:, None], lower[None])  # eq. 5; [N, N]
     true = similarity.diagonal()
     other_upper = (margin - true[None] + similarity).relu()

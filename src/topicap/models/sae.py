@@ -3,16 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from topicap.models.decoder import Decoder, State, Step, Stepper
-from topicap.models.fast.active import Rows
+from topicap.models.decoder import Decoder, State, Step, StepDecoder
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.sentence_encoder import SentenceEncoder
-from topicap.text.vocabulary import END
 
 
-class SentenceDecoder(Stepper[Tensor]):
-    """A GRU. Its memory is its first state, one for each slot of the rows' grid."""
+class SentenceDecoder(StepDecoder[Tensor]):
+    """A GRU. Its memory is its first state, one for each slot of the captions' grid."""
 
     def __init__(self, words: int, width: int) -> None:
         super().__init__()
@@ -20,13 +19,13 @@ class SentenceDecoder(Stepper[Tensor]):
         self.word_gates, self.state_gates = LoopLinear(width, 3 * width), LoopLinear(width, 3 * width)
         self.to_words = nn.Linear(width, words)
 
-    def start(self, memory: Tensor, rows: Rows) -> State:
-        return (memory.index_select(0, rows.slots),)
+    def start(self, memory: Tensor, active: ActiveCaptions) -> State:
+        return (memory.index_select(0, active.slots),)
 
     def read(self, words: Tensor) -> Tensor:
         return self.word_gates(self.embed_word(words))
 
-    def step(self, memory: Tensor, rows: Rows, word: Tensor, state: State) -> Step:
+    def step(self, memory: Tensor, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         (h,) = state
         (word_r, word_z, word_n), (r, z, n) = word.chunk(3, 1), self.state_gates(h).chunk(3, 1)
         new = torch.addcmul(word_n, (word_r + r).sigmoid(), n).tanh()
@@ -42,10 +41,11 @@ class AutoEncoder(nn.Module):
         self.encoder = SentenceEncoder(words + 1, width, width)
         self.decoder = SentenceDecoder(words, width)
 
-    def encode(self, captions: Captions, word_drop: float = 0.0) -> Tensor:
+    def encode(self, captions: Captions, end: int, word_drop: float = 0.0) -> Tensor:
+        """Each word but the `end` token is replaced by the placeholder with chance `word_drop`."""
         words = captions.targets
         if word_drop:
-            dropped = (torch.rand(len(words), device=words.device) < word_drop) & (words != END)
+            dropped = (torch.rand(len(words), device=words.device) < word_drop) & (words != end)
             words = words.masked_fill(dropped, self.placeholder)
         return self.encoder(captions, words)
 

@@ -17,5 +17,5 @@ class SentenceEncoder(nn.Module):
         """The last state, for each slot of the captions' grid. `words` [T] may stand in for the targets."""
         embedded = self.embed_word(captions.targets if words is None else words)
         with torch.autocast("cuda", enabled=False):  # cuDNN would use fp16 even where bf16 was asked for
-            _, last = self.gru(PackedSequence(embedded, torch.tensor(captions.alive)))
-        return captions.rows.to_grid(last[0]).flatten(0, 1)
+            _, last = self.gru(PackedSequence(embedded, torch.tensor(captions.batch_sizes)))
+        return captions.active.to_grid(last[0]).flatten(0, 1)

@@ -1,64 +1,143 @@
-"""The settings of the models."""
+"""Each decoder's and attention's own settings, and the choice of the two classes by name.
 
-from typing import Annotated, Self
+The built-in ones are here, and not in their models' files, so that checking a config imports no torch.
+"""
 
-from pydantic import AfterValidator, Field, model_validator
+from collections.abc import Mapping
+from functools import cache
+from pkgutil import resolve_name
+from types import MappingProxyType
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from topicap.io.hints import one_of
 from topicap.io.settings import Count, Natural, Section, Share
-
-DECODERS = {
-    "updown": "topicap.models.updown:UpDown",
-    "aoanet": "topicap.models.aoanet:AoANet",
-    "guided": "topicap.models.guided:GuidedDecoder",
-}
-ATTENTIONS = {
-    "additive": "topicap.models.attention:AdditiveAttention",
-    "multi-head": "topicap.models.attention:MultiHeadAttention",
-    "clta": "topicap.models.clta:CLTA",
-    "multi-head-clta": "topicap.models.clta:MultiHeadCLTA",
-}
-TOPIC_ATTENTIONS = ("clta", "multi-head-clta")  # those that are trained towards an LDA prior
-READS = {
-    "updown": (),
-    "aoanet": ("heads", "refiner_layers"),
-    "guided": ("order_embeddings", "mlp_width", "mu"),
-    "additive": ("attention_width",),
-    "multi-head": ("heads",),
-    "clta": ("topics", "normalize"),
-    "multi-head-clta": ("heads", "topics", "normalize"),
-    "none": (),
-}
+from topicap.runtime.user_code import REGISTERED, Code, UserClass, import_class, is_class_name
 
 
 class ModelSettings(Section):
-    decoder: Annotated[str, AfterValidator(one_of(DECODERS))]
-    attention: Annotated[str, AfterValidator(one_of([*ATTENTIONS, "none"]))]
+    """The keys of `model` that every decoder and attention has. A subclass adds its own."""
+
+    decoder: str
+    attention: str
     width: Count
     word_width: Count
     dropout: Share
+
+    user_classes: ClassVar[Mapping[str, UserClass]] = MappingProxyType({})  # by their names in the config
+
+    def class_named(self, name: str) -> Any:
+        built_in = (DECODERS | ATTENTIONS).get(name)
+        return resolve_name(built_in.class_name) if built_in else self.user_classes[name].cls
+
+    @property
+    def code(self) -> dict[str, str]:
+        """The digest of the source of each user's class."""
+        return {name: found.digest for name, found in self.user_classes.items()}
+
+
+class AdditiveSettings(ModelSettings):
     attention_width: Count = 512
+
+
+class MultiHeadSettings(ModelSettings):
     heads: Count = 8
-    refiner_layers: Natural = 6
+
+    @model_validator(mode="after")
+    def _heads_divide_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) should be a multiple of heads ({self.heads})")
+        return self
+
+
+class CLTASettings(ModelSettings):
+    """A model with these settings is trained towards an LDA prior."""
+
     topics: Annotated[Count, Field(ge=2)] = 128
     normalize: bool = False
+
+
+class MultiHeadCLTASettings(CLTASettings, MultiHeadSettings):
+    pass
+
+
+class UpDownSettings(ModelSettings):
+    @model_validator(mode="after")
+    def _has_an_attention(self) -> Self:
+        if self.attention == "none":
+            raise ValueError(f"the decoder {self.decoder} needs an attention")
+        return self
+
+
+class AoANetSettings(UpDownSettings, MultiHeadSettings):
+    refiner_layers: Natural = 6
+
+
+class GuidedSettings(ModelSettings):
+    """A model with these settings is given a trained topic classifier, and order embeddings if it asks."""
+
     order_embeddings: bool = True
     mlp_width: Count = 1024
     mu: Annotated[Share, Field(gt=0)] = 0.5
 
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        if self.attention == "none" and self.decoder in ("updown", "aoanet"):
-            raise ValueError(f"the decoder {self.decoder} needs an attention")
-        if self.width % self.heads and (self.decoder == "aoanet" or self.attention.startswith("multi-head")):
-            raise ValueError(f"width ({self.width}) should be a multiple of heads ({self.heads})")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _no_mu_without_attention(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in values.items() if key != "mu" or values["attention"] != "none"}
 
-    def as_read(self) -> Self:
-        """With every setting that neither the decoder nor the attention reads back at its default."""
-        if self.decoder not in READS or self.attention not in READS:
-            return self
-        read = {*READS[self.decoder], *READS[self.attention]} - (
-            {"mu"} if self.attention == "none" else set()
-        )
-        return self.only(read)
+
+class BuiltIn(NamedTuple):
+    class_name: str
+    settings: type[ModelSettings]
+
+
+DECODERS = {
+    "updown": BuiltIn("topicap.models.updown:UpDown", UpDownSettings),
+    "aoanet": BuiltIn("topicap.models.aoanet:AoANet", AoANetSettings),
+    "guided": BuiltIn("topicap.models.guided:GuidedDecoder", GuidedSettings),
+}
+ATTENTIONS = {
+    "additive": BuiltIn("topicap.models.attention:AdditiveAttention", AdditiveSettings),
+    "multi-head": BuiltIn("topicap.models.attention:MultiHeadAttention", MultiHeadSettings),
+    "clta": BuiltIn("topicap.models.clta:CLTA", CLTASettings),
+    "multi-head-clta": BuiltIn("topicap.models.clta:MultiHeadCLTA", MultiHeadCLTASettings),
+    "none": BuiltIn("", ModelSettings),
+}
+# Released configs and model folders carry these keys whatever their decoder and attention.
+RELEASED_KEYS = {"attention_width", "heads", "refiner_layers", "topics", "normalize"}
+RELEASED_KEYS |= {"order_embeddings", "mlp_width", "mu"}
+
+
+class _Choice(BaseModel):
+    decoder: Annotated[str, AfterValidator(lambda n: n if is_class_name(n) else one_of(DECODERS)(n))]
+    attention: Annotated[str, AfterValidator(lambda n: n if is_class_name(n) else one_of(ATTENTIONS)(n))]
+
+
+def settings_class(values: Mapping[str, Any], code: Code = REGISTERED) -> type[ModelSettings]:
+    """One class with the keys of both the decoder and the attention that `values` names."""
+    choice = _Choice.model_validate(values)
+    bases, users = [], {}
+    for name, built_in, base in (
+        (choice.decoder, DECODERS, "topicap.models.decoder:Decoder"),
+        (choice.attention, ATTENTIONS, "topicap.models.attention:Attention"),
+    ):
+        if name in built_in:
+            bases.append(built_in[name].settings)
+        else:
+            users[name] = import_class(name, resolve_name(base), code)
+            bases += [vars(cls)["Settings"] for cls in users[name].cls.__mro__ if "Settings" in vars(cls)]
+    return _combined(tuple(dict.fromkeys(bases)), tuple(users.items()))
+
+
+@cache
+def _combined(bases: tuple[type, ...], users: tuple[tuple[str, UserClass], ...]) -> type[ModelSettings]:
+    leaves = [base for base in bases if not any(issubclass(b, base) for b in bases if b is not base)]
+    return type("ModelSettings", tuple(leaves), {"user_classes": dict(users), "__module__": __name__})
+
+
+def model_settings(values: Mapping[str, Any], code: Code = REGISTERED) -> ModelSettings:
+    """A key that neither the decoder nor the attention reads is an error, unless it was released."""
+    cls = settings_class(values, code)
+    unread = RELEASED_KEYS - cls.model_fields.keys()
+    return cls.model_validate({key: value for key, value in values.items() if key not in unread})

@@ -10,7 +10,7 @@ from torch import nn
 
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, read_stored_json, write_json
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizer import Tokenizer
 
 FORMAT = 1
 DESCRIPTION = "model.json"
@@ -19,21 +19,21 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def save_model(
-    folder: Path, model: nn.Module, description: Mapping[str, Any], vocabulary: Vocabulary | None = None
+    folder: Path, model: nn.Module, description: Mapping[str, Any], tokenizer: Tokenizer | None = None
 ) -> None:
     write_json(folder / DESCRIPTION, {"format": FORMAT, **description})
     with atomic(folder / WEIGHTS) as scratch:
-        save_file(model.state_dict(), scratch, {"vocabulary": vocabulary.identity if vocabulary else ""})
+        save_file(model.state_dict(), scratch, {"vocabulary": tokenizer.identity if tokenizer else ""})
 
 
 def read_description(folder: Path) -> dict[str, Any]:
     return read_stored_json(folder / DESCRIPTION, FORMAT)
 
 
-def load_weights(folder: Path, model: nn.Module, vocabulary: Vocabulary | None = None) -> None:
+def load_weights(folder: Path, model: nn.Module, tokenizer: Tokenizer | None = None) -> None:
     try:
         with safe_open(folder / WEIGHTS, "pt") as weights:
-            if vocabulary and (weights.metadata() or {}).get("vocabulary") != vocabulary.identity:
+            if tokenizer and (weights.metadata() or {}).get("vocabulary") != tokenizer.identity:
                 raise InputError(
                     f"{folder}: the vocabulary is not the one that its weights were trained with."
                 )
@@ -42,8 +42,8 @@ def load_weights(folder: Path, model: nn.Module, vocabulary: Vocabulary | None =
         raise InputError(f"{folder / WEIGHTS} cannot be loaded: {error}") from error
 
 
-def load_model(folder: Path, kind: Callable[..., M], vocabulary: Vocabulary | None = None) -> M:
+def load_model(folder: Path, kind: Callable[..., M], tokenizer: Tokenizer | None = None) -> M:
     """For a model whose description holds its constructor's arguments under `sizes`."""
     model = kind(**read_description(folder)["sizes"])
-    load_weights(folder, model, vocabulary)
+    load_weights(folder, model, tokenizer)
     return model.eval()

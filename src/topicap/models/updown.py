@@ -6,11 +6,11 @@ from torch import Tensor
 
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import UpDownSettings
 
 
 class Memory(NamedTuple):
@@ -19,7 +19,9 @@ class Memory(NamedTuple):
 
 
 class UpDown(Decoder[Memory]):
-    def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
+    Settings = UpDownSettings
+
+    def __init__(self, settings: UpDownSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, dropout = settings.width, settings.dropout
         self.embed_word = word_embedding(sizes.words, settings.word_width, dropout)
@@ -42,15 +44,15 @@ class UpDown(Decoder[Memory]):
             self.mean_gates(mean), self.attention.prepare(self.embed_region(images.regions), images.mask)
         )
 
-    def start(self, memory: Memory, rows: Rows) -> State:
-        return (self.to_words.weight.new_zeros(len(rows), self.settings.width),) * 4
+    def start(self, memory: Memory, active: ActiveCaptions) -> State:
+        return (self.to_words.weight.new_zeros(len(active), self.settings.width),) * 4
 
     def read(self, words: Tensor) -> Tensor:
         return self.word_gates(self.embed_word(words))
 
-    def step(self, memory: Memory, rows: Rows, word: Tensor, state: State) -> Step:
+    def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         h1, c1, h2, c2 = state
-        h1, c1 = self.attention_lstm([h2], h1, c1, word + rows.of_image(memory.mean_gates), rows)
-        attended = self.attention(h1, rows, memory.regions)
-        h2, c2 = self.language_lstm([attended.vector, h1, *attended.beside], h2, c2)  # prior, eq. 11
+        h1, c1 = self.attention_lstm([h2], h1, c1, word + active.of_image(memory.mean_gates), active)
+        attended = self.attention(h1, active, memory.regions)
+        h2, c2 = self.language_lstm([attended.vector, h1, *attended.extra_inputs], h2, c2)  # prior, eq. 11
         return Step(self.dropout(h2), (h1, c1, h2, c2), h2, attended)

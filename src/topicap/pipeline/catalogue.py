@@ -7,7 +7,7 @@ from dataclasses import replace
 from topicap.features.settings import IMPORTED
 from topicap.io.errors import InputError
 from topicap.io.hints import nearest
-from topicap.models.settings import TOPIC_ATTENTIONS
+from topicap.models.settings import CLTASettings, GuidedSettings
 from topicap.pipeline import guided_plan, prior_plan
 from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.config.rows import Row
@@ -110,10 +110,10 @@ def _(plan: Plan) -> Arguments:
 def _ablation(plan: Plan, models: tuple[str, ...]) -> Arguments:
     rows = []
     for row in (row_named(plan, model) for model in models):
-        model, sae = row.recipe.model, row.recipe.sae
+        model, sae = row.recipe.architecture, row.recipe.sae
         more = {
             "attention": model.attention,
-            "topics": model.topics if model.attention in TOPIC_ATTENTIONS else "",
+            "topics": model.topics if isinstance(model, CLTASettings) else "",
         }
         more |= {"sae": sae.kind, "sae_state": "" if sae.kind == "none" else sae.state}
         rows.append(describe_row(plan, row) | {"more": more})
@@ -202,7 +202,7 @@ def _(plan: Plan) -> Arguments:
 
 def _with_mu(plan: Plan, key: str, model: str) -> Row:
     row = row_named(plan, model)
-    if row.recipe.model.decoder != "guided" or row.recipe.model.attention == "none":
+    if not isinstance(row.recipe.architecture, GuidedSettings) or row.recipe.architecture.attention == "none":
         refuse([f"papers.guided.{key}: {model} has no μ; it needs the guided decoder with attention"])
     return row
 
@@ -210,7 +210,10 @@ def _with_mu(plan: Plan, key: str, model: str) -> Row:
 @result("guided/figure5.png", "report.plots:draw_mu")
 def _(plan: Plan) -> Arguments:
     rows = [_with_mu(plan, "figure5", model) for model in plan.settings.papers.guided.figure5]
-    runs = {row.model: [row.recipe.model.mu, plan.captioner(row, plan.settings.seeds[0])] for row in rows}
+    runs = {
+        row.model: [row.recipe.architecture.model_dump()["mu"], plan.captioner(row, plan.settings.seeds[0])]
+        for row in rows
+    }
     return {"dataset": plan.data.name, "runs": runs}
 
 

@@ -1,29 +1,24 @@
 """Running an artefact's job from the settings frozen in its folder."""
 
-import errno
 import logging
-import os
-import signal
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 from time import monotonic
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from topicap.io.errors import InputError, Stopped
 from topicap.io.files import read_stored_json, write_json
 from topicap.pipeline.artefact import FINISHED, FORMAT, LOCK, SETTINGS, SEVERAL_GPUS, STAGES
 from topicap.runtime.gpu_lease import lease
 from topicap.runtime.launch import launch
-from topicap.runtime.user_code import resolve
+from topicap.runtime.reporting import reporting
 
 log = logging.getLogger(__name__)
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 LIBRARIES = ("topicap", "torch", "torchvision", "transformers", "pillow", "numpy", "gensim", "pycocoevalcap")
 
 
@@ -52,7 +47,7 @@ class Job:
         return self.folder / "checkpoint.pt"
 
     def run(self) -> None:
-        resolve(STAGES[self.stage].function)(self)
+        resolve_name(STAGES[self.stage].function)(self)
 
 
 def build(done: str | Path, threads: int, log_file: str | Path, gpus: int = 1) -> None:
@@ -104,34 +99,3 @@ def _alone_in(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-@contextmanager
-def reporting(log_file: Path | None = None) -> Iterator[None]:
-    """Send messages to the terminal and a log file. Bad input ends the process with its message alone."""
-    logger = logging.getLogger("topicap")
-    handlers: list[logging.Handler] = [logging.StreamHandler()]
-    if log_file:
-        handlers.append(logging.FileHandler(log_file, encoding="utf-8"))
-        handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logger.setLevel(logging.INFO)
-    logger.handlers, logger.propagate = handlers, False
-    try:
-        yield
-    except InputError as error:
-        log.error(f"Error: {error}")
-        sys.exit(1)
-    except Stopped as stop:
-        log.warning(f"{stop} Run again to go on from there.")
-        sys.exit(128 + signal.SIGTERM)
-    except Exception as error:
-        if getattr(error, "errno", None) in NO_ROOM or any(os.strerror(n) in str(error) for n in NO_ROOM):
-            log.error(f"Error: the disk is full ({error}). Nothing is damaged: make room and run again.")
-        else:
-            log.exception("The job failed.")
-        sys.exit(1)
-    finally:
-        logger.handlers, logger.propagate = [], True
-        for handler in handlers:
-            with suppress(OSError):  # the log may lie on the disk that is full
-                handler.close()

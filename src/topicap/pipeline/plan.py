@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from topicap.metrics.tools import unavailable
-from topicap.models.settings import TOPIC_ATTENTIONS
+from topicap.models.settings import CLTASettings, GuidedSettings
 from topicap.pipeline import guided_plan, prior_plan
 from topicap.pipeline.artefact import Artefact
 from topicap.pipeline.config.rows import Row, all_rows
@@ -25,8 +25,8 @@ class Plan(FeaturePlan):
         common = {"text": self.settings.text, "seed": seed, **self.subset(recipe.train_share)}
         xe = self.trained_on_images(
             "captioner",
-            f"{recipe.model.decoder}-xe-seed{seed}",
-            {"model": recipe.model.as_read(), "xe": recipe.xe, **common, **prior_settings},
+            f"{recipe.architecture.decoder}-xe-seed{seed}",
+            {"model": recipe.architecture, "xe": recipe.xe, **common, **prior_settings},
             recipe.features,
             vocabulary=self.vocabulary,
             **priors,
@@ -37,7 +37,7 @@ class Plan(FeaturePlan):
         if not recipe.scst.keep_priors:
             prior_settings, priors = {}, {}
         name, settings = (
-            f"{recipe.model.decoder}-scst-seed{seed}",
+            f"{recipe.architecture.decoder}-scst-seed{seed}",
             {"scst": recipe.scst, **common, **prior_settings},
         )
         return self.trained_on_images("captioner", name, settings, recipe.features, start=xe, **priors)
@@ -45,19 +45,19 @@ class Plan(FeaturePlan):
     def _priors(self, recipe: Recipe) -> tuple[dict[str, object], dict[str, Artefact]]:
         settings: dict[str, object] = {}
         inputs = {}
-        if recipe.model.attention in TOPIC_ATTENTIONS and recipe.kl_weight:
+        if isinstance(recipe.architecture, CLTASettings) and recipe.kl_weight:
             settings["kl_weight"] = recipe.kl_weight
-            inputs["topics"] = prior_plan.caption_topics(self, recipe.model.topics, recipe.train_share)
+            inputs["topics"] = prior_plan.caption_topics(self, recipe.architecture.topics, recipe.train_share)
         if recipe.sae.kind != "none":
             settings["sae"] = recipe.sae
             inputs["sae"] = prior_plan.auto_encoder(self, recipe.sae.kind, recipe.train_share)
         return settings, inputs
 
     def _guides(self, recipe: Recipe) -> dict[str, Artefact]:
-        if recipe.model.decoder != "guided":
+        if not isinstance(recipe.architecture, GuidedSettings):
             return {}
         guides = {"classifier": guided_plan.classifier(self, recipe.features)}
-        if recipe.model.order_embeddings:
+        if recipe.architecture.order_embeddings:
             guides["retrieval"] = guided_plan.retrieval(self, recipe.features)
         return guides
 

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
 from topicap.data.settings import Mirror
@@ -15,7 +16,6 @@ from topicap.io.errors import InputError
 from topicap.pipeline import disk
 from topicap.pipeline.artefact import Artefact
 from topicap.pipeline.data_plan import DataPlan
-from topicap.runtime.user_code import resolve
 
 WEIGHT_CHECKS = {  # imported on demand, as each library takes seconds to load
     "torchvision": "topicap.features.from_torchvision:unobtainable",
@@ -58,7 +58,7 @@ def _weights(backbone: Artefact, folder: Path) -> Iterator[str]:
     weights = backbone.settings["weights"]
     if source != DETECTRON2:
         if weights == "pretrained" or (source, weights) == ("huggingface", "untrained"):
-            yield from filter(None, [resolve(WEIGHT_CHECKS[source])(name)])
+            yield from filter(None, [resolve_name(WEIGHT_CHECKS[source])(name)])
     elif weights == "pretrained":
         url = DETECTORS[name].url
         if not (folder / DETECTORS[name].file).exists() and (cause := unreachable(url)):

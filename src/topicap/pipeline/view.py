@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from topicap.data.fingerprint import Fingerprint
@@ -11,8 +12,7 @@ from topicap.io.digests import digest, recall
 from topicap.io.files import write_json
 from topicap.pipeline.artefact import Artefact
 from topicap.pipeline.data_plan import DataPlan
-from topicap.pipeline.job import reporting
-from topicap.runtime.user_code import resolve
+from topicap.runtime.reporting import reporting
 
 log = logging.getLogger(__name__)
 VERSION = 1  # raise it when the same runs would give other files under results/
@@ -51,7 +51,7 @@ class View:
 def write_result(output: str | Path, recipe: Mapping[str, Any], log_file: str | Path) -> None:
     with reporting(Path(log_file)):
         Path(recipe["record"]).unlink(missing_ok=True)
-        resolve(recipe["function"])(Path(output), **recipe["arguments"])
+        resolve_name(recipe["function"])(Path(output), **recipe["arguments"])
         write_json(Path(recipe["record"]), {"digest": recipe["digest"]})
 
 

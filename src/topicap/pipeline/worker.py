@@ -3,8 +3,9 @@
 import sys
 from pathlib import Path
 
-from topicap.pipeline.job import Job, reporting
+from topicap.pipeline.job import Job
 from topicap.runtime.launch import become_worker
+from topicap.runtime.reporting import reporting
 
 if __name__ == "__main__":
     folder, threads, log_file = sys.argv[1:]

@@ -14,11 +14,11 @@ from topicap.pipeline.artefact import FINISHED, FORMAT, SETTINGS, SEVERAL_GPUS, 
 from topicap.pipeline.catalogue import PAPER_RESULTS, describe
 from topicap.pipeline.config.files import check_configs
 from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.job import reporting
 from topicap.pipeline.last_run import remember
 from topicap.pipeline.plan import CORENLP, Plan
 from topicap.pipeline.preflight import machine_faults, require_all
 from topicap.pipeline.view import View, set_aside_other_dataset
+from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
 
 log = logging.getLogger(__name__)

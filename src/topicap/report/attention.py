@@ -6,16 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from PIL import Image
 
 from topicap.features.store import Features
 from topicap.inference.captioner import Captioner
-from topicap.models.decoder import Images
-from topicap.models.fast.captions import Captions
 from topicap.report.plots import save
-from topicap.training.teacher_forcing import teacher_force
 
 SIDE = 256
 DARKEST = 0.2  # of a place that got no attention
@@ -26,17 +22,11 @@ class Looks(NamedTuple):
     weights: np.ndarray  # [words, R]
 
 
-@torch.no_grad()
 def looks(model: Captioner, features: Features, caption: str, size: tuple[int, int]) -> Looks | None:
     """None for a model without attention, and for regions whose places are unknown."""
-    words, device = caption.split(), next(model.decoder.parameters()).device
-    captions = Captions.pack([[model.vocabulary.encode(words)]]).to(device)
-    steps = teacher_force(model.decoder, model.decoder.encode(Images.stack([features]).to(device)), captions)
-    weights = [step.attended.weights[0] for step in steps if step.attended]
+    weights = model.explain(features, caption).attention
     boxes = _grid(model.origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
-    return (
-        Looks(boxes.clip(0, 1), torch.stack(weights).cpu().numpy()) if weights and boxes is not None else None
-    )
+    return None if weights is None or boxes is None else Looks(boxes.clip(0, 1), weights.cpu().numpy())
 
 
 def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:

@@ -12,7 +12,6 @@ from topicap.models.fast.captions import Captions
 from topicap.models.guided import GuidedDecoder
 from topicap.report.gallery import Gallery, draw_gallery, first_images
 from topicap.topics.stored import top_words
-from topicap.training.teacher_forcing import mean_topics, teacher_force
 
 CPU = torch.device("cpu")
 
@@ -34,9 +33,12 @@ def draw_topic_words(
     """Each generated caption, with the LDA's words for the two topics that CLTA used most in writing it."""
     model, images, found = _open(gallery, captioner, features)
     said, words = model.caption(found, beam), top_words(Path(topics), 20)
-    captions = Captions.pack([[model.vocabulary.target(text.split(), model.max_words)] for text in said])
-    steps = teacher_force(model.decoder, model.decoder.encode(Images.stack(found).to(CPU)), captions)
-    shares, strongest = captions.rows.to_grid(mean_topics(steps, captions))[:, 0].topk(2)
+    captions = Captions.pack(
+        [[model.tokenizer.target(text.split(), model.max_words)] for text in said], model.tokenizer.start
+    )
+    used = model.decoder.predict(model.decoder.encode(Images.stack(found).to(CPU)), captions).topics
+    assert used is not None
+    shares, strongest = captions.active.to_grid(captions.mean_per_caption(used))[:, 0].topk(2)
     texts = [
         {"generated": text}
         | {f"topic {t} ({p:.0%})": ", ".join(words[t]) for t, p in zip(ts, ps, strict=True)}

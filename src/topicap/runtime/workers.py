@@ -1,4 +1,4 @@
-"""What the processes that train one model say to each other. With one process, all of it does nothing.
+"""Communication between the processes that train one model. With one process, all of it does nothing.
 
 Workers divide each batch between them, so their number changes neither the batch nor its gradient.
 """
@@ -21,14 +21,14 @@ PATIENCE = timedelta(hours=2)  # the others wait while the first worker validate
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[None]:
-    """Meet the other workers, if `launch` started any."""
+    """Join the other workers' process group, if `launch` started any."""
     if MEETING not in os.environ:
         yield
         return
     if device.type == "cuda":
         torch.cuda.set_device(device)
     size = int(os.environ["WORLD_SIZE"])
-    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"  # small talk stays on the host
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"  # counts and flags go by CPU
     store = dist.FileStore(os.environ[MEETING], size)
     dist.init_process_group(backend, store=store, rank=worker_number(), world_size=size, timeout=PATIENCE)
     yield
@@ -58,7 +58,7 @@ def add_up(values: Sequence[float]) -> list[float]:
     return totals.tolist()
 
 
-def weighed(mean: Tensor, terms: int) -> Tensor:
+def weighted(mean: Tensor, terms: int) -> Tensor:
     """Scale a mean of this worker's `terms`, so that its average over workers is the mean of all terms."""
     return mean if count() == 1 else mean * (terms * count() / add_up([terms])[0])
 

@@ -1,23 +1,25 @@
-"""Words and their numbers."""
+"""The tokenizer of whole words, which are counted in the training captions."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 from topicap.io.digests import digest
 from topicap.io.files import read_stored_json, write_json
+from topicap.text.tokenizer import Tokenizer
 
 FORMAT = 1
 FILE = "vocabulary.json"
-END = 0  # ends a caption, and is also the input that starts one
-UNKNOWN = 1
 
 
-class Vocabulary:
+class Vocabulary(Tokenizer):
+    start = end = 0
+    unknown: int = 1
+
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._spellings = ["<end>", "<unknown>", *words]
-        self.numbers = {word: number for number, word in enumerate(words, UNKNOWN + 1)}
+        self.numbers = {word: number for number, word in enumerate(words, self.unknown + 1)}
 
     @classmethod
     def count(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
@@ -39,12 +41,12 @@ class Vocabulary:
     def identity(self) -> str:
         return digest(self.words)
 
-    def encode(self, tokens: Iterable[str]) -> list[int]:
-        return [self.numbers.get(token, UNKNOWN) for token in tokens]
+    def encode(self, words: Sequence[str]) -> list[int]:
+        return [self.numbers.get(word, self.unknown) for word in words]
 
-    def target(self, tokens: Sequence[str], most_words: int) -> list[int]:
-        """What a model is trained to write for a caption: its first words, then the end token."""
-        return [*self.encode(tokens[:most_words]), END]
+    def reference(self, words: Sequence[str]) -> Sequence[Hashable]:
+        """Unknown words keep their spelling, so that they stay distinct."""
+        return [*(self.numbers.get(word, word) for word in words), self.end]
 
     def decode(self, numbers: Iterable[int]) -> str:
         return " ".join(self._spellings[number] for number in numbers)

@@ -1,6 +1,6 @@
 """Training the sentence auto-encoder, and measuring how well it reconstructs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.inference.search import greedy
-from topicap.models.fast.captions import Captions
+from topicap.models.fast.captions import Captions, in_batches
 from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
-from topicap.runtime.workers import weighed
+from topicap.runtime.workers import weighted
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.settings import AutoEncoderSettings
 from topicap.training.task import Curve, Task
-from topicap.training.teacher_forcing import logits_of, teacher_force
 
 Sentences = Sequence[Sequence[int]]  # each with its end token
 EVALUATION_BATCH = 256
@@ -35,7 +34,7 @@ class AutoEncoding(Task[Captions]):
         folder: Path,
     ) -> None:
         self.module = self.model = AutoEncoder(len(vocabulary), settings.width)
-        self.model.decoder.start_at_word_rates(train)
+        self.model.decoder.init_output_bias(train)
         self.vocabulary, self.train, self.val, self.folder = vocabulary, train, val, folder
         self.settings, self.word_drop, self.epoch_examples = settings, word_drop, settings.epoch_captions
         self.examples, self.batch_size, self.epochs = len(train), settings.batch_captions, settings.epochs
@@ -44,40 +43,46 @@ class AutoEncoding(Task[Captions]):
         return self.settings.learning_rate
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Captions:
-        return Captions.pack([[self.train[example]] for example in examples])
+        return Captions.pack([[self.train[example]] for example in examples], self.vocabulary.start)
 
     def losses(self, batch: Captions, epoch: int, device: torch.device) -> dict[str, Tensor]:
-        loss = _loss(self.model, batch.to(device), self.word_drop, 1 - self.settings.teacher_forcing)
-        return {"loss": weighed(loss, len(batch.targets))}
+        loss = _loss(
+            self.model, self.vocabulary, batch.to(device), self.word_drop, 1 - self.settings.teacher_forcing
+        )
+        return {"loss": weighted(loss, len(batch.targets))}
 
     def validate(self) -> dict[str, float]:
-        return {"val_loss": clean_loss(self.model, self.val)}
+        return {"val_loss": clean_loss(self.model, self.vocabulary, self.val)}
 
     def save_best(self) -> None:
         save_model(self.folder, self.model, {"sizes": self.model.sizes}, self.vocabulary)
 
 
-def _loss(model: AutoEncoder, captions: Captions, word_drop: float = 0.0, sampling: float = 0.0) -> Tensor:
-    steps = teacher_force(model.decoder, model.encode(captions, word_drop), captions, sampling)
-    return F.cross_entropy(logits_of(model.decoder, steps), captions.targets)
-
-
-def _batches(model: AutoEncoder, sentences: Sentences) -> Iterator[Captions]:
-    device = next(model.parameters()).device
-    for start in range(0, len(sentences), EVALUATION_BATCH):
-        yield Captions.pack([[words] for words in sentences[start : start + EVALUATION_BATCH]]).to(device)
+def _loss(
+    model: AutoEncoder,
+    vocabulary: Vocabulary,
+    captions: Captions,
+    word_drop: float = 0.0,
+    sampling: float = 0.0,
+) -> Tensor:
+    prediction = model.decoder.predict(model.encode(captions, vocabulary.end, word_drop), captions, sampling)
+    return F.cross_entropy(prediction.logits, captions.targets)
 
 
 @torch.no_grad()
-def clean_loss(model: AutoEncoder, sentences: Sentences) -> float:
+def clean_loss(model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences) -> float:
     """Cross-entropy per word, with no word dropped and every word forced."""
-    total = sum(_loss(model, batch).item() * len(batch.targets) for batch in _batches(model, sentences))
+    batches = in_batches(sentences, vocabulary.start, EVALUATION_BATCH, next(model.parameters()).device)
+    total = sum(_loss(model, vocabulary, batch).item() * len(batch.targets) for batch in batches)
     return total / sum(map(len, sentences))
 
 
 @torch.no_grad()
-def reconstruct(model: AutoEncoder, sentences: Sentences, max_words: int) -> list[list[int]]:
-    batches = _batches(model, sentences)
-    return [
-        words for b in batches for words in greedy(model.decoder, model.encode(b), len(b.rows), max_words)
-    ]
+def reconstruct(
+    model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences, max_words: int
+) -> list[str]:
+    rewritten = []
+    for batch in in_batches(sentences, vocabulary.start, EVALUATION_BATCH, next(model.parameters()).device):
+        memory = model.encode(batch, vocabulary.end)
+        rewritten += greedy(model.decoder, vocabulary, memory, len(batch.active), max_words)
+    return list(map(vocabulary.decode, rewritten))

@@ -37,7 +37,7 @@ class Batch(NamedTuple):
     examples: Sequence[int]
     images: Images
     captions: Captions
-    topics: Tensor | None  # [N, C], in the order of the captions' rows
+    topics: Tensor | None  # [N, C], in the order of `captions.active`
 
     def to(self, device: torch.device) -> "Batch":
         topics = None if self.topics is None else send(self.topics, device)
@@ -54,7 +54,7 @@ class CaptionTask(Task[Batch]):
         self.val_cider = CiderD([[ptb.tokenize(text) for text in image.texts] for image in data.val])
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
-        data, vocabulary = self.data, self.captioner.vocabulary
+        data, tokenizer = self.data, self.captioner.tokenizer
         images = [data.train[example] for example in examples]
         seed = int(rng.integers(2**63))  # an image's draw must not depend on which worker loads it
         chosen = [
@@ -63,13 +63,14 @@ class CaptionTask(Task[Batch]):
         ]
         captions = Captions.pack(
             [
-                [vocabulary.target(image.tokens[index], data.text.train_words) for index in indices]
+                [tokenizer.target(image.tokens[index], data.text.train_words) for index in indices]
                 for image, indices in zip(images, chosen, strict=True)
-            ]
+            ],
+            tokenizer.start,
         )
         topics = None
         if data.topics is not None:
-            places = (divmod(slot, captions.rows.per_image) for slot in captions.rows.slots.tolist())
+            places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.tolist())
             topics = torch.from_numpy(np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places]))
         return Batch(examples, Images.stack(data.store.take(image.key for image in images)), captions, topics)
 
@@ -79,7 +80,7 @@ class CaptionTask(Task[Batch]):
         scores = self.val_cider.score([ptb.tokenize(caption) for caption in captions], range(len(captions)))
         bad_endings = np.mean([ends_badly(caption) for caption in captions])
         found = {"val_cider": 100 * float(scores.mean()), "val_bad_endings": 100 * float(bad_endings)}
-        return found | self.captioner.decoder.readings()
+        return found | self.captioner.decoder.logged_scalars()
 
     def save_best(self) -> None:
         self.captioner.save(self.folder)

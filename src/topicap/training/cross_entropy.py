@@ -10,7 +10,7 @@ from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
 from topicap.training.settings import CrossEntropySettings
 from topicap.training.task import Curve
-from topicap.training.teacher_forcing import teacher_force, word_loss
+from topicap.training.word_loss import word_loss
 
 MOST_SAMPLING = 0.25  # scheduled sampling stops rising here, where the papers' schedules end
 
@@ -40,6 +40,6 @@ class CrossEntropy(CaptionTask):
 
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (_, images, captions, topics) = self.captioner.decoder, batch.to(device)
-        steps = teacher_force(decoder, decoder.encode(images), captions, self.sampling(epoch))
-        own = word_loss(decoder, steps, captions, self.settings.label_smoothing)
-        return self.priors(own, steps, captions, topics, epoch)
+        prediction = decoder.predict(decoder.encode(images), captions, self.sampling(epoch))
+        own = word_loss(prediction.logits, captions, self.settings.label_smoothing)
+        return self.priors(own, prediction, captions, topics, epoch)

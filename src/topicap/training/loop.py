@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -34,7 +34,7 @@ REPORT_EVERY = 25  # steps between looks at the loss, each of which waits for th
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingSetup:
     seed: int
     device: torch.device
     precision: torch.dtype
@@ -42,16 +42,16 @@ class Run:
     checkpoint_seconds: float
 
 
-def train(make_task: Callable[[], Task], run: Run) -> Curve:
+def train(make_task: Callable[[], Task], setup: TrainingSetup) -> Curve:
     """Train to the last epoch, from the checkpoint if there is one. The task saves its best epoch."""
-    with workers.joined(run.device):
-        torch.manual_seed(run.seed)  # before the weights are drawn
-        return _Trainer(make_task(), run).train()
+    with workers.joined(setup.device):
+        torch.manual_seed(setup.seed)  # before the weights are drawn
+        return _Trainer(make_task(), setup).train()
 
 
 class _Trainer:
-    def __init__(self, task: Task, run: Run) -> None:
-        self.task, self.run, self.update = task, run, Update(task, run.device, run.precision)
+    def __init__(self, task: Task, setup: TrainingSetup) -> None:
+        self.task, self.setup, self.update = task, setup, Update(task, setup.device, setup.precision)
         self.state = TrainingState(task.module, self.update.optimiser, self.update.scaler)
         self.batches = math.ceil(min(task.examples, task.epoch_examples or math.inf) / task.batch_size)
         self.writes = workers.rank() == 0
@@ -60,9 +60,9 @@ class _Trainer:
     def train(self) -> Curve:
         task, state = self.task, self.state
         weights = sum(parameter.numel() for parameter in task.module.parameters())
-        log.info(f"Training {weights:,} parameters on {task.examples:,} examples in {self.run.precision}.")
-        if self.run.checkpoint.exists():
-            state.restore(self.run.checkpoint)
+        log.info(f"Training {weights:,} parameters on {task.examples:,} examples in {self.setup.precision}.")
+        if self.setup.checkpoint.exists():
+            state.restore(self.setup.checkpoint)
             log.info(f"Resuming after {state.position.batch} batches of epoch {state.position.epoch + 1}.")
         elif task.starts_trained:
             self._validate({"epoch": 0})
@@ -81,7 +81,7 @@ class _Trainer:
 
     def _train_epoch(self, bar: tqdm, signals: list[int]) -> None:
         """It ends with a checkpoint, so a job that is killed while it validates loses no training."""
-        task, position, seed = self.task, self.state.position, self.run.seed
+        task, position, seed = self.task, self.state.position, self.setup.seed
         order = np.random.default_rng([seed, position.epoch]).permutation(task.examples)
 
         def load(batch: int) -> Any:
@@ -94,11 +94,11 @@ class _Trainer:
         idle_since = monotonic()
         for batch in prefetch(load, range(position.batch, self.batches)):
             position.times["waiting_seconds"] += monotonic() - idle_since
-            seed_generators([seed, position.epoch, position.batch, workers.rank()], self.run.device)
+            seed_generators([seed, position.epoch, position.batch, workers.rank()], self.setup.device)
             unread.append(self.update(batch, position.epoch))
             position.batch += 1
             bar.update()
-            late = monotonic() - self.saved_at > self.run.checkpoint_seconds
+            late = monotonic() - self.saved_at > self.setup.checkpoint_seconds
             stop, due = workers.add_up([len(signals), late or position.batch == self.batches])
             if stop or due or len(unread) == REPORT_EVERY:
                 self._add_up(unread)
@@ -113,10 +113,12 @@ class _Trainer:
 
     def _add_up(self, losses: list[dict[str, Tensor]]) -> None:
         sums, names = self.state.position.sums, list(losses[0])
-        own = [sum(torch.stack([step[name] for step in losses]).tolist()) for name in names]
-        for name, total in zip(names, workers.add_up(own), strict=True):
+        own = {name: torch.stack([step[name] for step in losses]).tolist() for name in names}
+        for name, total in zip(names, workers.add_up([sum(own[name]) for name in names]), strict=True):
             sums[name] = sums.get(name, 0.0) + total / workers.count()
-        self._require_finite(math.isfinite(sums["loss"]))
+        if not math.isfinite(sums["loss"]):
+            finite = list(map(math.isfinite, workers.add_up(own["loss"])))
+            self._diverged("the loss", steps_ago=len(finite) - 1 - [*finite[:-1], False].index(False))
 
     def _validate(self, row: dict[str, float]) -> None:
         task, curve = self.task, self.state.position.curve
@@ -129,19 +131,20 @@ class _Trainer:
                 task.save_best()
             figures = ", ".join(f"{name} {value:.4g}" for name, value in row.items())
             log.info(figures + " (best so far)" * best)
-            write_csv(self.run.checkpoint.with_name(CURVE), [*curve, row])
+            write_csv(self.setup.checkpoint.with_name(CURVE), [*curve, row])
         curve.append(workers.from_first(row))
 
     def _save(self) -> None:
-        self._require_finite(all(weights.isfinite().all() for weights in self.task.module.parameters()))
+        if not all(weights.isfinite().all() for weights in self.task.module.parameters()):
+            self._diverged("a weight")
         if self.writes:
-            self.state.save(self.run.checkpoint)
+            self.state.save(self.setup.checkpoint)
         self.saved_at = monotonic()
 
-    def _require_finite(self, finite: bool) -> None:
-        if not finite:
-            raise InputError(
-                f"Training diverged in epoch {self.state.position.epoch + 1}: the loss or a weight is not "
-                f"finite. {self.run.checkpoint.parent} keeps the last good state. Try a lower learning rate, "
-                "or compute.precision fp32."
-            )
+    def _diverged(self, what: str, steps_ago: int = 0) -> NoReturn:
+        position, checkpoint = self.state.position, self.setup.checkpoint
+        kept = f" The last good checkpoint is {checkpoint}." if checkpoint.exists() else ""
+        raise InputError(
+            f"Training diverged at step {position.batch - steps_ago} of epoch {position.epoch + 1}: {what} "
+            f"is not finite.{kept} Try a lower learning rate, or compute.precision fp32."
+        )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from topicap.metrics.recall import FOLD, recall_at
-from topicap.models.fast.captions import Captions
+from topicap.models.fast.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses
 from topicap.models.stored import save_model
 from topicap.text.vocabulary import Vocabulary
@@ -41,12 +41,10 @@ class Embedded(NamedTuple):
 
 
 @torch.no_grad()
-def embed(model: OrderEmbeddings, split: Triples) -> Embedded:
+def embed(model: OrderEmbeddings, vocabulary: Vocabulary, split: Triples) -> Embedded:
     device = next(model.parameters()).device
-    batches = (
-        split.captions[at : at + EVALUATION_BATCH] for at in range(0, len(split.captions), EVALUATION_BATCH)
-    )
-    captions = [model.caption(Captions.pack([[words] for words in batch]).to(device)) for batch in batches]
+    batches = in_batches(split.captions, vocabulary.start, EVALUATION_BATCH, device)
+    captions = list(map(model.caption, batches))
     return Embedded(
         model.image(split.pooled.to(device)), torch.cat(captions), model.topic(split.topics.to(device))
     )
@@ -82,7 +80,9 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
         self, examples: Sequence[int], rng: np.random.Generator
     ) -> tuple[Tensor, Tensor, Captions, Tensor]:
         image = torch.from_numpy(self.train.owner[list(examples)])
-        captions = Captions.pack([[self.train.captions[example]] for example in examples])
+        captions = Captions.pack(
+            [[self.train.captions[example]] for example in examples], self.vocabulary.start
+        )
         return self.train.pooled[image], self.train.topics[image], captions, image
 
     def losses(
@@ -96,7 +96,7 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
 
     def validate(self) -> dict[str, float]:
         """On the first 1,000 images; the criterion is the mean of the three recalls."""
-        embedded = embed(self.model, self.val)
+        embedded = embed(self.model, self.vocabulary, self.val)
         recalls = recall_at(all_violations(embedded.images, embedded.captions).cpu().numpy(), self.val.owner)
         return {f"val_{name}": value for name, value in recalls.items()} | {
             "val_recall": float(np.mean([*recalls.values()]))

@@ -11,13 +11,11 @@ from topicap.inference.captioner import Captioner
 from topicap.inference.search import sample
 from topicap.metrics.cider import CiderD
 from topicap.runtime.devices import send
-from topicap.runtime.workers import weighed
-from topicap.text.vocabulary import END
+from topicap.runtime.workers import weighted
 from topicap.training.captioning import Batch, CaptionData, CaptionTask
 from topicap.training.priors import Priors
 from topicap.training.settings import SelfCriticalSettings
 from topicap.training.task import Curve
-from topicap.training.teacher_forcing import teacher_force
 
 
 class SelfCritical(CaptionTask):
@@ -40,12 +38,8 @@ class SelfCritical(CaptionTask):
             settings.batch_images,
             settings.clip_value,
         )
-        # The end token counts as a word; otherwise it pays to stop on "with a". Words that the model cannot
-        # say keep their spelling, so that they stay distinct.
-        number = captioner.vocabulary.numbers
-        self.reward = CiderD(
-            [[[*(number.get(w, w) for w in words), END] for words in i.tokens] for i in data.train]
-        )
+        # The end token counts as a word; otherwise it pays to stop on "with a".
+        self.reward = CiderD([list(map(captioner.tokenizer.reference, image.tokens)) for image in data.train])
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         patience = self.settings.halve_after
@@ -55,16 +49,26 @@ class SelfCritical(CaptionTask):
         decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)
         memory, count = decoder.encode(images), self.settings.samples
         with_greedy = self.settings.baseline == "greedy"
-        drawn = sample(decoder, memory, len(images), count, self.captioner.max_words, with_greedy)
+        drawn = sample(
+            decoder,
+            self.captioner.tokenizer,
+            memory,
+            len(images),
+            count,
+            self.captioner.max_words,
+            with_greedy,
+        )
         samples = self._as_written(drawn.captions)
         rewards, baselines = self._rewards(samples, drawn.greedy, examples)
         advantages = send(torch.from_numpy(rewards - baselines).flatten().float(), device)
         words = sum(map(len, samples))
-        own = weighed((advantages * drawn.surprise).sum() / words, words)
+        own = weighted((advantages * drawn.negative_log_prob).sum() / words, words)
 
-        steps = teacher_force(decoder, memory, true_captions) if self.priors.in_use else []
-        reward = weighed(torch.tensor(rewards.mean()), len(examples))
-        return self.priors(own, steps, true_captions, topics, epoch) | {"reward": reward}
+        reward = weighted(torch.tensor(rewards.mean()), len(examples))
+        if not self.priors.in_use:
+            return {"loss": own, "reward": reward}
+        prediction = decoder.predict(memory, true_captions)
+        return self.priors(own, prediction, true_captions, topics, epoch) | {"reward": reward}
 
     def _rewards(
         self, samples: list[list[int]], best: list[list[int]], examples: Sequence[int]
@@ -79,4 +83,4 @@ class SelfCritical(CaptionTask):
 
     def _as_written(self, captions: list[list[int]]) -> list[list[int]]:
         """With the end token, except where the length limit came first."""
-        return [[*words, END][: self.captioner.max_words] for words in captions]
+        return [[*words, self.captioner.tokenizer.end][: self.captioner.max_words] for words in captions]

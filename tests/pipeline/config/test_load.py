@@ -6,6 +6,7 @@ from configs import DEFAULT, ROOT, config, nested
 
 from topicap.io.errors import InputError
 from topicap.io.settings import Section
+from topicap.models.settings import ATTENTIONS, DECODERS
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import select_rows
 
@@ -18,7 +19,8 @@ def test_shipped_configs_load(path):
 
 def test_the_default_config_shows_every_key():
     text = DEFAULT.read_text()
-    keys = {key for section in Section.__subclasses__() for key in section.model_fields}
+    sections = [*Section.__subclasses__(), *(part.settings for part in (DECODERS | ATTENTIONS).values())]
+    keys = {key for section in sections for key in section.model_fields}
     assert {key for key in keys if f"{key}:" not in text} == set()
 
 

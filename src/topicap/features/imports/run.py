@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 
 from topicap.data.stored import Identity
 from topicap.features.imports.files import feature_files
@@ -13,7 +14,6 @@ from topicap.features.store import FeatureStore
 from topicap.features.writer import StoreWriter
 from topicap.io.errors import InputError, some_of
 from topicap.io.progress import progress_bar
-from topicap.runtime.user_code import resolve
 
 log = logging.getLogger(__name__)
 
@@ -64,4 +64,4 @@ def import_features(
 
 def _records(files: Mapping[str, str]) -> Iterator[Record]:
     for file, reader in files.items():
-        yield from resolve(reader)(Path(file))
+        yield from resolve_name(reader)(Path(file))

@@ -9,38 +9,38 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Rows:
+class ActiveCaptions:
     """N captions (or beams, or samples), each in one slot of an `images` × `per_image` grid.
 
-    Recurrent layers work on the N rows alone, so a finished caption costs nothing. Attention works on
+    Recurrent layers work on the N captions alone, so a finished caption costs nothing. Attention works on
     the grid, so an image's regions serve all its captions without being copied.
     """
 
     slots: Tensor  # [N]
     images: int
     per_image: int
-    parents: Tensor | None = None  # [N]; rows with the same number here have the same state
+    parents: Tensor | None = None  # [N]; captions with the same number here have the same state
 
     @classmethod
-    def full(cls, images: int, per_image: int, device: torch.device) -> "Rows":
+    def full(cls, images: int, per_image: int, device: torch.device) -> "ActiveCaptions":
         return cls(torch.arange(images * per_image, device=device), images, per_image)
 
     def __len__(self) -> int:
         return len(self.slots)
 
-    def __getitem__(self, index: Tensor | slice) -> "Rows":
-        return Rows(self.slots[index], self.images, self.per_image)
+    def __getitem__(self, index: Tensor | slice) -> "ActiveCaptions":
+        return ActiveCaptions(self.slots[index], self.images, self.per_image)
 
     @cached_property
     def image(self) -> Tensor:
-        """[N], each row's image."""
+        """[N], each caption's image."""
         return self.slots // self.per_image
 
     def of_image(self, values: Tensor) -> Tensor:
         """[images, ...] -> [N, ...]"""
         return values.index_select(0, self.image)
 
-    def once_a_state(self, layer: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    def once_per_state(self, layer: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
         """`layer(values)`, for values that follow from the state alone: once for all beams of a parent."""
         if self.parents is None:
             return layer(values)

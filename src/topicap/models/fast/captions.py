@@ -1,50 +1,68 @@
 """A batch of captions with no padding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from topicap.models.fast.active import Rows
+from topicap.models.fast.active import ActiveCaptions
 from topicap.runtime.devices import send
-from topicap.text.vocabulary import END
 
 
 @dataclass(frozen=True)
 class Captions:
-    """Captions packed step by step, longest first, so that the live ones are always the first rows."""
+    """Captions packed step by step, longest first, so that the active ones always come first."""
 
-    rows: Rows
-    alive: list[int]  # how many captions each step has
-    inputs: Tensor  # [T], T = sum(alive): the word before each target
+    active: ActiveCaptions
+    batch_sizes: list[int]  # how many captions each step has
+    inputs: Tensor  # [T], T = sum(batch_sizes): the word before each target
     targets: Tensor  # [T]
-    row: Tensor  # [T], the caption that each target belongs to
+    caption: Tensor  # [T], the caption that each target belongs to
 
     @classmethod
-    def pack(cls, captions: Sequence[Sequence[Sequence[int]]]) -> "Captions":
-        """From image -> caption -> the words to predict, with the end token where there is one."""
+    def pack(cls, captions: Sequence[Sequence[Sequence[int]]], start: int) -> "Captions":
+        """From image -> caption -> the tokens to predict. `start` is the input before the first."""
         per_image = max(map(len, captions))
         slots = {
             b * per_image + k: words for b, image in enumerate(captions) for k, words in enumerate(image)
         }
         order = sorted(slots, key=lambda slot: -len(slots[slot]))
         lengths = np.array([len(slots[slot]) for slot in order])
-        padded = np.full((lengths[0] + 1, len(order)), END)
-        for row, slot in enumerate(order):
-            padded[1 : lengths[row] + 1, row] = slots[slot]
+        padded = np.full((lengths[0] + 1, len(order)), start)
+        for caption, slot in enumerate(order):
+            padded[1 : lengths[caption] + 1, caption] = slots[slot]
         real = np.arange(lengths[0])[:, None] < lengths  # [steps, N]
         packed = map(torch.from_numpy, (padded[:-1][real], padded[1:][real], real.nonzero()[1].copy()))
-        return cls(Rows(torch.tensor(order), len(captions), per_image), real.sum(1).tolist(), *packed)
+        return cls(
+            ActiveCaptions(torch.tensor(order), len(captions), per_image), real.sum(1).tolist(), *packed
+        )
 
     def to(self, device: torch.device) -> "Captions":
-        slots, *packed = (send(x, device) for x in (self.rows.slots, self.inputs, self.targets, self.row))
-        return Captions(replace(self.rows, slots=slots), self.alive, *packed)
+        slots, *packed = (
+            send(x, device) for x in (self.active.slots, self.inputs, self.targets, self.caption)
+        )
+        return Captions(replace(self.active, slots=slots), self.batch_sizes, *packed)
+
+    @cached_property
+    def _position(self) -> Tensor:
+        """[T], each target's place in its caption."""
+        return (self.caption == 0).cumsum(0) - 1
+
+    def padded(self, values: Tensor) -> Tensor:
+        """[T, ...] -> [N, longest, ...], with zeros after each caption's end."""
+        grid = values.new_zeros(len(self.active), len(self.batch_sizes), *values.shape[1:])
+        return grid.index_put((self.caption, self._position), values)
+
+    def packed(self, padded: Tensor) -> Tensor:
+        """[N, longest, ...] -> [T, ...]"""
+        return padded[self.caption, self._position]
 
     def sum_per_caption(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, ...]"""
-        return values.new_zeros(len(self.rows), *values.shape[1:]).index_add(0, self.row, values)
+        return values.new_zeros(len(self.active), *values.shape[1:]).index_add(0, self.caption, values)
 
     def mean_per_caption(self, values: Tensor) -> Tensor:
         """[T, D] -> [N, D]"""
@@ -52,5 +70,13 @@ class Captions:
 
     def last_per_caption(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, ...], each caption's at its own last step."""
-        places = torch.arange(len(self.row), device=self.row.device)
-        return values[torch.zeros_like(self.rows.slots).scatter_reduce(0, self.row, places, "amax")]
+        places = torch.arange(len(self.caption), device=self.caption.device)
+        return values[torch.zeros_like(self.active.slots).scatter_reduce(0, self.caption, places, "amax")]
+
+
+def in_batches(
+    sentences: Sequence[Sequence[int]], start: int, size: int, device: torch.device
+) -> Iterator[Captions]:
+    """For models of text alone, where each sentence stands for itself."""
+    for first in range(0, len(sentences), size):
+        yield Captions.pack([[words] for words in sentences[first : first + size]], start).to(device)

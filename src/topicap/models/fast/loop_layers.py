@@ -1,6 +1,6 @@
 """Layers for use inside a loop over time, whose weight gradient is computed once, after the loop.
 
-Autograd would form a full-sized weight gradient at every step, from a few rows, and add them all up.
+Autograd would form a full-sized weight gradient at every step, from a few captions, and add them all up.
 Inside `one_gradient_product`, these layers only note each step's input and output gradient, and then
 make one large product of them all. Outside it they are the plain torch layers. `LoopMatrix` does the same
 for a tensor that every step multiplies by, such as an image's keys.
@@ -136,7 +136,7 @@ class _AfterTheLoop(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        rows = max(ctx.notes[0][0].ndim - 2, 0)
-        inputs, gradients = (torch.cat(column, rows) for column in zip(*ctx.notes, strict=True))
+        dim = max(ctx.notes[0][0].ndim - 2, 0)
+        inputs, gradients = (torch.cat(column, dim) for column in zip(*ctx.notes, strict=True))
         ctx.notes.clear()
         return None, None, *ctx.gradients(inputs, gradients)

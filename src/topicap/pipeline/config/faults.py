@@ -10,6 +10,9 @@ from pydantic_core import ErrorDetails
 from topicap.io.errors import InputError
 from topicap.io.hints import CLOSE, nearest, one_of
 from topicap.io.settings import Section
+from topicap.models.settings import settings_class
+from topicap.pipeline.config.schema import Recipe
+from topicap.runtime.user_code import PROJECT
 
 S = TypeVar("S", bound=Section)
 WRONG_SHAPE = {
@@ -31,9 +34,9 @@ def require(key: str, name: str, valid: Collection[str]) -> str:
         refuse([f"{key}: {name!r} {error}"])
 
 
-def validate(section: type[S], values: Mapping[str, Any], prefix: str = "") -> S:
+def validate(section: type[S], values: Mapping[str, Any], prefix: str = "", context: Any = None) -> S:
     try:
-        return section.model_validate(values)
+        return section.model_validate(values, context=context)
     except ValidationError as error:
         refuse([_describe(fault, section, values, prefix) for fault in error.errors()])
 
@@ -61,16 +64,19 @@ def _nearest_key(path: list[str], root: type[Section], values: Mapping[str, Any]
     if "." in leaf:  # YAML does not nest at dots
         *outer, inner = leaf.split(".")
         return "".join(f"{part}: {{" for part in outer) + f"{inner}: ..." + "}" * len(outer)
-    siblings = _keys_at(parents, root)
+    siblings = _keys_at(parents, root, values)
     elsewhere = [key for key in _dotted(values) if key.rpartition(".")[2] == leaf and key != ".".join(path)]
     if elsewhere and not nearest(leaf, siblings, CLOSE):
         return str(nearest(".".join(path), elsewhere))
     return ".".join([*parents, str(nearest(leaf, siblings))])
 
 
-def _keys_at(path: list[str], kind: Any) -> list[str]:
+def _keys_at(path: list[str], kind: Any, values: Any) -> list[str]:
     """The keys that the schema allows in the section at `path`."""
     for part in path:
+        values = values.get(part, {})
+        if kind is Recipe and part == "model":
+            return list(settings_class(values, PROJECT).model_fields)
         kind = kind.model_fields[part].annotation if hasattr(kind, "model_fields") else get_args(kind)[1]
         if type(None) in get_args(kind):  # X | None
             kind = get_args(kind)[0]

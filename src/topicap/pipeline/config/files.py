@@ -9,8 +9,9 @@ import yaml
 
 from topicap.io.errors import InputError
 from topicap.io.text import read_text
-from topicap.pipeline.config.rows import merge
-from topicap.pipeline.job import reporting
+from topicap.runtime.reporting import reporting
+
+_read: dict[Path, str] = {}  # the text of each config file that this process has read
 
 
 class _Loader(yaml.SafeLoader):
@@ -27,7 +28,8 @@ class _Loader(yaml.SafeLoader):
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        found = yaml.load(read_text(path), _Loader)
+        _read[path] = read_text(path)
+        found = yaml.load(_read[path], _Loader)
     except yaml.MarkedYAMLError as error:
         line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
         hint = (
@@ -43,6 +45,24 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise InputError(f"{path} should hold keys and their values, as in `seeds: [1]`.")
     return found
+
+
+def place_of(value: str) -> str | None:
+    """The file and line of the last config that holds this value."""
+    for path, text in reversed(_read.items()):
+        for number, line in enumerate(text.split("\n"), 1):
+            if value in line.partition("#")[0]:
+                return f"{path}, line {number}"
+    return None
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Override key by key, as Snakemake does with config files."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_sections else value
+    return merged
 
 
 def read_configs(*layers: str | Path | Mapping[str, Any]) -> dict[str, Any]:

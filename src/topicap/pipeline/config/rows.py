@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from topicap.pipeline.config.faults import refuse, require, validate
+from topicap.pipeline.config.files import merge
 from topicap.pipeline.config.schema import TRAININGS, Recipe, Settings, Training
 
 
@@ -19,15 +19,6 @@ class Row:
     @property
     def name(self) -> str:
         return f"{self.model}-{self.training}"
-
-
-def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Override key by key, as Snakemake does with config files."""
-    merged = dict(base)
-    for key, value in overrides.items():
-        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = merge(merged[key], value) if both_sections else value
-    return merged
 
 
 def all_rows(settings: Settings) -> dict[str, Row]:
@@ -59,6 +50,8 @@ def _resolve(settings: Settings, name: str, descendants: tuple[str, ...]) -> tup
         )
     else:
         base, paper = settings.recipes[require(f"{key}.recipe", str(model.recipe), settings.recipes)], ""
-    recipe = validate(Recipe, merge(base.model_dump(), model.overrides), f"{key}.overrides.")
+    own = model.overrides.get("model")
+    inherited = base.model.keys() - (own.keys() if isinstance(own, Mapping) else ())
+    recipe = validate(Recipe, merge(base.model_dump(), model.overrides), f"{key}.overrides.", inherited)
     require(f"{key}.overrides.features", recipe.features, settings.features)
     return recipe, model.paper or paper

@@ -1,11 +1,14 @@
 """The config as a whole. `config/config.yaml` holds the values and explains them."""
 
+from functools import cached_property
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from topicap.data.settings import DatasetSettings
-from topicap.features.settings import FeatureSettings
+from topicap.features.settings import USER_CLASS, FeatureSettings
+from topicap.io.errors import InputError
 from topicap.io.settings import (
     Count,
     Distinct,
@@ -20,8 +23,10 @@ from topicap.io.settings import (
     Share,
 )
 from topicap.metrics.settings import EvaluationSettings
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import RELEASED_KEYS, ModelSettings, model_settings, settings_class
+from topicap.pipeline.config.files import place_of
 from topicap.runtime.settings import ComputeSettings
+from topicap.runtime.user_code import PROJECT, import_class, is_class_name
 from topicap.text.settings import TextSettings
 from topicap.topics.settings import LdaSettings
 from topicap.training.settings import (
@@ -37,15 +42,49 @@ Training = Literal["xe", "scst"]
 TRAININGS: tuple[Training, ...] = get_args(Training)
 
 
+def _check_class(name: Any, base: str) -> None:
+    """Import a user's class now, so that a fault in it stops the run before any job."""
+    if isinstance(name, str) and is_class_name(name):
+        try:
+            import_class(name, resolve_name(f"topicap.models:{base}"), PROJECT)
+        except InputError as error:
+            place = place_of(name)
+            raise ValueError(
+                f"{error}" + (f"\n    The class is named in {place}." if place else "")
+            ) from None
+
+
+def _check_model(values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    """A key that a model inherits from its base is dropped if the model's own classes do not read it."""
+    _check_class(values.get("decoder"), "Decoder")
+    _check_class(values.get("attention"), "Attention")
+    unread = set(info.context or ()) - settings_class(values, PROJECT).model_fields.keys() - RELEASED_KEYS
+    values = {key: value for key, value in values.items() if key not in unread}
+    model_settings(values, PROJECT)
+    return values
+
+
+def _check_backbone(features: FeatureSettings) -> FeatureSettings:
+    if features.source == USER_CLASS:
+        _check_class(features.backbone, "Backbone")
+    return features
+
+
 class Recipe(Section):
+    """How a kind of captioner is built, trained and decoded."""
+
     features: Name
-    model: ModelSettings
+    model: Annotated[dict[str, Any], AfterValidator(_check_model)]  # as given, for overrides to build on
     xe: CrossEntropySettings
     beam: Count
     scst: SelfCriticalSettings | None = None
     kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
     sae: RegulariserSettings = RegulariserSettings()
     train_share: Factor = 1.0
+
+    @cached_property
+    def architecture(self) -> ModelSettings:
+        return model_settings(self.model, PROJECT)
 
 
 class PriorSettings(Section):
@@ -113,7 +152,7 @@ class Settings(Section):
     work_dir: Location
     results_dir: Location
     text: TextSettings
-    features: dict[Name, FeatureSettings]
+    features: dict[Name, Annotated[FeatureSettings, AfterValidator(_check_backbone)]]
     recipes: dict[Name, Recipe]
     models: dict[Name, TableModel]
     priors: PriorSettings

@@ -10,7 +10,7 @@ from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.guided import GuidedDecoder
 from topicap.models.order import OrderEmbeddings
 from topicap.models.sae import AutoEncoder, SAEBranch
-from topicap.models.settings import ModelSettings
+from topicap.models.settings import model_settings
 from topicap.models.stored import load_model, load_weights, read_description
 from topicap.pipeline.job import Job
 from topicap.pipeline.stages.shared import examples_with_features, open_store, training_run
@@ -69,10 +69,10 @@ def _new_captioner(job: Job, data: CaptionData) -> Captioner:
             "order": order and read_description(order)["sizes"],
         }
     decoder = build_decoder(
-        ModelSettings(**job.settings["model"]), Sizes(len(vocabulary), *data.store.widths, guide)
+        model_settings(job.settings["model"]), Sizes(len(vocabulary), *data.store.widths, guide)
     )
     captions = (tokens for image in data.train for tokens in image.tokens)
-    decoder.start_at_word_rates(vocabulary.target(tokens, data.text.train_words) for tokens in captions)
+    decoder.init_output_bias(vocabulary.target(tokens, data.text.train_words) for tokens in captions)
     if classifier and isinstance(decoder, GuidedDecoder):
         load_weights(classifier, decoder.guide.classifier)
         if order:
@@ -83,6 +83,6 @@ def _new_captioner(job: Job, data: CaptionData) -> Captioner:
 def _priors(job: Job, captioner: Captioner) -> Priors:
     settings, branch = RegulariserSettings(**job.settings.get("sae", {})), None
     if "sae" in job.inputs:
-        pretrained = load_model(job.inputs["sae"] / "model", AutoEncoder, captioner.vocabulary)
+        pretrained = load_model(job.inputs["sae"] / "model", AutoEncoder, captioner.tokenizer)
         branch = SAEBranch(captioner.decoder, pretrained.decoder, settings.frozen)
     return Priors(job.settings.get("kl_weight", 0.0), branch, settings)

@@ -40,7 +40,9 @@ def train(job: Job) -> None:
     train, val, settings = triples("train"), triples("val"), RetrievalSettings(**job.settings["retrieval"])
     loop.train(lambda: Retrieval(vocabulary, train, val, settings, job.folder / "model"), run)
 
-    embedded = embed(load_model(job.folder / "model", OrderEmbeddings, vocabulary).to(run.device), val)
+    embedded = embed(
+        load_model(job.folder / "model", OrderEmbeddings, vocabulary).to(run.device), vocabulary, val
+    )
     distance = all_violations(embedded.images, embedded.captions).cpu().numpy()
     pools = [{"images": len(distance), "folds": 1, **recall_at(distance, val.owner)}]
     if len(distance) > FOLD:

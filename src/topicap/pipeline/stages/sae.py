@@ -36,9 +36,11 @@ def score(job: Job) -> None:
     sentences = [
         vocabulary.target(tokens, job.settings["train_words"]) for i in images for tokens in i.tokens
     ]
-    rewritten = [
-        vocabulary.decode(words) for words in reconstruct(model, sentences, job.settings["decode_words"])
-    ]
+    rewritten = reconstruct(model, vocabulary, sentences, job.settings["decode_words"])
     scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
-    found = {"bleu4": scores.values["bleu4"], "loss": clean_loss(model, sentences), "notes": scores.notes}
+    found = {
+        "bleu4": scores.values["bleu4"],
+        "loss": clean_loss(model, vocabulary, sentences),
+        "notes": scores.notes,
+    }
     write_record(job.folder, "scores", **found)

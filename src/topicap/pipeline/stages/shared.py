@@ -16,7 +16,7 @@ from topicap.io.records import read_record, write_record
 from topicap.pipeline.job import Job
 from topicap.runtime.devices import choose_device, choose_precision, tune_for_steps, use_threads
 from topicap.runtime.settings import ComputeSettings
-from topicap.training.loop import Run
+from topicap.training.loop import TrainingSetup
 
 
 def hardware(job: Job) -> tuple[ComputeSettings, torch.device, int]:
@@ -74,7 +74,9 @@ def pooled_features(store: FeatureStore, images: Sequence[Example]) -> torch.Ten
     return torch.from_numpy(np.stack([store[image.key].pooled for image in images])).float()
 
 
-def training_run(job: Job) -> Run:
+def training_run(job: Job) -> TrainingSetup:
     compute, device, _ = hardware(job)
     precision = choose_precision(compute.precision, device)
-    return Run(job.settings["seed"], device, precision, job.checkpoint, 60 * compute.checkpoint_minutes)
+    return TrainingSetup(
+        job.settings["seed"], device, precision, job.checkpoint, 60 * compute.checkpoint_minutes
+    )
