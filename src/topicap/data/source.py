@@ -33,6 +33,10 @@ class Entry:
     captions: list[Caption] = field(default_factory=list)
     imgid: int | None = None
 
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}" if self.folder else self.name
+
 
 @dataclass(frozen=True)
 class Partition:

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from topicap.data.dataset import SPLITS, Split
-from topicap.data.names import coco_id, image_key
+from topicap.data.names import NameIndex, coco_id
 from topicap.data.source import Entry, Partition, Source
 from topicap.io.errors import InputError, some_of
 
@@ -58,8 +58,8 @@ def completed(own: Assignment, drawn: Assignment) -> Assignment:
 
 def given(source: Source, partitions: list[Partition]) -> Assignment:
     """Apply the partition that names this source's images. If several do, they must agree."""
-    index = _Index(source.entries)
-    applied = [(partition, _apply(partition, index, source.name)) for partition in partitions]
+    index = NameIndex((entry.path, entry) for entry in source.entries)
+    applied = [(partition, _apply(partition, index, source)) for partition in partitions]
     fitting = [(partition, assignment) for partition, assignment in applied if assignment.splits]
     if not fitting:
         partition, assignment = applied[0]
@@ -77,47 +77,21 @@ def given(source: Source, partitions: list[Partition]) -> Assignment:
     return chosen
 
 
-class _Index:
-    """Finds an entry by its path or its name in either release of COCO, its name's stem, or its id."""
-
-    def __init__(self, entries: list[Entry]) -> None:
-        self._by_key: dict[str, list[Entry]] = {}
-        self._by_id = {str(entry.id): entry for entry in entries}
-        for entry in entries:
-            self._by_key.setdefault(_stem(entry.name), []).append(entry)
-
-    def find(self, name: str) -> list[Entry]:
-        entries = self._by_key.get(_stem(name), [])
-        if len(entries) > 1 and (
-            exact := [entry for entry in entries if entry.name == name and not entry.folder]
-        ):
-            return exact
-        if len(entries) > 1:  # namesakes in several folders, or with several suffixes
-            return [
-                entry for entry in entries if f"/{entry.folder}/{entry.name}".endswith(f"/{name}")
-            ] or entries
-        return entries or ([self._by_id[name]] if name in self._by_id else [])
-
-
-def _stem(name: str) -> str:
-    key = image_key(name)
-    return key.rpartition(".")[0] or key
-
-
-def _apply(partition: Partition, index: _Index, dataset: str) -> Assignment:
+def _apply(partition: Partition, index: NameIndex[Entry], source: Source) -> Assignment:
+    by_id = {str(entry.id): [entry] for entry in source.entries}
     splits: dict[int | str, Split] = {}
     unknown = []
     for name, split in partition.splits.items():
-        match index.find(name):
+        match index.find(name) or by_id.get(name, []):
             case []:
                 unknown.append(name)
             case [entry]:
                 if (earlier := splits.setdefault(entry.id, split)) != split:
                     raise InputError(f"{partition.origin}: {name} is in two splits, {earlier} and {split}")
             case entries:
-                paths = [f"{entry.folder}/{entry.name}".lstrip("/") for entry in entries]
+                paths = [entry.path for entry in entries]
                 raise InputError(f"{partition.origin}: {name} could be any of {some_of(paths)}")
-    return Assignment(_name(partition, dataset), splits, unknown)
+    return Assignment(_name(partition, source.name), splits, unknown)
 
 
 def _name(partition: Partition, dataset: str) -> str:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from topicap.data.names import coco_id, image_key, is_image
+from topicap.data.names import image_key
 from topicap.data.stored import Identity
 from topicap.io.errors import InputError, some_of
 
@@ -14,7 +14,7 @@ class Names:
     def __init__(self, images: Iterable[Identity], rule: str) -> None:
         self._ids: dict[str, set[str]] = defaultdict(set)
         for image in images:
-            names = [] if rule == "imgid" else [_bare(str(image.id)), _bare(image.file)]
+            names = [] if rule == "imgid" else [image_key(str(image.id)), image_key(image.file)]
             if image.imgid is not None and (
                 rule == "imgid" or (rule == "auto" and isinstance(image.id, str))
             ):
@@ -23,17 +23,10 @@ class Names:
                 self._ids[name].add(str(image.id))
 
     def find(self, name: str, place: str) -> str | None:
-        ids = sorted(self._ids.get(_bare(name), ()))
+        ids = sorted(self._ids.get(image_key(name), ()))
         if len(ids) > 1:
             raise InputError(
                 f"{place}: {name} could be any of the images {some_of(ids)}. If it is a file's name to one "
                 "and Karpathy's imgid to another, set `ids` of these features to name or imgid."
             )
         return ids[0] if ids else None
-
-
-def _bare(name: str) -> str:
-    """Without folder and suffix; a name that COCO gave is its id."""
-    stem = image_key(name).rpartition(".")[0] if is_image(name) else image_key(name)
-    number = coco_id(f"{stem}.jpg")
-    return stem if number is None else str(number)
