@@ -5,8 +5,8 @@ import pytest
 from metrics.java_setups import remove_java
 
 from topicap.cli import score
+from topicap.data.pairs import read_pairs
 from topicap.io.errors import InputError
-from topicap.metrics.caption_files import read_pairs
 from topicap.metrics.scoring import COLUMNS
 
 DOG, BIRDS = "a dog runs fast", "two birds fly away"
@@ -17,6 +17,8 @@ LAYOUTS = {
     "by name": MAPPING,
     "by id": {"0": [DOG], "42": [BIRDS]},
     "coco 2017 names": {"000000000000.jpg": [DOG], "val2017/000000000042.jpg": [BIRDS]},
+    "one caption each": {"0": DOG, "42": BIRDS},
+    "records": ANNOTATIONS,
     "annotations alone": {"annotations": ANNOTATIONS},
     "coco": {
         "images": [{"id": 0, "file_name": FILES[0]}, {"id": 42, "file_name": FILES[1]}],
@@ -87,16 +89,14 @@ def test_ids_come_before_numbers_in_file_names(write):
         (MAPPING, results(0), "results.json should be a COCO results file.*swapped"),
         (LAYOUTS["coco"], results(0), "swapped"),
         ([], MAPPING, "results.json holds no captions"),
-        ([DOG], MAPPING, "results.json, entry 1 should be an object"),
-        ([{"image_id": 0, "text": DOG}], MAPPING, 'entry 1 has no "caption"'),
-        ([{"image_id": 0, "caption": None}], MAPPING, '"caption" should be text, not null'),
-        (results(0, 1.5), MAPPING, 'entry 2: "image_id" should be a whole number or a name'),
-        (results(True), MAPPING, "not true"),
-        (results(0), results(0), "references.json should be a COCO annotation file"),
+        ([DOG], MAPPING, r"results.json: results\[0\] has .* where an object"),
+        ([{"image_id": 0, "text": DOG}], MAPPING, r'results\[0\] has no "caption"'),
+        ([{"image_id": 0, "caption": None}], MAPPING, 'has no "caption"'),
+        (results(0, 1.5), MAPPING, "1.5, which must be a whole number"),
+        (results(True), MAPPING, "True, which must be"),
         (results(0), {}, "references.json holds no captions"),
-        (results(0), {"0": DOG}, f'"0" holds "{DOG}"'),
-        (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, 'annotation 1 has no "caption"'),
-        (results(0), {"images": [{"id": 0}]}, 'no "annotations"'),
+        (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, "references.json holds no captions"),
+        (results(0), {"images": [{"id": 0}]}, "references.json holds no captions"),
     ],
 )
 def test_bad_files_are_named(write, given, references, message):

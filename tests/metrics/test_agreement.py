@@ -6,8 +6,8 @@ from metrics.java_setups import needs_java, remove_java
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 
+from topicap.data.pairs import read_pairs
 from topicap.metrics import java, ptb
-from topicap.metrics.caption_files import read_pairs
 from topicap.metrics.cider import CiderD
 from topicap.metrics.scoring import score_captions
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import numpy as np  # here, so that the other commands start without it
 
-    from topicap.metrics.caption_files import read_by_image
+    from topicap.data.pairs import read_by_image
     from topicap.metrics.comparison import compare
     from topicap.metrics.scoring import score_captions
 

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     # Imported here, so that the other commands and --help start without numpy.
-    from topicap.metrics.caption_files import read_pairs
+    from topicap.data.pairs import read_pairs
     from topicap.metrics.intervals import bootstrap_interval
     from topicap.metrics.scoring import score_captions
 

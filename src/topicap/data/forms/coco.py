@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption
-from topicap.data.forms.fields import each, get, get_caption
+from topicap.data.forms.fields import each, get, get_caption, get_id
 from topicap.data.names import coco_id, posix
 from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source, problem
 from topicap.io.errors import InputError
@@ -16,11 +16,14 @@ from topicap.text.tokens import tokenize
 
 def read(files: list[Path]) -> Iterator[Source]:
     files = _one_release(files) if len(files) > 1 else files
+    yield from_documents(files, map(read_json, files))
+
+
+def from_documents(files: list[Path], documents: Iterable[Any]) -> Source:
     entries: dict[int | str, Entry] = {}
-    strays: list[int] = []
+    strays: list[int | str] = []
     synthetic = False
-    for path in files:
-        document = read_json(path)
+    for path, document in zip(files, documents, strict=True):
         folder = path.stem.lower().partition("_")[2]
         for entry in each(path, document, "images", _image):
             entry.folder = folder
@@ -42,7 +45,7 @@ def read(files: list[Path]) -> Iterator[Source]:
     genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
     name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
     problems = problem('captions left out, as their image_id is not under "images"', strays)
-    yield Source(
+    return Source(
         files[0], name, list(entries.values()), _partition(files, entries.values()), problems=problems
     )
 
@@ -66,12 +69,13 @@ def _one_release(files: list[Path]) -> list[Path]:
 
 
 def _image(record: Any) -> Entry:
-    return Entry(get(record, "id", int), posix(get(record, "file_name", str)))
+    number = get_id(record, "id")
+    return Entry(number, posix(get(record, "file_name", str, str(number))))
 
 
-def _annotation(record: Any) -> tuple[int, Caption]:
+def _annotation(record: Any) -> tuple[int | str, Caption]:
     text = get_caption(record, "caption")
-    return get(record, "image_id", int), Caption(text, tuple(tokenize(text)))
+    return get_id(record, "image_id"), Caption(text, tuple(tokenize(text)))
 
 
 FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)

@@ -47,3 +47,15 @@ def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
 def get_caption(record: Any, key: str) -> str:
     """Return a caption's text. Exported tables write an empty one as null."""
     return get(record, key, str, "" if isinstance(record, dict) and key in record else None)
+
+
+def get_id(record: Any, *keys: str) -> int | str:
+    """The number or the name under the first of `keys` that is filled in."""
+    key = next((key for key in keys if isinstance(record, dict) and record.get(key) is not None), keys[0])
+    if (
+        isinstance(record, dict)
+        and isinstance(name := record.get(key), str)
+        and not name.strip().removesuffix(".0").isdecimal()
+    ):
+        return name
+    return get(record, key, int)

@@ -18,22 +18,28 @@ _PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")
 
 
 def read(path: Path) -> Source:
-    document = read_json(path)
+    return from_document(path, read_json(path))
+
+
+def from_document(path: Path, document: Any) -> Source:
     entries: dict[int | str, Entry] = {}
     partition = Partition(path, {})
     for entry, split in each(path, document, "images", _image):
-        partition.add(entry.name, split)
+        if split:
+            partition.add(entry.name, split)
         if entries.setdefault(entry.id, entry) is not entry:
             raise InputError(f'{path}: image {entry.id} is under "images" twice')
     name = str(document.get("dataset") or path.stem.removeprefix("dataset_")).strip().lower()
     name = name if name in _DATASETS else "karpathy-format"
-    return Source(path, name, list(entries.values()), partition, has_tokens=True)
+    return Source(
+        path, name, list(entries.values()), partition if partition.splits else None, has_tokens=True
+    )
 
 
-def _image(record: Any) -> tuple[Entry, Split]:
+def _image(record: Any) -> tuple[Entry, Split | None]:
     name = posix(get(record, "filename", str))
-    word = get(record, "split", str)
-    if (split := SPLIT_WORDS.get(word.strip().lower())) is None:
+    word = get(record, "split", str, "")
+    if (split := SPLIT_WORDS.get(word.strip().lower())) is None and word:
         raise FieldError(f'has "split": {word!r}, which must be train, restval, val or test')
     number = coco_id(name) if record.get("cocoid") is None else get(record, "cocoid", int)
     captions = [_caption(sentence) for sentence in get(record, "sentences", list)]

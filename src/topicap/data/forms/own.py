@@ -70,10 +70,15 @@ def _read_file(path: Path) -> Source:
         if "Extra data" not in str(error):
             raise
         return _source(path, records.read_json_lines(path))
-    if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
-        return next(coco.read([path]))
-    if isinstance(document, dict) and karpathy.FORM.confirm(path):
-        return karpathy.read(path)
+    return from_json(path, document)
+
+
+def from_json(path: Path, document: Any) -> Source:
+    images = document.get("images") if isinstance(document, dict) else None
+    if images and "annotations" in document:
+        return coco.from_documents([path], [document])
+    if isinstance(images, list) and images and isinstance(images[0], dict) and "sentences" in images[0]:
+        return karpathy.from_document(path, document)
     return _source(path, records.from_json(path, document))
 
 

@@ -1,0 +1,94 @@
+"""Pairing the captions of a results file with the references of their images."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from topicap.data.forms import own
+from topicap.data.forms.fields import each, get, get_id
+from topicap.data.names import NameIndex, posix
+from topicap.data.read import read_dataset
+from topicap.data.source import Entry
+from topicap.io.errors import InputError, some_of
+from topicap.io.text import read_json
+
+
+def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
+    """The captions in `results`, and the references of each one's image."""
+    (pairs,) = read_by_image([results], references)
+    return [caption for caption, _ in pairs.values()], [truths for _, truths in pairs.values()]
+
+
+def read_by_image(systems: Sequence[Path], references: Path) -> list[dict[str, tuple[str, list[str]]]]:
+    """The same for each results file, under the name that `references` has for the image."""
+    read = [_read_results(results) for results in systems]  # first, as this is quick and sees swapped files
+    images = _read_references(references)
+    paired = []
+    for results, captions in zip(systems, read, strict=True):
+        found = _images_named([name for name, _ in captions], results, images, references)
+        paired.append(
+            {
+                str(image.id): (candidate, [caption.text for caption in image.captions])
+                for image, (_, candidate) in zip(found, captions, strict=True)
+            }
+        )
+    return paired
+
+
+def _images_named(names: list[str], results: Path, images: list[Entry], references: Path) -> list[Entry]:
+    exact = defaultdict(list)
+    for image in images:
+        number = image.imgid if isinstance(image.id, str) and image.imgid is not None else image.id
+        for name in {str(number), image.name}:
+            exact[name].append(image)
+    matches = [exact[name] for name in names]
+    if not all(matches):
+        # One rule serves the whole file. Otherwise a stray id could land on a file that has that number.
+        index = NameIndex((image.path, image) for image in images)
+        loose = [list({e.id: e for e in (*exact[name], *index.find(name))}.values()) for name in names]
+        matches = min(matches, loose, key=lambda found: found.count([]))
+    if unclear := [name for name, found in zip(names, matches, strict=True) if len(found) > 1]:
+        raise InputError(f"{references} has several images that match {some_of(unclear)} of {results}")
+    captioned = [any(c.text.strip() for image in found for c in image.captions) for found in matches]
+    if missing := [name for name, has_text in zip(names, captioned, strict=True) if not has_text]:
+        raise InputError(
+            f"{references} has no captions for {len(missing):,} of the {len(names):,} images in {results}: "
+            f"{some_of(missing)}. Its own images are named like {images[0].id}."
+        )
+    counts = Counter(image.id for (image,) in matches)
+    if repeated := [name for name, (image,) in zip(names, matches, strict=True) if counts[image.id] > 1]:
+        raise InputError(
+            f"{results} has more than one caption for image {some_of(list(dict.fromkeys(repeated)))}. "
+            "Keep one caption an image."
+        )
+    return [image for (image,) in matches]
+
+
+def _read_results(path: Path) -> list[tuple[str, str]]:
+    if not isinstance(document := read_json(path), list):
+        raise InputError(
+            f'{path} should be a COCO results file: [{{"image_id": 42, "caption": "a dog"}}, ...]. '
+            "Are the two files swapped? The results come first."
+        )
+    if not document:
+        raise InputError(f"{path} holds no captions")
+    return each(path, {"results": document}, "results", _result)
+
+
+def _result(record: Any) -> tuple[str, str]:
+    return posix(str(get_id(record, "image_id", "file_name"))), get(record, "caption", str)
+
+
+def _read_references(path: Path) -> list[Entry]:
+    if not path.is_dir():
+        images = own.from_json(path, read_json(path)).entries
+    else:
+        dataset = read_dataset(path)
+        images = [
+            Entry(image.id, image.file, captions=list(image.captions))
+            for image in (*dataset.images, *dataset.missing)
+        ]
+    if not images:
+        raise InputError(f"{path} holds no captions")
+    return images
