@@ -150,3 +150,16 @@ def test_the_expected_meteor_is_pycocoevalcaps():
         {i: [guess] for i, (guess, _) in enumerate(AWKWARD)},
     )
     assert score == pytest.approx(AWKWARD_METEOR, abs=1e-12)
+
+
+def test_text_without_spaces_is_scored_by_its_words_however_it_was_spaced():
+    references = [["小狗在草地上奔跑。"], ["两个孩子在海边玩耍。"], ["男人骑自行车。"]]
+    written = ["小狗在草地上", "两个孩子在海边", "男人骑自行车"]
+    scores = score_captions(written, references, ["bleu", "cider"])
+    assert scores.values["bleu2"] > 70 and "ICU" in scores.notes[-1]
+    assert score_captions([" ".join(text) for text in written], references, ["bleu", "cider"]) == scores
+
+
+def test_turkish_capitals_match_their_small_letters():
+    scores = score_captions(["iki \u0131rmak"], [["İki Irmak"]], ["rouge_l"])
+    assert scores.values["rouge_l"] == pytest.approx(100) and "lower-cased as Turkish" in scores.notes

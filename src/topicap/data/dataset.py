@@ -12,8 +12,8 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 class Caption:
     text: str
     """As written, uncut."""
-    tokens: tuple[str, ...]
-    """Karpathy's where he gives them, otherwise `tokenize(text)`."""
+    tokens: tuple[str, ...] = ()
+    """Those that its file gives, if any, until `add_tokens` has made the rest."""
 
 
 @dataclass(frozen=True, slots=True)

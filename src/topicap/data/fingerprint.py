@@ -13,7 +13,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 5  # raise it when the readers would read the same files differently
+READER_VERSION = 6  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from topicap.data.dataset import SPLITS, Caption, Dataset, Image
+from topicap.data.captions import add_tokens, adopt_tokens, limit_captions
+from topicap.data.dataset import SPLITS, Dataset, Image
 from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.layout import Layout, existing, find_layout
@@ -14,8 +15,6 @@ from topicap.data.source import OWN, Source, problem
 from topicap.data.split_lists import read_split_lists
 from topicap.data.splits import Assignment, completed, given, seeded
 from topicap.io.errors import InputError
-
-MOST_CHARACTERS = 2_000  # of a caption
 
 
 def locate(path: Path, splits: Path | None = None) -> Path:
@@ -46,7 +45,7 @@ def read_dataset(
         outside = [karpathy.read(splits)] if splits and _is_json(splits) else []
         source, *others = _sources(layout, path, files, outside)
         for other in others:
-            _adopt_tokens(source, other)
+            adopt_tokens(source, other)
 
         if splits and not outside:
             if not (partitions := read_split_lists(splits)):
@@ -54,7 +53,8 @@ def read_dataset(
         else:
             partitions = [each.partition for each in outside or [source, *others] if each.partition]
             partitions += [] if outside else read_split_lists(layout.root, skip=layout.foreign)
-        _limit_captions(source)
+        limit_captions(source)
+        add_tokens(source)
         assignment = given(source, partitions) if partitions else seeded(source, seed, val_share, test_share)
         if source.name == OWN:
             assignment = completed(assignment, seeded(source, seed, val_share, test_share))
@@ -105,28 +105,6 @@ def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source
                 "Give the path of the file to read."
             )
     return [first, *related]
-
-
-def _limit_captions(source: Source) -> None:
-    for entry in source.entries:
-        for caption in entry.captions:
-            if len(caption.text) > MOST_CHARACTERS:
-                raise InputError(
-                    f"{source.origin}: a caption of {entry.name} has {len(caption.text):,} characters, "
-                    f"and the limit is {MOST_CHARACTERS:,}."
-                )
-
-
-def _adopt_tokens(source: Source, tokenized: Source) -> None:
-    """Take Karpathy's imgid, and his tokens for the captions that he has. Edited ones keep theirs."""
-    theirs = {image_key(entry.name): entry for entry in tokenized.entries}
-    for entry in source.entries:
-        if not (his := theirs.get(image_key(entry.name))):
-            continue
-        tokens, entry.imgid = {"".join(c.text.split()): c.tokens for c in his.captions}, his.imgid
-        entry.captions = [
-            Caption(c.text, tokens.get("".join(c.text.split()), c.tokens)) for c in entry.captions
-        ]
 
 
 def _assemble(root: Path, source: Source, assignment: Assignment, files: ImageFiles) -> Dataset:

@@ -41,7 +41,7 @@ class Captioner:
     @torch.no_grad()
     def explain(self, features: Features, caption: str) -> Prediction:
         """The decoder's pass over a caption that it wrote, with the attention and topics of each word."""
-        device, words = next(self.decoder.parameters()).device, caption.split()
+        device, words = next(self.decoder.parameters()).device, self.tokenizer.words_of(caption)
         captions = Captions.pack([[self.tokenizer.encode(words)]], self.tokenizer.start).to(device)
         return self.decoder.predict(self.decoder.encode(Images.stack([features]).to(device)), captions)
 

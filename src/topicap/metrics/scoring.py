@@ -16,7 +16,10 @@ from topicap.metrics.cider import CiderD
 from topicap.metrics.meteor import meteor
 from topicap.metrics.spice import spice
 from topicap.metrics.tools import METRICS, has_java, unavailable
+from topicap.text.tokens import Writing, tokenize
+from topicap.text.unspaced import is_unspaced, join_words
 
+SEGMENTED = "text without spaces is split into words by ICU's dictionaries"
 COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "spice")
 
 
@@ -74,13 +77,21 @@ def score_captions(
 def _tokenize(
     candidates: Sequence[str], references: Sequence[Sequence[str]]
 ) -> tuple[list[str], list[list[str]], list[str]]:
-    """Both sides as tokens joined by spaces, and a note if Stanford's tokenizer could not be used."""
+    """Both sides as tokens joined by spaces, and a note on each departure from Stanford's tokenizer."""
     captions = [unicodedata.normalize("NFC", caption) for caption in chain(*references, candidates)]
+    notes = []
+    if (writing := Writing.of(captions[: -len(candidates)])).turkish:
+        captions = list(map(writing.lower, captions))
+        notes.append("lower-cased as Turkish")
     try:
-        lines, notes = java.tokenize(captions), []
+        lines = java.tokenize(captions)
     except java.JavaError as error:
         lines = [" ".join(ptb.tokenize(caption)) for caption in captions]
-        notes = [f"Java-free tokenizer ({error if has_java() else 'no Java'})"]
+        notes.append(f"Java-free tokenizer ({error if has_java() else 'no Java'})")
+    if unspaced := [at for at, caption in enumerate(captions) if is_unspaced(caption)]:
+        notes.append(SEGMENTED)
+    for at in unspaced:  # joined first, so that captions that came segmented are split like the others
+        lines[at] = " ".join(tokenize(join_words(captions[at].split())))
     rest = iter(lines)
     truths = [list(islice(rest, len(image))) for image in references]
     return list(rest), truths, notes

@@ -27,6 +27,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def save(self, folder: Path) -> None: ...
 
+    def words_of(self, caption: str) -> list[str]:
+        """The words of a caption that `decode` wrote."""
+        return caption.split()
+
     def target(self, words: Sequence[str], most_words: int) -> list[int]:
         """What a model is trained to write for a caption: its first words, then the end token."""
         return [*self.encode(words[:most_words]), self.end]

@@ -7,6 +7,7 @@ from pathlib import Path
 from topicap.io.digests import digest
 from topicap.io.files import read_stored_json, write_json
 from topicap.text.tokenizer import Tokenizer
+from topicap.text.unspaced import is_unspaced, join_words
 
 FORMAT = 1
 FILE = "vocabulary.json"
@@ -49,4 +50,17 @@ class Vocabulary(Tokenizer):
         return [*(self.numbers.get(word, word) for word in words), self.end]
 
     def decode(self, numbers: Iterable[int]) -> str:
-        return " ".join(self._spellings[number] for number in numbers)
+        return join_words([self._spellings[number] for number in numbers])
+
+    def words_of(self, caption: str) -> list[str]:
+        """Text without spaces is split into the fewest words of the vocabulary that spell it."""
+        return [word for piece in caption.split() for word in self._fewest_words(piece)]
+
+    def _fewest_words(self, text: str) -> list[str]:
+        if not is_unspaced(text):
+            return [text]
+        best: dict[int, list[str]] = {0: []}  # for each start of the text that words can spell
+        for end in range(1, len(text) + 1):
+            if ways := [[*words, text[at:end]] for at, words in best.items() if text[at:end] in self.numbers]:
+                best[end] = min(ways, key=len)
+        return best.get(len(text), [text])

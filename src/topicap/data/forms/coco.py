@@ -11,7 +11,6 @@ from topicap.data.names import coco_id, posix
 from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source, problem
 from topicap.io.errors import InputError
 from topicap.io.text import read_json
-from topicap.text.tokens import tokenize
 
 
 def read(files: list[Path]) -> Iterator[Source]:
@@ -75,7 +74,7 @@ def _image(record: Any) -> Entry:
 
 def _annotation(record: Any) -> tuple[int | str, Caption]:
     text = get_caption(record, "caption")
-    return get_id(record, "image_id"), Caption(text, tuple(tokenize(text)))
+    return get_id(record, "image_id"), Caption(text)
 
 
 FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)

@@ -4,13 +4,12 @@ import re
 from pathlib import Path
 
 from topicap.data.dataset import Caption
-from topicap.data.names import posix
+from topicap.data.names import is_image, posix
 from topicap.data.source import Entry, Form, Source, problem
 from topicap.io.errors import InputError
 from topicap.io.text import read_text
-from topicap.text.tokens import tokenize
 
-_LINE = re.compile(r"([^\t]+?)#(\d+)(?:\s+(.*))?")
+_LINE = re.compile(r"([^\t]+?)#((?:[a-z]+#)?\d+)(?:\s+(.*))?")  # translations write name.jpg#zhc#0
 _PATTERN = re.compile(r"(?!.*\.lemma\.).+\.token(\.txt)?")  # Flickr8k also ships its captions lemmatised
 _DATASETS = {"flickr8k": "flickr8k", "flickr30k": "flickr30k", "results_20130124": "flickr30k"}
 
@@ -31,12 +30,18 @@ def read(path: Path) -> Source:
             repeats.append(f"{name}#{index}")
             continue
         seen.add((name, index, text))
-        entries.setdefault(name, Entry(name, name)).captions.append(Caption(text, tuple(tokenize(text))))
+        entries.setdefault(name, Entry(name, name)).captions.append(Caption(text))
     dataset = _DATASETS.get(path.name.lower().partition(".")[0], "flickr-format")
     tabbed = [f"{name}#{index}" for name, index, text in seen if "\t" in text]
     problems = problem("repeated lines left out", repeats)
     problems += problem("captions that hold a tab, perhaps before an extra column", tabbed)
     return Source(path, dataset, list(entries.values()), problems=problems)
+
+
+def is_token_file(text: str) -> bool:
+    """By its first line, whatever it is called."""
+    fields = _LINE.fullmatch(text[:4000].strip().partition("\n")[0].strip())
+    return fields is not None and is_image(fields[1])
 
 
 FORM = Form("Flickr8k.token.txt", _PATTERN, lambda files: map(read, files))

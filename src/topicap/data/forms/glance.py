@@ -8,7 +8,7 @@ from topicap.data.names import IMAGE_NAME
 
 WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 _SEPARATOR, _LETTER = r"[,;|\t]", r"[^\W\d_]"
-_BESIDE_TEXT = rf'{IMAGE_NAME}"? *{_SEPARATOR}.*{_LETTER}|{_SEPARATOR}.*{IMAGE_NAME}'
+_BESIDE_TEXT = rf'{IMAGE_NAME}"? *{_SEPARATOR}.*{_LETTER}|{_SEPARATOR}.*{IMAGE_NAME}|{IMAGE_NAME}#'
 _KEY_OF_TEXT = rf'{IMAGE_NAME}"\s*:\s*[\[{{]?\s*"'
 _USUAL_KEY = r'(?i)"\s*(captions?|text|description|sentences|annotations|images)\s*"\s*:'
 

@@ -5,15 +5,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import Caption, Split
 from topicap.data.forms.fields import FieldError, each, get, get_caption
 from topicap.data.names import coco_id, posix
 from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source
 from topicap.io.errors import InputError
 from topicap.io.text import read_json
-from topicap.text.tokens import tokenize
 
-_DATASETS = ("coco", "flickr8k", "flickr30k")
 _PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")
 
 
@@ -30,7 +29,7 @@ def from_document(path: Path, document: Any) -> Source:
         if entries.setdefault(entry.id, entry) is not entry:
             raise InputError(f'{path}: image {entry.id} is under "images" twice')
     name = str(document.get("dataset") or path.stem.removeprefix("dataset_")).strip().lower()
-    name = name if name in _DATASETS else "karpathy-format"
+    name = name if name in PUBLISHED else "karpathy-format"
     return Source(
         path, name, list(entries.values()), partition if partition.splits else None, has_tokens=True
     )
@@ -55,12 +54,12 @@ def _caption(sentence: Any) -> Caption:
     except TypeError:
         raise FieldError(f'has "tokens": {words}, which must all be text') from None
     text = (get(sentence, "raw", str, "") or " ".join(tokens)) if tokens else get_caption(sentence, "raw")
-    return Caption(text, tokens or tuple(tokenize(text)))
+    return Caption(text, tokens)
 
 
 def _is_his_format(path: Path) -> bool:
     """Pass over `dataset_info.json` and the like, but never a damaged file with one of his names."""
-    if path.stem.lower().removeprefix("dataset_") in _DATASETS:
+    if path.stem.lower().removeprefix("dataset_") in PUBLISHED:
         return True
     try:
         with path.open("rb") as file:

@@ -8,15 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption, Split
-from topicap.data.forms import coco, karpathy, records
+from topicap.data.forms import coco, flickr, karpathy, records
 from topicap.data.forms.columns import Columns, find_columns, names_an_image
 from topicap.data.forms.glance import WORKBOOKS, may_hold_captions
 from topicap.data.forms.sheets import Table, read_sheet
 from topicap.data.names import posix
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, Partition, Source, problem
 from topicap.io.errors import InputError
-from topicap.io.text import read_json
-from topicap.text.tokens import tokenize
+from topicap.io.text import read_json, read_text
 
 _PATTERN = re.compile(r"(?!~\$).+\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx?|ods|numbers)")
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
@@ -57,6 +56,8 @@ def _split_in(file: Path) -> Split | None:
 
 def _read_file(path: Path) -> Source:
     suffix = path.suffix.lower()
+    if suffix in (".txt", ".tsv") and flickr.is_token_file(read_text(path)):
+        return flickr.read(path)
     if suffix != ".json":
         readers = {
             ".jsonl": records.read_json_lines,
@@ -93,7 +94,7 @@ def _source(path: Path, table: Table) -> Source:
             name, texts, split = _read_row(row, columns)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
-        captions = [Caption(text, tuple(tokenize(text))) for text in texts]
+        captions = [Caption(text) for text in texts]
         entries.setdefault(name, Entry(name, name)).captions += captions
         if split:
             partition.add(name, split)

@@ -8,7 +8,6 @@ from topicap.data.folders import walk
 from topicap.data.names import is_image
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Partition, Source, problem
 from topicap.io.text import read_text
-from topicap.text.tokens import tokenize
 
 EXAMPLE = "a .txt beside each image"
 
@@ -30,7 +29,7 @@ def read(root: Path) -> Source:
     for image, text in found.items():
         name = image.relative_to(root).as_posix()
         lines = [line.strip() for line in read_text(text).split("\n") if line.strip()] or [""]
-        entries.append(Entry(name, name, captions=[Caption(line, tuple(tokenize(line))) for line in lines]))
+        entries.append(Entry(name, name, captions=[Caption(line) for line in lines]))
         if split := SPLIT_WORDS.get(name.partition("/")[0].lower()):
             partition.add(name, split)
     folders, used = {text.parent for text in found.values()}, set(found.values())
