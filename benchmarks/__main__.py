@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from pkgutil import resolve_name
 
-from benchmarks import steps
+from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 
 OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory")
@@ -13,17 +13,21 @@ OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory")
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*WORKLOADS, *OTHERS]))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*WORKLOADS, "launches", *OTHERS]))
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--references", type=Path, help="real captions, as JSON {image: [captions]}")
     parser.add_argument("--images", type=int, default=123_287, help="of the store and of the dry run")
-    options = parser.parse_args()
-    if unknown := set(options.names) - {*WORKLOADS, *OTHERS}:
+    parser.add_argument("--json", action="store_true", help="print the launches as JSON")
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.names) - {*WORKLOADS, "launches", *OTHERS}:
         parser.error(f"there is no benchmark {unknown.pop()}")
-    if names := [name for name in options.names or WORKLOADS if name in WORKLOADS]:
+    names = [name for name in options.names or WORKLOADS if name in WORKLOADS]
+    if "launches" in options.names:
+        launches.run(names or list(WORKLOADS), options)
+    elif names:
         steps.run(names, options)
     for name in options.names:
         if name in OTHERS:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from topicap.runtime.products import library, linear
+
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
     wait = torch.get_device_module(device).synchronize
@@ -22,7 +24,9 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 def operations(work: Callable[[], object]) -> int:
     """The floating-point operations of its matrix products."""
-    with FlopCounterMode(display=False) as counter:
+    packed = (torch.ops.mkl._mkl_linear, torch.ops.mkldnn._linear_pointwise) if library(torch.float32) else ()
+    formulas = dict.fromkeys(packed, lambda inputs, *_, out_shape: 2 * inputs[-1] * out_shape.numel())
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         work()
     return counter.get_total_flops()
 
@@ -31,7 +35,7 @@ def product_rate(device: torch.device, precision: torch.dtype) -> float:
     """Operations a second in a large matrix product, at best."""
     side = 2048 if device.type == "cpu" else 8192
     matrix = torch.randn(side, side, device=device, dtype=precision)
-    return 2 * side**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(8))
+    return 2 * side**3 / min(seconds(lambda: linear(matrix, matrix), device) for _ in range(8))
 
 
 def peak_bytes(device: torch.device) -> int:

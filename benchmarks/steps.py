@@ -11,7 +11,13 @@ from statistics import median
 
 from benchmarks import measure
 from benchmarks.workloads import DECODING, WORKLOADS, Bench, Step
-from topicap.runtime.devices import choose_device, choose_precision, tune_for_steps, use_threads
+from topicap.runtime.devices import (
+    choose_device,
+    choose_precision,
+    inference_precision,
+    tune_for_steps,
+    use_threads,
+)
 
 _running: list[tuple[Bench, Step]] = []  # in a workload's process
 
@@ -20,7 +26,7 @@ def start(name: str, folder: Path, options: Namespace) -> None:
     tune_for_steps()
     use_threads(options.threads)
     device = choose_device(options.device)
-    precision = choose_precision("fp32" if name in DECODING else options.precision, device)
+    precision = (inference_precision if name in DECODING else choose_precision)(options.precision, device)
     bench = Bench(folder, device, precision, options.references)
     _running.append((bench, WORKLOADS[name](bench)))
     time_step(0)
@@ -56,7 +62,7 @@ def run(names: Sequence[str], options: Namespace) -> None:
                 times[name].append(process.submit(time_step, number).result())
         print(f"Median (quartiles) of {options.repeats}, peak memory, share of the matrix-product rate:")
         for name, process in processes.items():
-            print(f"{name:16}{process.submit(summarise, times[name]).result()}", flush=True)
+            print(f"{name:20}{process.submit(summarise, times[name]).result()}", flush=True)
     for name in names:
         if f"{name}-clta" in times:
             ratio = median(a / b for a, b in zip(times[f"{name}-clta"], times[name], strict=True))

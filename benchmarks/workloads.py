@@ -11,13 +11,16 @@ import yaml
 from torch import Tensor
 
 from benchmarks import corpus
+from topicap import bundle
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Decoder, Sizes, build_decoder
+from topicap.models.sae import SAEBranch, SentenceDecoder
 from topicap.models.settings import CLTASettings
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import all_rows
 from topicap.pipeline.config.schema import Recipe
+from topicap.runtime.devices import computing_in
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData, CaptionTask
 from topicap.training.cross_entropy import CrossEntropy
@@ -25,8 +28,7 @@ from topicap.training.priors import Priors
 from topicap.training.self_critical import SelfCritical
 from topicap.training.update import Update
 
-ROOT = Path(__file__).resolve().parents[1]
-SETTINGS = load_settings(yaml.safe_load((ROOT / "config/config.yaml").read_text()))
+SETTINGS = load_settings(yaml.safe_load(bundle.DEFAULT_CONFIG.read_text()))
 BEAM_IMAGES = 50
 Step = Callable[[int], object]  # given the number of a batch
 
@@ -64,7 +66,12 @@ class Bench:
 
 def cross_entropy(model: str, bench: Bench) -> Step:
     recipe, captioner, data = bench.parts(model)
-    return bench.training(CrossEntropy(captioner, data, Priors(recipe.kl_weight), bench.folder, recipe.xe))
+    branch = None
+    if model.endswith("-sae"):
+        pretrained = SentenceDecoder(corpus.OUTPUTS, SETTINGS.priors.sae.width)
+        branch = SAEBranch(captioner.decoder, pretrained, frozen=False)
+    priors = Priors(recipe.kl_weight, branch)
+    return bench.training(CrossEntropy(captioner, data, priors, bench.folder, recipe.xe))
 
 
 def _self_critical_task(model: str, bench: Bench) -> SelfCritical:
@@ -104,7 +111,12 @@ def beam_search(model: str, bench: Bench) -> Step:
     recipe, captioner, data = bench.parts(model)
     captioner.decoder.to_words.bias.data[Vocabulary.end] = -1e4
     keys = [image.key for image in data.train[:BEAM_IMAGES]]
-    return lambda _: captioner.caption(data.store.take(keys), recipe.beam)
+
+    def step(_: int) -> object:
+        with computing_in(bench.precision, bench.device):
+            return captioner.caption(data.store.take(keys), recipe.beam)
+
+    return step
 
 
 def reward(bench: Bench) -> Step:
@@ -118,11 +130,13 @@ def reward(bench: Bench) -> Step:
 WORKLOADS: dict[str, Callable[[Bench], Step]] = {
     "xe-updown": partial(cross_entropy, "updown"),
     "xe-updown-clta": partial(cross_entropy, "updown-clta"),
+    "xe-updown-clta-sae": partial(cross_entropy, "updown-clta-sae"),
     "xe-aoanet": partial(cross_entropy, "aoanet"),
     "xe-aoanet-clta": partial(cross_entropy, "aoanet-clta"),
+    "xe-aoanet-clta-sae": partial(cross_entropy, "aoanet-clta-sae"),
     "scst-updown": partial(self_critical, "updown"),
     "scst-aoanet": partial(self_critical, "aoanet"),
     "beam-updown": partial(beam_search, "updown"),
     "reward": reward,
 }
-DECODING = {"beam-updown"}  # runs in fp32 whatever the precision of training, so it is set against that rate
+DECODING = {"beam-updown"}  # runs in the precision of inference, which on a GPU is fp32

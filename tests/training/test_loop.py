@@ -134,8 +134,10 @@ def test_a_gpu_gets_the_precision_that_it_has(monkeypatch, major, dtype):
 @pytest.mark.parametrize("instructions", ["amx_bf16", "avx512_bf16"])
 @pytest.mark.parametrize(("has", "dtype"), [(False, torch.float32), (True, torch.bfloat16)])
 def test_a_cpu_gets_bf16_only_where_it_has_it(monkeypatch, instructions, has, dtype):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_f": True, instructions: has})
+    monkeypatch.setattr(devices.processor, "_description", lambda: frozenset(["avx512f", instructions * has]))
     assert devices.choose_precision("auto", torch.device("cpu")) == dtype
+    assert devices.inference_precision("auto", torch.device("cpu")) == dtype
+    assert devices.inference_precision("fp32", torch.device("cpu")) == torch.float32
 
 
 def test_asking_for_an_absent_gpu_is_an_error(monkeypatch):

@@ -16,6 +16,7 @@ from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import AoANetSettings
+from topicap.runtime.products import Linear
 
 
 class RefinerLayer(nn.Module):
@@ -25,10 +26,8 @@ class RefinerLayer(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(width)
-        self.query_key_value = nn.Linear(width, 3 * width)
-        self.on_attention = nn.Sequential(
-            Dropout(0.3), nn.Linear(2 * width, 2 * width), nn.GLU(), Dropout(0.1)
-        )
+        self.query_key_value = Linear(width, 3 * width)
+        self.on_attention = nn.Sequential(Dropout(0.3), Linear(2 * width, 2 * width), nn.GLU(), Dropout(0.1))
 
     def forward(self, regions: Tensor, mask: Tensor | None) -> Tensor:
         normed = self.norm(regions)  # [B, R, W]
@@ -84,4 +83,7 @@ class AoANet(Decoder[Memory]):
         h, c = self.lstm([active.of_image(memory.mean) + self.dropout(context), *topics], h, c, known=word)
         attended = self.attention(h, active, memory.regions)
         context = self.on_attention(torch.cat([attended.vector, h], 1))
-        return Step(self.dropout(context), (h, c, context, *attended.extra_inputs), h, attended)
+        return Step(context, (h, c, context, *attended.extra_inputs), h, attended)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.to_words(self.dropout(output))

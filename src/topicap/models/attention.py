@@ -11,9 +11,12 @@ from torch import Tensor, nn
 
 from topicap.io.errors import InputError
 from topicap.models.fast.active import ActiveCaptions
+from topicap.models.fast.additive import additive_scores
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.fast.route import without_autocast
 from topicap.models.settings import AdditiveSettings, ModelSettings, MultiHeadSettings
+from topicap.runtime.products import Linear
 
 
 class Prepared(NamedTuple):
@@ -62,7 +65,8 @@ def softmax_over_regions(scores: Tensor, mask: Tensor | None) -> Tensor:
     """For scores [B, ..., R]. Padding gets no weight."""
     if mask is not None:
         scores = scores.masked_fill(~mask.view(len(mask), *[1] * (scores.ndim - 2), -1), -torch.inf)
-    return scores.softmax(-1)
+    with without_autocast(scores):  # the kernel adds up in fp32 anyway, so casts would gain nothing
+        return scores.softmax(-1)
 
 
 def split_heads(values: Tensor, heads: int) -> Tensor:
@@ -75,6 +79,11 @@ def join_heads(values: Tensor) -> Tensor:
     return values.transpose(1, 2).flatten(2)
 
 
+def mean_of_heads(values: Tensor) -> Tensor:
+    """[B, H, L, D] -> [B, L, D]"""
+    return values.squeeze(1) if values.shape[1] == 1 else values.mean(1)
+
+
 class AdditiveAttention(Attention):
     """Up-Down's attention: a_i = w · tanh(W_v v_i + W_h h), α = softmax(a), result Σ α_i v_i."""
 
@@ -82,7 +91,7 @@ class AdditiveAttention(Attention):
 
     def __init__(self, settings: AdditiveSettings) -> None:
         super().__init__(settings)
-        self.key = nn.Linear(settings.width, settings.attention_width)
+        self.key = Linear(settings.width, settings.attention_width)
         self.query = LoopLinear(settings.width, settings.attention_width, bias=False)
         self.score = nn.Linear(settings.attention_width, 1, bias=False)
 
@@ -90,8 +99,8 @@ class AdditiveAttention(Attention):
         return Prepared(self.key(regions), LoopMatrix(regions.mT), mask)
 
     def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
-        hidden = (image.keys[:, None] + active.to_grid(self.query(query))[:, :, None]).tanh_()  # [B, K, R, A]
-        weights = softmax_over_regions(self.score(hidden).squeeze(3), image.mask)  # [B, K, R]
+        scores = additive_scores(image.keys, active.to_grid(self.query(query)), self.score)
+        weights = softmax_over_regions(scores, image.mask)  # [B, K, R]
         return Attended(active.from_grid(image.values(weights)), active.from_grid(weights))
 
 
@@ -103,7 +112,7 @@ class MultiHeadAttention(Attention):
     def __init__(self, settings: MultiHeadSettings) -> None:
         super().__init__(settings)
         self.heads = settings.heads
-        self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
+        self.key_and_value = Linear(settings.width, 2 * settings.width)
         self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
         self.dropout = Dropout(0.1)
 
@@ -117,4 +126,4 @@ class MultiHeadAttention(Attention):
         queries = split_heads(active.to_grid(self.query(query)), self.heads)  # [B, H, K, W / H]
         weights = softmax_over_regions(image.keys(queries), image.mask)  # [B, H, K, R]
         vector = join_heads(image.values(self.dropout(weights)))
-        return Attended(active.from_grid(vector), active.from_grid(weights.mean(1)))
+        return Attended(active.from_grid(vector), active.from_grid(mean_of_heads(weights)))

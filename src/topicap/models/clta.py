@@ -10,7 +10,6 @@ of equation 5 is a sum, so its exponential is a product of a region's factor and
 A is computed once an image, and a step is left with products of a matrix and a vector.
 """
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -21,34 +20,31 @@ from topicap.models.attention import (
     Attention,
     Prepared,
     join_heads,
+    mean_of_heads,
     softmax_over_regions,
     split_heads,
 )
 from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.fast.ratio import reciprocal_and_ratio
+from topicap.models.fast.route import without_autocast
 from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
+from topicap.runtime.products import Linear
 
-LEAST_EXPONENT = -40.0  # a factor is at least e^-40 of its largest, so Z and 1 / Z² stay inside fp32
+LEAST_FACTOR = 1e-18  # added to A. The b sum to 1, so Z is at least this, and 1 / Z² does not overflow
 
 
 def _factor(scores: Tensor) -> Tensor:
     """exp(scores), up to a constant along the last dimension, which cancels in equation 6."""
-    return (scores - scores.detach().amax(-1, keepdim=True)).clamp(min=LEAST_EXPONENT).exp()
+    with without_autocast(scores):  # bf16 has the range of fp32, but fp16 does not
+        return scores.softmax(-1, torch.float32 if scores.dtype == torch.float16 else None)
 
 
-def _at_least_fp32(values: Tensor) -> Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
-
-
-def _in_full_precision(values: Tensor) -> AbstractContextManager[object]:
-    device = values.device.type
-    return torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext()
-
-
-class _Sums(NamedTuple):
+class _Products(NamedTuple):
+    query: LoopMatrix  # [H, C, W / H]: W_hc
     over_topics: LoopMatrix  # [B, H, 2 R, C]: A, above P(region | l) A
-    over_regions: LoopMatrix  # [B, H, C, R]: A, transposed
+    over_regions: LoopMatrix  # [B, H, C, R]: A transposed, divided by the number of regions
 
 
 class CLTA(Attention):
@@ -70,36 +66,40 @@ class CLTA(Attention):
 
     def _project(self, values: Tensor, weight: Tensor) -> Tensor:
         """[B, L, W] -> [B, H, L, C], each head from its own slice."""
-        return _at_least_fp32(torch.einsum("blhd,hdc->bhlc", values.unflatten(2, (self.heads, -1)), weight))
+        return torch.einsum("blhd,hdc->bhlc", values.unflatten(2, (self.heads, -1)), weight)
 
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         return self._prepare(regions, regions, mask)
 
     def _prepare(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Prepared:
-        a = _factor(self._project(keys, self.w_sc))  # eq. 5, the region's term
-        region_given_topic = softmax_over_regions(self._project(keys, self.w_sr).mT, mask).mT  # eq. 7 and 8
-        with _in_full_precision(keys):
-            sums = _Sums(LoopMatrix(torch.cat([a, region_given_topic * a], 2)), LoopMatrix(a.contiguous().mT))
-        return Prepared(sums, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
+        a = _factor(self._project(keys, self.w_sc)) + LEAST_FACTOR  # eq. 5, the region's term
+        scores = self._project(keys, self.w_sr).to(a.dtype)  # eq. 7
+        region_given_topic = softmax_over_regions(scores.mT, mask).mT  # eq. 8
+        shares = 1 / a.shape[2] if mask is None else _region_shares(mask, a.dtype)
+        with without_autocast(keys):
+            sums = LoopMatrix(torch.cat([a, region_given_topic * a], 2)), LoopMatrix((a * shares).mT)
+        products = _Products(LoopMatrix(self.w_hc.mT), *sums)
+        return Prepared(products, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
 
     def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
-        b = _factor(self._project(active.to_grid(query), self.w_hc))  # eq. 5, the query's term; [B, H, K, C]
-        with _in_full_precision(query):
-            z, joint = image.keys.over_topics(b).chunk(2, 3)  # [B, H, K, R] each
-            weights = joint / z  # eq. 4 and 6: Σ_l P(region i | l) A_il b_l / Z_i
-            share = 1 / z.shape[3] if image.mask is None else _region_shares(image.mask, z.dtype)
-            topics = b * image.keys.over_regions(share / z)  # P_L: eq. 6, averaged over regions
+        scores = image.keys.query(query.unflatten(1, (self.heads, -1)).transpose(0, 1))  # [H, N, C]
+        b = _factor(active.to_grid(scores.transpose(0, 1)).transpose(1, 2))  # eq. 5; [B, H, K, C]
+        with without_autocast(query):
+            # [B, H, K, R] each: 1 / Z_i, and by eq. 4 and 6, Σ_l P(region i | l) A_il b_l / Z_i
+            inverse, weights = reciprocal_and_ratio(image.keys.over_topics(b))
+            topics = b * image.keys.over_regions(inverse)  # P_L: eq. 6, averaged over regions
         if self.normalize:
             weights = weights / weights.sum(3, keepdim=True)
         vector = join_heads(image.values(self._drop(weights)))  # eq. 1
-        return Attended(*map(active.from_grid, (vector, weights.mean(1), topics.mean(1))))
+        weights, topics = mean_of_heads(weights), mean_of_heads(topics).to(vector.dtype)
+        return Attended(*map(active.from_grid, (vector, weights, topics)))
 
     def _drop(self, weights: Tensor) -> Tensor:
         return weights
 
 
 def _region_shares(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    return (mask.to(dtype) / mask.sum(1, keepdim=True))[:, None, None]
+    return (mask.to(dtype) / mask.sum(1, keepdim=True))[:, None, :, None]
 
 
 class MultiHeadCLTA(CLTA):
@@ -109,7 +109,7 @@ class MultiHeadCLTA(CLTA):
 
     def __init__(self, settings: MultiHeadCLTASettings) -> None:
         super().__init__(settings, settings.heads)
-        self.key_and_value = nn.Linear(settings.width, 2 * settings.width)
+        self.key_and_value = Linear(settings.width, 2 * settings.width)
         self.query = nn.Sequential(nn.LayerNorm(settings.width), LoopLinear(settings.width, settings.width))
         self.dropout = Dropout(0.1)
 

@@ -17,7 +17,8 @@ from topicap.features.store import Features
 from topicap.models.attention import Attended
 from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
-from topicap.models.fast.loop_layers import one_gradient_product
+from topicap.models.fast.loop_layers import step_loop
+from topicap.models.fast.route import saves_launches
 from topicap.models.fast.sampling import draw
 from topicap.models.settings import ModelSettings
 from topicap.runtime.devices import send
@@ -109,7 +110,7 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
         self, memory: Memory, active: ActiveCaptions, words: Tensor, state: State
     ) -> tuple[Tensor, State]:
         """After `words` [N], the next word's log-probabilities up to a constant, and the new state."""
-        if self.training:
+        if self.training or saves_launches(words):
             word = self.read(words)
         else:  # many captions have just written the same word, and without dropout it is read once for all
             distinct, places = words.unique(return_inverse=True)
@@ -127,23 +128,23 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
 
     def _step_through(self, memory: Memory, captions: Captions, sampling: float) -> Prediction:
         steps: list[Step] = []
-        with one_gradient_product(self):
-            active = captions.active
-            state = self.start(memory, active)
-            for word in self.read(captions.inputs).split(captions.batch_sizes):
-                if len(word) < len(active):
-                    active, state = active[: len(word)], tuple(part[: len(word)] for part in state)
+        with step_loop(self):
+            for active, word in captions.steps(self.read(captions.inputs)):
+                state = steps[-1].state if steps else self.start(memory, active)
+                if steps and len(active) < len(steps[-1].output):
+                    state = tuple(part[: len(active)] for part in state)
                 if sampling and steps:
                     word = self._with_own_words(word, steps[-1].output, sampling)
                 steps.append(self.step(memory, active, word, state))
-                state = steps[-1].state
+        output = captions.joined([step.output for step in steps])
+        hidden = [step.hidden for step in steps if step.hidden is not None]
         attended = [step.attended for step in steps if step.attended]
         topics = [found.topics for found in attended if found.topics is not None]
         return Prediction(
-            self.logits(torch.cat([step.output for step in steps])),
-            torch.cat([step.output if step.hidden is None else step.hidden for step in steps]),
-            torch.cat([found.weights for found in attended]) if attended else None,
-            torch.cat(topics) if topics else None,
+            self.logits(output),
+            captions.joined(hidden) if hidden else output,
+            captions.joined([found.weights for found in attended]) if attended else None,
+            captions.joined(topics) if topics else None,
         )
 
     def _with_own_words(self, word: Tensor, previous_output: Tensor, sampling: float) -> Tensor:
@@ -151,8 +152,9 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
         if len(chosen) == 0:
             return word
         chosen = send(chosen, word.device)
-        with torch.no_grad():
-            own = draw(self.logits(previous_output[chosen]))
+        # Under `no_grad`, an older torch's autocast would cache a cast of the output layer that has no
+        # gradient, and use it again for the loss.
+        own = draw(self.logits(previous_output.detach().index_select(0, chosen)).detach())
         return word.index_copy(0, chosen, self.read(own))
 
     @torch.no_grad()

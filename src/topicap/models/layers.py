@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.fast.active import ActiveCaptions
+from topicap.models.fast.cells import lstm_cell
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
+from topicap.runtime.products import Linear
 
 
 def gate_projection(in_features: int, width: int, bias: bool = False) -> LoopLinear:
@@ -38,9 +40,7 @@ class LSTMCell(nn.Module):
         """Give `active` where the inputs are parts of the previous state."""
         joined = torch.cat([*inputs, h], 1)
         gates = self.gates(joined) if active is None else active.once_per_state(self.gates, joined)
-        i, f, g, o = (gates if known is None else gates + known).chunk(4, 1)
-        c = torch.addcmul(f.sigmoid() * c, i.sigmoid(), g.tanh())
-        return o.sigmoid() * c.tanh(), c
+        return lstm_cell(gates, known, c)
 
 
 def word_embedding(words: int, width: int, dropout: float) -> nn.Sequential:
@@ -48,7 +48,7 @@ def word_embedding(words: int, width: int, dropout: float) -> nn.Sequential:
 
 
 def feature_embedding(in_features: int, width: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(in_features, width), nn.ReLU(), Dropout(dropout))
+    return nn.Sequential(Linear(in_features, width), nn.ReLU(), Dropout(dropout))
 
 
 def mean_region(regions: Tensor, mask: Tensor | None) -> Tensor:

@@ -6,8 +6,10 @@ from torch import Tensor, nn
 from topicap.models.decoder import Decoder, State, Step, StepDecoder
 from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
+from topicap.models.fast.cells import gru_cell
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.sentence_encoder import SentenceEncoder
+from topicap.runtime.products import Linear
 
 
 class SentenceDecoder(StepDecoder[Tensor]):
@@ -17,7 +19,7 @@ class SentenceDecoder(StepDecoder[Tensor]):
         super().__init__()
         self.embed_word: nn.Module = LoopEmbedding(words, width)
         self.word_gates, self.state_gates = LoopLinear(width, 3 * width), LoopLinear(width, 3 * width)
-        self.to_words = nn.Linear(width, words)
+        self.to_words = Linear(width, words)
 
     def start(self, memory: Tensor, active: ActiveCaptions) -> State:
         return (memory.index_select(0, active.slots),)
@@ -27,10 +29,8 @@ class SentenceDecoder(StepDecoder[Tensor]):
 
     def step(self, memory: Tensor, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         (h,) = state
-        (word_r, word_z, word_n), (r, z, n) = word.chunk(3, 1), self.state_gates(h).chunk(3, 1)
-        new = torch.addcmul(word_n, (word_r + r).sigmoid(), n).tanh()
-        h = torch.addcmul(new, (word_z + z).sigmoid(), h - new)
-        return Step(h, (h,), h)
+        h = gru_cell(word, self.state_gates(h), h)
+        return Step(h, (h,))
 
 
 class AutoEncoder(nn.Module):

@@ -55,4 +55,7 @@ class UpDown(Decoder[Memory]):
         h1, c1 = self.attention_lstm([h2], h1, c1, word + active.of_image(memory.mean_gates), active)
         attended = self.attention(h1, active, memory.regions)
         h2, c2 = self.language_lstm([attended.vector, h1, *attended.extra_inputs], h2, c2)  # prior, eq. 11
-        return Step(self.dropout(h2), (h1, c1, h2, c2), h2, attended)
+        return Step(h2, (h1, c1, h2, c2), h2, attended)
+
+    def logits(self, output: Tensor) -> Tensor:
+        return self.to_words(self.dropout(output))

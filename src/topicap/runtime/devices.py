@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from topicap.io.errors import InputError
+from topicap.runtime import processor
 from topicap.runtime.launch import worker_number
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,16 @@ def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
         return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
-    if device.type == "cpu" and any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16"))):
+    if device.type == "cpu" and processor.has_bf16():
         return torch.bfloat16
     return torch.float32
+
+
+def inference_precision(wanted: str, device: torch.device) -> torch.dtype:
+    """The type for matrix products in extraction and decoding: bf16 on a CPU that has it, or else fp32."""
+    short = wanted in ("auto", "bf16") and device.type == "cpu" and processor.has_bf16()
+    return torch.bfloat16 if short else torch.float32
+
+
+def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, precision, enabled=precision != torch.float32)

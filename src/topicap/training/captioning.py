@@ -70,7 +70,7 @@ class CaptionTask(Task[Batch]):
         )
         topics = None
         if data.topics is not None:
-            places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.tolist())
+            places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
             topics = torch.from_numpy(np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places]))
         return Batch(examples, Images.stack(data.store.take(image.key for image in images)), captions, topics)
 

@@ -43,7 +43,9 @@ class Priors(nn.Module):
             )
             loss = self.lam(epoch) * own + (1 - self.lam(epoch)) * terms["sae_loss"]  # eq. 12
         if prior is not None:
-            mean_topics = captions.mean_per_caption(_needed(prediction.topics, "topics"))  # eq. 9
+            mean_topics = captions.mean_per_caption(
+                _needed(prediction.topics, "topics").to(prior.dtype)
+            )  # eq. 9
             terms["kl"] = weighted(topic_divergence(mean_topics, prior), len(prior))  # eq. 10
             loss = loss + self.kl_weight * terms["kl"]  # eq. 13
         return {"loss": loss, "caption_loss": own, **terms} if terms else {"loss": loss}

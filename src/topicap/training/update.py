@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from topicap.models.fast.route import has_fused_kernels
 from topicap.runtime import workers
+from topicap.runtime.devices import computing_in
 from topicap.training.task import Task
 
 
@@ -38,12 +40,12 @@ class Update:
     def __call__(self, batch: Any, epoch: int) -> dict[str, Tensor]:
         """The batch's losses, still on the device: reading them would wait for it."""
         self.optimiser.zero_grad()
-        with torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32):
+        with computing_in(self.precision, self.device):
             losses = self.losses(batch, epoch)
         self.scaler.scale(losses["loss"]).backward()
         if self.task.clip_value:
             self.scaler.unscale_(self.optimiser)
-            fewer_launches = self.device.type == "cuda"  # elsewhere it is two passes in place of one
+            fewer_launches = has_fused_kernels(losses["loss"])  # elsewhere it is two passes in place of one
             nn.utils.clip_grad_value_(self.task.module.parameters(), self.task.clip_value, fewer_launches)
         self.scaler.step(self.optimiser)
         self.scaler.update()

@@ -20,10 +20,11 @@ class ActiveCaptions:
     images: int
     per_image: int
     parents: Tensor | None = None  # [N]; captions with the same number here have the same state
+    is_full: bool = False  # caption n is in slot n and no slot is empty, so the grid is only a view
 
     @classmethod
     def full(cls, images: int, per_image: int, device: torch.device) -> "ActiveCaptions":
-        return cls(torch.arange(images * per_image, device=device), images, per_image)
+        return cls(torch.arange(images * per_image, device=device), images, per_image, is_full=True)
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -38,6 +39,8 @@ class ActiveCaptions:
 
     def of_image(self, values: Tensor) -> Tensor:
         """[images, ...] -> [N, ...]"""
+        if self.is_full:
+            return values[:, None].expand(-1, self.per_image, *values.shape[1:]).contiguous().flatten(0, 1)
         return values.index_select(0, self.image)
 
     def once_per_state(self, layer: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
@@ -52,9 +55,11 @@ class ActiveCaptions:
 
     def to_grid(self, values: Tensor, fill: float = 0.0) -> Tensor:
         """[N, ...] -> [images, per_image, ...]"""
-        grid = values.new_full((self.images * self.per_image, *values.shape[1:]), fill)
-        return grid.index_copy(0, self.slots, values).unflatten(0, (self.images, self.per_image))
+        if not self.is_full:
+            grid = values.new_full((self.images * self.per_image, *values.shape[1:]), fill)
+            values = grid.index_copy_(0, self.slots, values)
+        return values.unflatten(0, (self.images, self.per_image))
 
     def from_grid(self, grid: Tensor) -> Tensor:
         """[images, per_image, ...] -> [N, ...]"""
-        return grid.flatten(0, 1).index_select(0, self.slots)
+        return grid.flatten(0, 1) if self.is_full else grid.flatten(0, 1).index_select(0, self.slots)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from topicap.models.fast.active import ActiveCaptions
+from topicap.models.fast.route import saves_launches
 from topicap.runtime.devices import send
 
 
@@ -50,6 +51,28 @@ class Captions:
     def _position(self) -> Tensor:
         """[T], each target's place in its caption."""
         return (self.caption == 0).cumsum(0) - 1
+
+    @cached_property
+    def _place(self) -> Tensor:
+        """[T], each target's place among the slots of all steps."""
+        slots = self.active.images * self.active.per_image
+        return self.active.slots.index_select(0, self.caption).add_(self._position, alpha=slots)
+
+    def steps(self, values: Tensor) -> Iterator[tuple[ActiveCaptions, Tensor]]:
+        """The captions that each step works on, with their part of `values` [T, ...].
+
+        On a GPU, every step works on every slot, and a finished caption's part is zeros.
+        """
+        if not saves_launches(values):
+            return ((self.active[: len(part)], part) for part in values.split(self.batch_sizes))
+        active = ActiveCaptions.full(self.active.images, self.active.per_image, values.device)
+        padded = values.new_zeros(len(self.batch_sizes) * len(active), *values.shape[1:])
+        return ((active, part) for part in padded.index_copy_(0, self._place, values).split(len(active)))
+
+    def joined(self, parts: Sequence[Tensor]) -> Tensor:
+        """[T, ...], from one result for each of `steps`."""
+        whole = torch.cat(list(parts))
+        return whole.index_select(0, self._place) if saves_launches(whole) else whole
 
     def padded(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, longest, ...], with zeros after each caption's end."""

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from topicap.models.fast.route import has_fused_kernels
+
 LEVELS = 2**16
 
 
@@ -10,6 +12,8 @@ class Dropout(nn.Dropout):
     """On a CPU, torch draws a double for each entry on one thread, which can cost a tenth of a step."""
 
     def forward(self, values: Tensor) -> Tensor:
+        if self.training and self.p and has_fused_kernels(values):
+            return torch.native_dropout(values, self.p, True)[0]
         if not (self.training and self.p and values.is_cpu):
             return super().forward(values)
         bits = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)

@@ -1,0 +1,67 @@
+"""Each library's products against torch's own, whichever of them this CPU would choose."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from topicap.runtime import processor, products
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs torch for x86")
+
+
+@pytest.fixture(autouse=True)
+def cpu(monkeypatch):
+    """Say what kind of CPU this is. Small products take the same routes as large ones."""
+    monkeypatch.setattr(products, "LEAST_PRODUCT", 1)
+    monkeypatch.setattr(products, "LEAST_WEIGHT", 1)
+    return lambda words: monkeypatch.setattr(processor, "_description", lambda: frozenset(words.split()))
+
+
+@pytest.mark.parametrize(
+    ("words", "for_fp32", "for_bf16"),
+    [
+        ("GenuineIntel avx512f", "mkl", None),
+        ("GenuineIntel avx512f amx_bf16", "mkl", "onednn"),
+        ("AuthenticAMD avx512f avx512_bf16", "onednn", "onednn"),
+        ("AuthenticAMD avx2", None, None),
+    ],
+)
+def test_the_library_follows_from_the_cpu(cpu, words, for_fp32, for_bf16):
+    cpu(words)
+    types = (torch.float32, torch.bfloat16, torch.float64)
+    assert [products.library(dtype) for dtype in types] == [for_fp32, for_bf16, None]
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_onednns_product_and_gradients_are_torchs(cpu, bias):
+    cpu("AuthenticAMD avx512f")
+    network = torch.nn.Sequential(torch.nn.Linear(33, 20, bias))
+    inputs, to_outputs = torch.randn(3, 33, 7).mT.requires_grad_(), torch.randn(3, 7, 20)
+
+    def results():
+        outputs = network(inputs)
+        return outputs, *torch.autograd.grad(outputs, [inputs, *network.parameters()], to_outputs)
+
+    expected = results()
+    products.use_fastest_products(network)
+    assert "OneDNN" in results()[0].grad_fn.name()
+    torch.testing.assert_close(results(), expected)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("words", "dtype"),
+    [("GenuineIntel", torch.float32), ("avx512f", torch.float32), ("avx512_bf16", torch.bfloat16)],
+)
+def test_a_packed_weight_serves_any_number_of_inputs(cpu, words, dtype, transposed):
+    if dtype == torch.bfloat16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bf16 for this CPU")
+    cpu(words)
+    weight, bias = (torch.randn(600, 600) / 25).to(dtype)[:, :530], torch.randn(600).to(dtype)
+    weight = weight.T.contiguous().T if transposed else weight.contiguous()
+    fixed = products.FixedLinear(weight, bias)
+    for count in (50, 50, 49, 1, 0, 7, 300):
+        inputs = torch.randn(count, 530).to(dtype)
+        tolerance = 1e-4 if dtype == torch.float32 else 0.05
+        torch.testing.assert_close(fixed(inputs), F.linear(inputs, weight, bias), atol=tolerance, rtol=0)
+    assert fixed.packed is not None
