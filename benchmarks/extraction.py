@@ -12,7 +12,13 @@ from topicap.features.backbones import fetch_backbone
 from topicap.features.extract import extract
 from topicap.features.grid import GridExtractor
 from topicap.features.settings import FeatureSettings
-from topicap.runtime.devices import choose_device, tune_for_steps, use_threads
+from topicap.runtime.devices import (
+    choose_device,
+    computing_in,
+    inference_precision,
+    tune_for_steps,
+    use_threads,
+)
 
 BATCH, BATCHES, ROUNDS = 64, 2, 3
 BACKBONES = {
@@ -25,11 +31,13 @@ BACKBONES = {
 
 def run(options: Namespace) -> None:
     tune_for_steps()
+    device = choose_device(options.device)
+    precision = inference_precision(options.precision, device)
     for weights, settings in BACKBONES.items():
         with tempfile.TemporaryDirectory() as scratch:
             fetch_backbone(settings.backbone, weights, Path(scratch))
             _compare(
-                GridExtractor(Path(scratch), settings, choose_device(options.device)),
+                GridExtractor(Path(scratch), settings, device, precision=precision),
                 Path(scratch),
                 use_threads(options.threads),
             )
@@ -45,7 +53,8 @@ def _compare(extractor: GridExtractor, folder: Path, threads: int) -> None:
 
     @torch.inference_mode()
     def bare() -> None:
-        extractor.network(pixels)
+        with computing_in(extractor.precision, device):
+            extractor.network(pixels)
 
     def whole() -> None:
         extract(extractor, files, Path(tempfile.mkdtemp(dir=folder)), "", batch=BATCH, threads=threads)

@@ -256,7 +256,7 @@ evaluation:
 # How the work is done. Changing these reruns nothing.
 compute:
   device: auto            # or cpu, cuda, mps
-  precision: auto         # of training: bf16 or fp16 where the hardware has it, else fp32
+  precision: auto         # bf16 or fp16 where the hardware has it, else fp32. A GPU extracts and decodes in fp32
   threads: 8              # for each torch job, at most --cores
   batch_images: 64        # for extraction and decoding
   checkpoint_minutes: 10  # between checkpoints; each epoch also ends with one

@@ -9,12 +9,16 @@ import transformers
 from PIL import Image
 from torchvision import models
 
-from topicap.features.backbones import fetch_backbone
+from topicap.features.backbones import fetch_backbone, load_backbone
 from topicap.features.grid import GridExtractor
 from topicap.features.settings import FeatureSettings
+from topicap.features.store import FeatureStore, write_shard
 from topicap.io.errors import InputError
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)).resize((410, 290))
+NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8))
+# The crop's edge falls on a pixel in some of these, and between two in others.
+OTHER_SHAPES = [NOISE.crop((0, 0, *size)) for n in range(240, 252, 2) for size in ((n, 200), (200, n))]
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 16, "image_size": 64}
 
 
@@ -37,6 +41,10 @@ def test_torchvision_from_a_local_file(tmp_path, name, grid, pooled):
     torch.save(network.state_dict(), tmp_path / "own.pth")
     pixels, features = extract(tmp_path / "backbone", f"torchvision:{name}", tmp_path / "own.pth")
     torch.testing.assert_close(pixels[0], models.get_model_weights(name).IMAGENET1K_V1.transforms()(PHOTO))
+    ours = load_backbone(tmp_path / "backbone").preprocessing
+    for photo in OTHER_SHAPES:
+        theirs = models.get_model_weights(name).IMAGENET1K_V1.transforms()(photo)
+        torch.testing.assert_close(torch.from_numpy(ours(photo)), theirs)
     for layer in (grid, pooled):
         network.get_submodule(layer).register_forward_hook(
             lambda _, __, out, layer=layer: seen.update({layer: out})
@@ -91,6 +99,10 @@ def test_hugging_face_from_a_local_folder(tmp_path, kind):
         tmp_path / "backbone", "huggingface:own", tmp_path / "own", image_size=64, grid=4
     )
     torch.testing.assert_close(pixels, processor(PHOTO, return_tensors="pt").pixel_values, atol=0.04, rtol=0)
+    ours = load_backbone(tmp_path / "backbone").preprocessing
+    for photo in OTHER_SHAPES:
+        theirs = processor(photo, return_tensors="np").pixel_values[0]
+        np.testing.assert_allclose(ours(photo), theirs, atol=0.04)
     hidden = network(pixels).last_hidden_state[0]
     assert_same(features.regions, hidden.flatten(1).T if kind == "resnet" else hidden[-16:])
     assert_same(features.pooled, hidden.mean((1, 2)) if kind == "resnet" else hidden[0])
@@ -99,3 +111,17 @@ def test_hugging_face_from_a_local_folder(tmp_path, kind):
 def test_a_folder_with_no_model_is_named(tmp_path):
     with pytest.raises(InputError, match=f"{tmp_path} could not be loaded"):
         fetch_backbone("huggingface:own", str(tmp_path), tmp_path / "backbone")
+
+
+def test_features_in_bf16_are_close_to_fp32_and_join_the_same_store(tmp_path):
+    settings, found = FeatureSettings(backbone="torchvision:resnet18", image_size=64, grid=2), []
+    fetch_backbone(settings.backbone, "untrained", tmp_path)
+    for precision in (torch.float32, torch.bfloat16):
+        extractor = GridExtractor(tmp_path, settings, torch.device("cpu"), precision=precision)
+        (features,) = extractor([extractor.prepare(PHOTO)])
+        write_shard(tmp_path, {str(precision): features}, extractor.origin("the same"))
+        found.append(FeatureStore(tmp_path)[str(precision)].regions.astype(np.float32))
+    assert 0 < np.linalg.norm(found[0] - found[1]) / np.linalg.norm(found[0]) < 0.03
+    write_shard(tmp_path, {"other": features}, extractor.origin("another"))
+    with pytest.raises(InputError, match="mixes"):
+        FeatureStore(tmp_path)

@@ -15,8 +15,6 @@ Prepared = TypeVar("Prepared")
 
 
 class Extractor(Generic[Prepared]):
-    """It runs in fp32, so features do not depend on the hardware."""
-
     settings: FeatureSettings
     most_in_a_batch: int | None = None
 

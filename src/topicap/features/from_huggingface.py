@@ -93,4 +93,5 @@ def _preprocessing(own: dict[str, Any]) -> Preprocessing:
         resample=int(own["resample"]),
         mean=list(own["image_mean"]) if normalised else [0.0] * 3,
         std=list(own["image_std"]) if normalised else [1.0] * 3,
+        rounds_down=True,
     )

@@ -15,6 +15,7 @@ class Preprocessing:
     resample: int  # Pillow's filter
     mean: list[float]
     std: list[float]
+    rounds_down: bool = False  # where the crop falls between pixels: Hugging Face does, torchvision does not
 
     def at(self, size: int, crop: bool) -> "Preprocessing":
         return replace(self, size=size, crop_share=self.crop_share if crop else None)
@@ -25,9 +26,10 @@ class Preprocessing:
         if self.crop_share is None:
             image = image.resize((size, size), resample)
         else:
-            side = round(size / self.crop_share)
+            to_pixel = (lambda exact: int(exact + 1e-6)) if self.rounds_down else round
+            side = to_pixel(size / self.crop_share)
             width, height = (side * edge // min(image.size) for edge in image.size)
-            left, top = round((width - size) / 2), round((height - size) / 2)
+            left, top = to_pixel((width - size) / 2), to_pixel((height - size) / 2)
             image = image.resize((width, height), resample).crop((left, top, left + size, top + size))
         pixels = np.asarray(image, dtype=np.float32) / 255
         mean, std = np.array([self.mean, self.std], np.float32)

@@ -101,7 +101,8 @@ class FeatureStore:
         self.folder = folder
         self._shards = [Shard(path) for path in sorted(folder.glob("*.arrow"))]
         self._places = {key: (shard, row) for shard in self._shards for row, key in enumerate(shard.keys)}
-        if any(shard.origin != self.origin for shard in self._shards):
+        # The rest of the origin may differ, as when a CPU with bf16 adds to what one without it began.
+        if len({shard.origin.get("identity") for shard in self._shards}) > 1:
             raise InputError(f"{folder} mixes the features of different backbones")
 
     @property

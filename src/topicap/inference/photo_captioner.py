@@ -17,6 +17,7 @@ from topicap.features.store import Features
 from topicap.inference.captioner import Captioner
 from topicap.io.errors import InputError
 from topicap.io.records import read_record
+from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import Code, user_errors
 
@@ -39,10 +40,15 @@ class PhotoCaptioner:
             )
         self.beam: int = read_record(folder, "row")["beam"]
         self.captioner = Captioner.load(folder, device, code)
+        # As the workflow computed, so that a photograph gets the caption that it got there.
+        self.device = device
+        self.precision = inference_precision(self.captioner.origin.get("precision", "fp32"), device)
         self.extractor = self._extractor(folder, device, code)
 
     def _extractor(self, folder: Path, device: torch.device, code: Code) -> Extractor:
-        origin = {key: value for key, value in self.captioner.origin.items() if key != "identity"}
+        origin = {
+            key: value for key, value in self.captioner.origin.items() if key not in ("identity", "precision")
+        }
         if origin["backbone"] == IMPORTED:
             raise InputError(
                 f"{folder} was trained on imported features, so it has no backbone for other images."
@@ -51,7 +57,7 @@ class PhotoCaptioner:
             return RegionExtractor(folder / "backbone", FeatureSettings(**origin), device, find_python())
         how = origin.pop("preprocessing")
         settings = FeatureSettings(**origin, image_size=how["size"], crop=bool(how["crop_share"]))
-        return GridExtractor(folder / "backbone", settings, device, code)
+        return GridExtractor(folder / "backbone", settings, device, code, self.precision)
 
     @overload
     def caption(self, images: Photo, beam: int | None = None) -> str: ...  # type: ignore[overload-overlap]
@@ -82,6 +88,7 @@ class PhotoCaptioner:
             good = [image for image in read if not isinstance(image, InputError)]
             with user_errors():
                 features = self.extractor(good) if good else []
-                captions = self.captioner.caption(features, beam or self.beam) if good else []
+                with computing_in(self.precision, self.device):
+                    captions = self.captioner.caption(features, beam or self.beam) if good else []
             found = map(Captioned, captions, features)
             yield from (image if isinstance(image, InputError) else next(found) for image in read)
