@@ -5,6 +5,9 @@ dataset:
   download: true          # fetch what data/coco lacks (20 GB in all). No other path is ever downloaded to
   mirror: null            # an address that has all four archives, or {train2014.zip: its address, ...} for some
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
+  image_column: null      # of your own table, where `topicap inspect` cannot tell; outer.inner if nested
+  caption_column: null    # the same for its captions; a list takes several
+  encoding: null          # of the caption files, such as cp1254; null: found from their bytes
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...
   test_share: 0.05        # ... and test images

@@ -64,6 +64,13 @@ def test_nothing_is_overwritten_and_a_wrong_dataset_makes_no_folder(folder, tmp_
     assert "absent does not exist" in capsys.readouterr().err and not (tmp_path / "other").exists()
 
 
+def test_captions_whose_images_were_never_downloaded_make_no_folder(tmp_path, capsys):
+    (data := tmp_path / "data").mkdir()
+    (data / "c.csv").write_text("url,caption\nhttps://example.org/a.jpg,A dog runs\n")
+    assert main(["init", str(tmp_path / "project"), "--dataset", str(data)]) == 1
+    assert "Download the images" in capsys.readouterr().err and not (tmp_path / "project").exists()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):

@@ -2,10 +2,13 @@ import argparse
 import json
 
 import pytest
-from data.dataset_folders import coco, lists
+from data.dataset_folders import coco, lists, write
 from PIL import Image
 
 from topicap.cli import inspect, main
+from topicap.data.fingerprint import fingerprint
+from topicap.data.settings import DatasetSettings
+from topicap.settings.files import read_configs
 
 
 @pytest.fixture
@@ -24,7 +27,13 @@ def printed(tmp_path, capsys):
 
 
 def test_json(printed):
-    assert json.loads(printed("--json")) == {
+    summary = json.loads(printed("--json"))
+    assert summary.pop("captions_from").endswith("captions_train2017.json")
+    assert [sample["tokens"] for sample in summary.pop("samples")] == [["image", n] for n in "135"]
+    assert summary == {
+        "image_column": "file_name",
+        "caption_columns": ["caption"],
+        "encodings": ["ascii"],
         "name": "coco",
         "split": "lists",
         "splits": {
@@ -39,6 +48,38 @@ def test_json(printed):
 def test_text(printed):
     lines = [" ".join(line.split()) for line in printed().splitlines()]
     assert {"split lists", "train 2 2", "missing images: 1 (val2017/000000000005.jpg)"} <= set(lines)
+    assert {"columns images in 'file_name'; captions in 'caption'", "encoding ascii", "image | 1"} <= set(
+        lines
+    )
+
+
+def test_the_split_and_the_columns_are_those_of_the_run(tmp_path, capsys, monkeypatch):
+    lines = [f"{write(tmp_path / f'set/{n}.jpg').name};Ein Hund läuft;A dog runs here\n" for n in range(80)]
+    (tmp_path / "set/c.csv").write_bytes("".join(["Bild;de;en\n", *lines]).encode("cp850"))
+    flags = ["--image-column", "Bild", "--caption-column", "de", "--encoding", "cp850"]
+    assert main(["init", str(tmp_path / "project"), "--dataset", str(tmp_path / "set"), *flags]) == 0
+
+    def agree(*options):
+        capsys.readouterr()
+        assert main(["inspect", str(tmp_path / "set"), "--quick", "--json", *options]) == 0
+        shown = json.loads(capsys.readouterr().out)
+        layers = [tmp_path / f"project/config/{name}.yaml" for name in ("config", "photos")]
+        settings = DatasetSettings(**read_configs(*layers)["dataset"])
+        planned = fingerprint(settings.path, settings.path, settings, tmp_path / "memory")
+        assert shown["samples"][0]["caption"] == "Ein Hund läuft"
+        return {split: counts["images"] for split, counts in shown["splits"].items()} == planned.counts
+
+    assert agree(*flags)
+    config = tmp_path / "project/config/photos.yaml"
+    config.write_text(config.read_text().replace("val_share: 0.1", "val_share: 0.4"))
+    assert not agree(*flags) and agree("--configfile", str(config))
+    monkeypatch.chdir(tmp_path / "project")
+    assert agree()
+
+
+def test_an_unknown_encoding_is_refused(tmp_path, capsys):
+    assert main(["inspect", str(tmp_path), "--encoding", "turkish"]) == 1
+    assert "--encoding: turkish is not an encoding" in capsys.readouterr().err
 
 
 def test_every_kind_of_problem_with_images_is_reported(tmp_path, capsys, monkeypatch):
@@ -56,6 +97,7 @@ def test_every_kind_of_problem_with_images_is_reported(tmp_path, capsys, monkeyp
     assert json.loads(capsys.readouterr().out)["problems"] == [
         "missing images: 1 (gone.jpg)",
         "empty captions left out: 1 (b.png)",
+        "caption columns that hold labels or single words: 1 (caption)",
         "unreadable images: 2 (cut.jpg: not an image in a known format, "
         "huge.png: 20 × 20 pixels are more than the limit of 100)",
         "the same picture in two splits: 1 (a.png in train = again.bmp in test)",

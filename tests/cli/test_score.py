@@ -18,6 +18,8 @@ LAYOUTS = {
     "by id": {"0": [DOG], "42": [BIRDS]},
     "coco 2017 names": {"000000000000.jpg": [DOG], "val2017/000000000042.jpg": [BIRDS]},
     "one caption each": {"0": DOG, "42": BIRDS},
+    "pycocoevalcap's": {str(each["image_id"]): [each] for each in ANNOTATIONS},
+    "lavis": [{"image": name, "caption": texts} for name, texts in MAPPING.items()],
     "records": ANNOTATIONS,
     "annotations alone": {"annotations": ANNOTATIONS},
     "coco": {
@@ -72,6 +74,29 @@ def test_images_are_paired(write, layout, names):
     assert read_pairs(*write(results(*names), LAYOUTS[layout])) == ([DOG, DOG], [[BIRDS], [DOG]])
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"42": "birds", "0": "dog"},
+        {"42": ["birds"], "0": ["dog"]},
+        {"42": [{"caption": "birds"}], "0": [{"caption": "dog"}]},
+        [{"image": FILES[1], "prediction": "x", "text": "birds"}, {"image": FILES[0], "text": "dog"}],
+    ],
+)
+def test_results_in_other_shapes(write, given):
+    assert read_pairs(*write(given, MAPPING)) == (["birds", "dog"], [[BIRDS], [DOG]])
+
+
+def test_one_word_references_stay_apart(write):
+    assert read_pairs(*write(results(0), {"0": ["dog", "puppy", "pet"]}))[1] == [["dog", "puppy", "pet"]]
+
+
+def test_images_of_one_name_are_told_apart_by_their_folders(write):
+    references = {"may/1.jpg": [DOG], "june/1.jpg": [BIRDS], "june/2.jpg": ["a boat"]}
+    given = results("all/june/1.jpg", "2.jpg", "/home/all/may/1.jpg")
+    assert read_pairs(*write(given, references))[1] == [[BIRDS], ["a boat"], [DOG]]
+
+
 def test_ids_come_before_numbers_in_file_names(write):
     assert read_pairs(*write(results(0, 1), FLICKR))[1] == [[DOG], [BIRDS]]
     assert read_pairs(*write([{"file_name": "1.jpg", "caption": ""}], FLICKR)) == ([""], [[DOG]])
@@ -86,17 +111,17 @@ def test_ids_come_before_numbers_in_file_names(write):
         (results(0), {"0": [" "]}, "no captions for 1 of the 1"),
         (results(1), {"a/1.jpg": [DOG], "b/1.jpg": [DOG]}, "several images that match 1"),
         (results(1, 77), FLICKR, "several images that match 1"),
-        (MAPPING, results(0), "results.json should be a COCO results file.*swapped"),
+        ({"0": [DOG, BIRDS]}, results(0), "results.json has more than one caption for image 0.*swapped"),
         (LAYOUTS["coco"], results(0), "swapped"),
         ([], MAPPING, "results.json holds no captions"),
-        ([DOG], MAPPING, r"results.json: results\[0\] has .* where an object"),
-        ([{"image_id": 0, "text": DOG}], MAPPING, r'results\[0\] has no "caption"'),
-        ([{"image_id": 0, "caption": None}], MAPPING, 'has no "caption"'),
-        (results(0, 1.5), MAPPING, "1.5, which must be a whole number"),
-        (results(True), MAPPING, "True, which must be"),
+        ([DOG], MAPPING, "results.json, entry 1: expected an object"),
+        ([{"image_id": 0, "caption": 7}], MAPPING, "entry 1: a caption should be text, not 7"),
+        (results(0, 1.5), MAPPING, "entry 2: an image should be a name or a whole number, not 1.5"),
+        (results(True), MAPPING, "not True"),
         (results(0), {}, "references.json holds no captions"),
-        (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, "references.json holds no captions"),
-        (results(0), {"images": [{"id": 0}]}, "references.json holds no captions"),
+        (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, "(?s)no column holds sentences.*bbox"),
+        ({"0": "long " * 500}, MAPPING, "results.json: .* the limit is 2,000"),
+        (results(0), {"0": ["long " * 500]}, "references.json: .* the limit is 2,000"),
     ],
 )
 def test_bad_files_are_named(write, given, references, message):

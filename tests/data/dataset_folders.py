@@ -1,6 +1,8 @@
 """Small dataset folders for the readers' tests. Readers never open an image, so the images are empty."""
 
 import json
+import zipfile
+from xml.sax.saxutils import escape
 
 FLICKR = ["1_a.jpg", "2_b.jpg", "3_c.jpg"]
 
@@ -55,3 +57,32 @@ def edit(path, change):
 
 def splits_of(dataset):
     return {image.id: image.split for image in dataset.images}
+
+
+def workbook(path, **sheets):
+    """The least that makes an .xlsx file, from each sheet's lines."""
+    schemas = "http://schemas.openxmlformats.org"
+    kinds = f"{schemas}/officeDocument/2006/relationships"
+
+    def cell(value):
+        is_text = isinstance(value, str)
+        return (
+            f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>' if is_text else f"<c><v>{value}</v></c>"
+        )
+
+    def links(kind, targets):
+        each = (f'<Relationship Id="{n}" Type="{kinds}/{kind}" Target="{n}.xml"/>' for n in targets)
+        return f'<Relationships xmlns="{schemas}/package/2006/relationships">{"".join(each)}</Relationships>'
+
+    with zipfile.ZipFile(path, "w") as book:
+        listed = "".join(f'<sheet name="{name}" r:id="worksheets/{name}"/>' for name in sheets)
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kinds}"><sheets>{listed}</sheets></workbook>')
+        book.writestr("_rels/.rels", links("officeDocument", ["xl/workbook"]))
+        book.writestr(
+            "xl/_rels/workbook.xml.rels", links("worksheet", [f"worksheets/{name}" for name in sheets])
+        )
+        for name, lines in sheets.items():
+            data = "".join(f"<row>{''.join(map(cell, line))}</row>" for line in lines)
+            book.writestr(
+                f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>"
+            )

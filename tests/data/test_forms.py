@@ -151,6 +151,24 @@ def test_his_tokens_are_taken_only_for_his_captions(tmp_path, raw, tokens):
     assert list(splits_of(dataset).values()) == ["train", "val", "test"]
 
 
+def test_given_tokens_lose_their_capitals(tmp_path):
+    karpathy(tmp_path / "dataset.json", THREE_WAYS, tokens=("A", "T-shirt"), dataset="mine")
+    assert read_dataset(tmp_path).missing[0].captions[0].tokens == ("a", "t-shirt")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "tokens"),
+    [
+        ("Flickr8k.token.txt", "A red/white flag", "a redwhite flag"),
+        ("mine.token.txt", "A red/white flag", "a red white flag"),
+        ("Flickr8k.token.txt", "小狗在草地上", "小狗 在 草地 上"),
+    ],
+)
+def test_only_the_published_english_captions_keep_the_papers_tokens(tmp_path, file, text, tokens):
+    write(tmp_path / file, f"1_a.jpg#0\t{text}")
+    assert read_dataset(tmp_path).missing[0].captions[0].tokens == tuple(tokens.split())
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

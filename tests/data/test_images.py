@@ -1,6 +1,10 @@
+import shutil
+import struct
+from pathlib import Path
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from topicap.data.images import open_image
 from topicap.io.errors import InputError
@@ -30,6 +34,48 @@ def test_exif_rotation_is_applied(tmp_path):
     image.save(tmp_path / "turned.png", exif=exif)
     opened = open_image(tmp_path / "turned.png")
     assert opened.size == (2, 4) and opened.getpixel((1, 0)) == (255, 0, 0)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tiff", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_applied_once(tmp_path, orientation, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = orientation
+    Image.fromarray(np.arange(96, dtype=np.uint8).reshape(4, 8, 3)).save(path, exif=exif)
+    with Image.open(path) as stored:
+        assert np.array_equal(open_image(path), ImageOps.exif_transpose(stored))
+
+
+def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path):
+    orientation, resolution_as_text = (0x0112, 3, 1, b"\6"), (0x011A, 2, 3, b"72")
+    tags = b"".join(struct.pack("<HHI4s", *tag) for tag in (orientation, resolution_as_text))
+    Image.new("RGB", (4, 2)).save(tmp_path / "a.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4))
+    assert open_image(tmp_path / "a.jpg").size == (2, 4)
+
+
+def test_heic_opens():
+    opened = open_image(Path(__file__).with_name("orange.heic"))
+    assert opened.size == (64, 48) and opened.getpixel((9, 9)) == pytest.approx((240, 130, 20), abs=6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "tiff", "webp", "tga", "heic"])
+def test_damage_never_gives_another_error(tmp_path, suffix):
+    path, random = tmp_path / f"a.{suffix}", np.random.default_rng(0)
+    if suffix == "heic":
+        shutil.copy(Path(__file__).with_name("orange.heic"), path)
+    else:
+        Image.new("RGB", (16, 16), "orange").save(path)
+    whole, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
+    for _ in range(30):
+        damaged = whole.copy()
+        damaged[random.integers(len(whole), size=6)] = random.integers(20, size=6)
+        path.write_bytes(damaged[: -random.integers(1, 60)].tobytes())
+        try:
+            open_image(path)
+        except InputError as error:
+            refused += str(error).startswith(str(path))
+    assert refused
 
 
 @pytest.mark.parametrize(("keep", "cause"), [(0.5, "truncated"), (0, "not an image")])

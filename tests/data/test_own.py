@@ -6,7 +6,7 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from data.dataset_folders import flickr, splits_of, write
+from data.dataset_folders import flickr, splits_of, workbook, write
 
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError
@@ -73,6 +73,34 @@ SAVED = {
     "json list": ("captions.json", json.dumps(RECORDS, indent=2).encode("utf-16")),
     "json under a key": ("captions.json", json.dumps({"version": 1, "data": RECORDS})),
     "json by name": ("captions.json", json.dumps(BY_NAME)),
+    "json by column": ("captions.json", json.dumps({key: [r[key] for r in RECORDS] for key in RECORDS[0]})),
+    "nested": (
+        "export.json",
+        json.dumps([{"image": {"path": n, "width": 8}, "labels": {"caption": t}} for n, t in PAIRS]),
+    ),
+    "conversations": (
+        "talk.json",
+        json.dumps(
+            [
+                {
+                    "image": n,
+                    "conversations": [
+                        {"from": "human", "value": "What is here?"},
+                        {"from": "gpt", "value": t},
+                    ],
+                }
+                for n, t in PAIRS
+            ]
+        ),
+    ),
+    "numbered as in a token file": ("captions.csv", COMMAS.replace(".jpg,", ".jpg#0,")),
+    "web addresses": (
+        "captions.csv",
+        COMMAS.replace("a.jpg", "https://example.org/1/a.jpg?size=2").replace(
+            "b é", "http://example.org/b%20%C3%A9"
+        ),
+    ),
+    "label studio": ("captions.csv", COMMAS.replace("\na.", "\n/data/upload/3/00c0ffee-a.")),
 }
 
 
@@ -85,6 +113,106 @@ def test_a_table_reads_as_the_clean_one(root, how):
         assert {f"images/{file.removeprefix('images/')}": texts for file, texts in found.items()} == EXPECTED
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("lines.txt", "".join(f"{name}: {text}\n" for name, text in PAIRS)),
+        ("lines.txt", "".join(f"{name} {text}\n" for name, text in PAIRS)),
+        ("lines.txt", "".join(f"{name[:-4]}\t{text}\n" for name, text in PAIRS)),
+        ("german.txt", "".join(f"{name}#de#{n} {text}\n" for n, (name, text) in enumerate(PAIRS))),
+        ("sheet.csv", SEMICOLONS.replace("image;caption", "Nr;Satz").replace(".jpg", "").replace(".png", "")),
+        ("lines.jsonl", "\n".join(json.dumps({"key": name[:-4], "caption": text}) for name, text in PAIRS)),
+    ],
+    ids=[
+        "colons",
+        "spaces",
+        "no suffix or header",
+        "token file",
+        "no suffix or known header",
+        "no suffix in json",
+    ],
+)
+def test_captions_with_no_usual_header_separator_or_suffix(root, name, content):
+    write(root / name, content)
+    write(root / "README.txt", "Our pictures.\nTaken in May.\na.jpg is the best one.\n")
+    assert captions(root) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Żółty kot śpi na łóżku"),
+        ("cp1251", "Большая собака бежит по траве"),
+        ("cp1254", "Küçük çocuk bahçede koşuyor"),
+        ("mac-roman", "Zwei Männer überqueren die Straße"),
+        ("gb18030", "两个孩子在海边玩耍"),
+    ],
+)
+def test_a_code_page_is_found_and_reported_as_a_guess(root, encoding, text):
+    (root / "c.csv").write_bytes(f"image;caption\r\na.jpg;{text}\r\nb.jpg;{text}\r\n".encode(encoding))
+    found, told = read_dataset(root), read_dataset(root, encoding=encoding)
+    assert found.images == told.images and found.images[0].captions[0].text == text
+    assert "encoding is a guess" in found.problems[-1] and found.problems[:-1] == told.problems
+
+
+def test_the_given_encoding_is_never_overruled(root):
+    (root / "c.csv").write_bytes(SEMICOLONS.encode("cp1252"))
+    assert "cafй" in read_dataset(root, encoding="cp1251").images[0].captions[1].text
+    with pytest.raises(InputError, match=r"c\.csv, line 3: .* not in utf-8"):
+        read_dataset(root, encoding="utf-8")
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes(root):
+    table = [
+        ["Our photographs"],
+        [],
+        ["No.", "Image", "Caption"],
+        *([n, *pair] for n, pair in enumerate(PAIRS)),
+    ]
+    workbook(root / "c.xlsx", Notes=[["Taken in May", "by us"]], Captions=table)
+    assert captions(root) == EXPECTED
+
+
+def test_worksheets_named_after_splits_and_names_that_are_numbers(tmp_path):
+    sheets = {split: [["image", "caption"], [n, "A dog"]] for n, split in enumerate(["train", "val", "test"])}
+    workbook(tmp_path / "c.xlsx", **sheets)
+    for n in range(3):
+        write(tmp_path / f"{n}.jpg")
+    assert splits_of(read_dataset(tmp_path)) == {"0": "train", "1": "val", "2": "test"}
+
+
+def test_a_workbooks_export_is_read_in_its_place(root):
+    workbook(root / "c.xlsx", Sheet=[["image", "caption"], ["a.jpg", "An older caption"]])
+    write(root / "c.csv", COMMAS)
+    assert (
+        captions(root) == EXPECTED and "tables that are not read: 1 (c.xlsx)" in read_dataset(root).problems
+    )
+
+
+@pytest.mark.parametrize("empty", ["NA", "null", "NaN", "#N/A", "None", None, float("nan")])
+def test_a_missing_value_is_an_empty_caption(root, empty):
+    write(root / "c.json", [*RECORDS[:2], {"file_name": "b é.png", "text": empty}])
+    assert captions(root) == EXPECTED | {"images/b é.png": []}
+    assert "empty captions left out: 1 (b é.png)" in read_dataset(root).problems
+
+
+@pytest.mark.parametrize("form", ["coco", "records", "nested"])
+def test_flagged_captions_are_counted_and_left_out(root, form):
+    said = [{"caption": "A dog", "is_rejected": False}, {"caption": "qwerty", "is_rejected": True}]
+    said.append({"caption": "Too dark to tell", "is_precanned": True})
+    documents = {
+        "coco": {
+            "images": [{"id": 1, "file_name": "a.jpg"}],
+            "annotations": [s | {"image_id": 1} for s in said],
+        },
+        "records": [each | {"image": "a.jpg"} for each in said],
+        "nested": [{"image": "a.jpg", "said": said}],
+    }
+    write(root / "c.json", documents[form])
+    assert captions(root) == {"images/a.jpg": ["A dog"]}
+    assert any("flagged as rejected or precanned: 2" in line for line in read_dataset(root).problems)
+
+
 def test_parquet(root):
     pq.write_table(
         pa.table({"image": list(BY_NAME), "captions": list(BY_NAME.values())}), root / "data.parquet"
@@ -92,9 +220,22 @@ def test_parquet(root):
     assert captions(root) == EXPECTED
 
 
-def test_a_text_file_beside_each_image(root):
-    write(root / "images/a.txt", "\n".join(EXPECTED["images/a.jpg"]) + "\n\n")
-    write(root / "images/b é.png.txt", "Two cats")
+def test_a_text_file_that_two_images_share_is_reported(root):
+    write(root / "images/a.png")
+    write(root / "images/a.txt", "A dog runs")
+    assert "text files that caption several images: 1 (images/a.txt)" in read_dataset(root).problems
+
+
+def test_the_caption_of_an_image_called_test_is_no_split_list(tmp_path):
+    write(tmp_path / "test.jpg")
+    write(tmp_path / "test.txt", "A dog runs")
+    assert captions(tmp_path) == {"test.jpg": ["A dog runs"]}
+
+
+@pytest.mark.parametrize("suffix", ["txt", "caption"])
+def test_a_text_file_beside_each_image(root, suffix):
+    write(root / f"images/a.{suffix}", "\n".join(EXPECTED["images/a.jpg"]) + "\n\n")
+    write(root / f"images/b é.png.{suffix}", "Two cats")
     write(root / "images/gone.txt", "A lost photograph")
     assert captions(root) == EXPECTED
     assert "text files with no image: 1 (images/gone.txt)" in read_dataset(root).problems
@@ -129,17 +270,21 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
         ),
         ("c.csv", "image,caption\na.jpg,A dog\n,Another\n", "line 3: no image is named"),
         ("c.csv", 'image,caption\n"a.jpg,""A dog, wet"""\n', "line 2: expected a file's name and a caption"),
-        ("c.csv", "Bild;Titel;Notiz\na.jpg;Ein Hund;gut\n", "could be in any of Titel, Notiz"),
+        (
+            "c.csv",
+            "Bild;Titel;Notiz\na.jpg;Ein Hund rennt;Sehr gut getroffen\n",
+            "could be in any of Titel, Notiz",
+        ),
         ("c.csv", "image,text,description\na.jpg,A dog,Wet\n", "could be in any of text, description"),
-        ("c.csv", "a.jpg,A dog, running\n", "could be in any of column 2, column 3"),
+        ("c.csv", "a.jpg,A brown dog, running\n", "could be in any of column 2, column 3"),
         ("c.csv", "image,caption,split\na.jpg,A dog,later\n", "line 2: the split is 'later'"),
         ("c.csv", "image,caption,split\na.jpg,A dog,val\na.jpg,Wet,test\n", "a.jpg is in two splits"),
         ("c.csv", "image,caption\n", "holds no captions"),
-        ("c.csv", "image;caption\na.jpg;Большая собака бежит\n".encode("cp1251"), "line 2.*Save it as UTF-8"),
         ("c.csv", "image,caption\na.jpg," + "long " * 500, "2,499 characters, and the limit is 2,000"),
         ("c.csv", "image,caption\na.jpg," + "long " * 50_000, "line 2: a cell is far too long"),
         ("c.csv", "", ""),
-        ("c.xlsx", "PK", "is a workbook. Save its sheet as CSV"),
+        ("c.xlsx", "PK", "cannot be read as a workbook"),
+        ("c.numbers", "PK", "Export it as an Excel workbook"),
         ("c.parquet", "PAR1", "cannot be read as Parquet"),
         ("c.jsonl", '{"image": "a.jpg", "text": "A dog"}\n{"image": "b', "line 2, .*not valid JSON"),
         ("c.jsonl", '{"image": "a.jpg", "text": 7}', "line 1: a caption should be text, not 7"),
@@ -192,6 +337,23 @@ def test_a_split_is_taken_from_a_column_a_files_name_or_a_folder(tmp_path, by):
             "image,caption,Split\n" + "".join(f"{w}/1.jpg,A dog,{w.title()}\n" for w in words),
         )
     assert splits_of(read_dataset(tmp_path)) == {f"{word}/1.jpg": split for word, split in words.items()}
+
+
+@pytest.mark.parametrize("by", ["key", "coco file", "coco file in each folder"])
+def test_a_split_is_taken_from_json_keys_and_coco_files_whose_ids_repeat(tmp_path, by):
+    splits = ["train", "val", "test"]
+    for split in splits:
+        write(tmp_path / split / f"{split}1.jpg")
+        images = [{"id": 0, "file_name": f"{split}1.jpg"}]
+        document = {"images": images, "annotations": [{"image_id": 0, "caption": f"A {split} dog"}]}
+        if by != "key":
+            write(
+                tmp_path / (f"annotations/{split}.json" if by == "coco file" else f"{split}/c.json"), document
+            )
+    if by == "key":
+        write(tmp_path / "all.json", {s: [{"files": [f"{s}1.jpg"], "report": f"A {s} dog"}] for s in splits})
+    found = {image.file: (image.split, image.captions[0].text) for image in read_dataset(tmp_path).images}
+    assert found == {f"{split}/{split}1.jpg": (split, f"A {split} dog") for split in splits}
 
 
 def test_a_split_with_no_validation_images_gets_some_from_training(tmp_path):

@@ -20,8 +20,7 @@ def test_text_is_the_same_however_it_was_saved(tmp_path, encoding, line_end):
         (b'{"a": [1,\n2', ", line 2.*ends too soon"),
         (b'{"a": "cu', ", line 1.*ends too soon"),
         (b'{"a":\n\n oops}', ", line 3, column 2: not valid JSON"),
-        (b'["caf\xc3\xa9",\n"\xff"]', ", line 2.*Save it as UTF-8"),
-        (b"[1,\n2]\0\0\0", ", line 2: a NUL byte"),
+        (b"[1,\n2]\0\0\0", " is damaged, or is not text"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line_and_cause(tmp_path, content, message):
@@ -33,3 +32,8 @@ def test_a_bad_file_is_named_with_its_line_and_cause(tmp_path, content, message)
 def test_an_absent_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"a\.txt cannot be read: No such file"):
         read_text(tmp_path / "a.txt")
+
+
+def test_a_letter_far_into_the_file_decides_the_encoding(tmp_path):
+    (path := tmp_path / "a.txt").write_text(text := "a dog ~{runs~}\n" * 20_000 + "café", encoding="utf-8")
+    assert read_text(path) == text

@@ -5,8 +5,10 @@ import json
 import re
 import shlex
 from pathlib import Path
+from typing import Any
 
 from topicap import bundle
+from topicap.cli.dataset_options import PHOTOS_CONFIG, add_reading_arguments, flags_of, reading_settings
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
@@ -33,6 +35,7 @@ rule all:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--dataset", type=Path, metavar="PATH", help="your photographs and their captions")
+    add_reading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,9 +43,13 @@ def run(args: argparse.Namespace) -> int:
     sources = [*bundle.FOLDER.glob("config/*.yaml"), *bundle.FOLDER.glob("profiles/*/*.yaml")]
     files = {source.relative_to(bundle.FOLDER).as_posix(): source.read_text("utf-8") for source in sources}
     configs = ["config/config.yaml"]
+    if (flags := flags_of(args)) and not args.dataset:
+        raise InputError(
+            f"--{next(iter(flags)).replace('_', '-')} says how to read a dataset. Give --dataset too."
+        )
     if args.dataset:
         configs.append("config/photos.yaml")
-        files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset)
+        files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset, flags)
     files["Snakefile"] = SNAKEFILE.format(files=", ".join(map(json.dumps, configs)))
     if taken := [str(args.folder / name) for name in sorted(files) if (args.folder / name).exists()]:
         raise InputError(f"Nothing was written, as these exist already: {some_of(taken)}.")
@@ -59,11 +66,16 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _for_dataset(config: str, path: Path) -> str:
-    dataset = read_dataset(path, val_share=0.1, test_share=0.1)
+def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
+    dataset = read_dataset(path, **reading_settings(PHOTOS_CONFIG, flags))
     captions = sum(len(image.captions) for image in dataset.images)
     print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
     for problem in dataset.problems:
         print(f"  {problem}")
-    quoted = json.dumps(str(path.expanduser().resolve()), ensure_ascii=False)
-    return re.sub(r"(?m)^  path: \S+", lambda _: f"  path: {quoted}", config)
+    if not captions:
+        remote = any("://" in image.file for image in dataset.missing)
+        advice = " Download the images into that folder; topicap does not fetch them." * remote
+        raise InputError(f"Nothing was written, as {dataset.root} holds no image with a caption.{advice}")
+    keys = {**flags, "path": str(path.expanduser().resolve())}
+    lines = "\n".join(f"  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
+    return re.sub(r"(?m)^  path: \S+", lambda _: lines, config)

@@ -4,8 +4,16 @@ import argparse
 import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from topicap.data.dataset import SPLITS, Dataset, Split
+from topicap.cli.dataset_options import (
+    PHOTOS_CONFIG,
+    add_reading_arguments,
+    config_for,
+    flags_of,
+    reading_settings,
+)
+from topicap.data.dataset import SPLITS, Caption, Dataset, Split
 from topicap.data.read import read_dataset
 
 HELP = "show the images, captions and problems that would be read from a dataset"
@@ -19,23 +27,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="Karpathy's JSON or a folder of split lists, kept elsewhere",
     )
+    add_reading_arguments(parser)
+    parser.add_argument(
+        "--configfile",
+        type=Path,
+        metavar="FILE",
+        help="read as a run with this config does (default: the one in config/ that names the dataset)",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--quick", action="store_true", help="do not open the images")
 
 
 def run(args: argparse.Namespace) -> int:
-    dataset = read_dataset(args.dataset, args.splits)
+    config = args.configfile or config_for(args.dataset)
+    settings = reading_settings(config, flags_of(args))
+    dataset = read_dataset(args.dataset, **settings)
     if not args.quick:
         from topicap.data.image_check import image_problems  # here, so that other commands start sooner
 
         dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
-    print(_as_json(dataset) if args.json else _as_text(dataset))
+    print(_as_json(dataset) if args.json else _as_text(dataset, _how_drawn(settings, config)))
     return 0
 
 
 def _counts(dataset: Dataset, split: Split) -> dict[str, int]:
     images = [image for image in dataset.images if image.split == split]
     return {"images": len(images), "captions": sum(len(image.captions) for image in images)}
+
+
+def _samples(dataset: Dataset) -> list[tuple[str, Caption]]:
+    """From the start, the middle and the end. One with letters beyond ASCII shows a wrong encoding."""
+    captions = [(i.file, caption) for i in (*dataset.images, *dataset.missing) for caption in i.captions]
+    telling = next((at for at, (_, caption) in enumerate(captions) if not caption.text.isascii()), 0)
+    places = dict.fromkeys([telling, len(captions) // 2, len(captions) - 1, 0] if captions else [])
+    return [captions[at] for at in sorted(list(places)[:3])]
+
+
+def _how_drawn(settings: dict[str, Any], config: Path) -> str:
+    whose = "as after `topicap init --dataset`" if config == PHOTOS_CONFIG else f"by {config}"
+    return (
+        f"shares of {settings['val_share']:g} for validation and {settings['test_share']:g} for test, {whose}"
+    )
 
 
 def _as_json(dataset: Dataset) -> str:
@@ -45,19 +77,40 @@ def _as_json(dataset: Dataset) -> str:
         "split": dataset.split_name,
         "splits": splits,
         "problems": dataset.problems,
+        "captions_from": str(dataset.chosen.origin),
+        "image_column": dataset.chosen.image_column,
+        "caption_columns": dataset.chosen.caption_columns,
+        "encodings": dataset.chosen.encodings,
+        "samples": [{"image": file, "caption": c.text, "tokens": c.tokens} for file, c in _samples(dataset)],
     }
     return json.dumps(summary, indent=2)
 
 
-def _as_text(dataset: Dataset) -> str:
-    remark = " (the dataset has none of its own; see --splits)" if dataset.split_name == "seeded" else ""
+def _as_text(dataset: Dataset, how_drawn: str) -> str:
+    chosen = dataset.chosen
+    origin = "text files beside the images" if chosen.origin == dataset.root else chosen.origin.name
+    columns = [f"images in {chosen.image_column!r}"] if chosen.image_column else []
+    columns += [f"captions in {', '.join(map(repr, chosen.caption_columns))}"] * bool(chosen.caption_columns)
+    facts = {
+        "dataset": dataset.name,
+        "folder": dataset.root,
+        "captions": origin,
+        "columns": "; ".join(columns),
+        "encoding": ", ".join(chosen.encodings),
+        "split": dataset.split_name + f" ({how_drawn})" * ("seeded" in dataset.split_name),
+    }
+    samples = (
+        f"  {file}\n    {' '.join(caption.text.split())}\n    {' | '.join(caption.tokens)}"
+        for file, caption in _samples(dataset)
+    )
     lines = [
-        f"dataset  {dataset.name}",
-        f"folder   {dataset.root}",
-        f"split    {dataset.split_name}{remark}",
+        *(f"{name:9}{fact}" for name, fact in facts.items() if fact),
         "",
         f"{'':5}{'images':>10}{'captions':>10}",
         *("{:5}{images:>10,}{captions:>10,}".format(split, **_counts(dataset, split)) for split in SPLITS),
+        "",
+        "Sample captions, and their tokens:",
+        *samples,
         "",
         "Problems:" if dataset.problems else "No problems.",
         *(f"  {problem}" for problem in dataset.problems),

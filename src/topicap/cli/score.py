@@ -13,13 +13,16 @@ HELP = "score a COCO results file against reference captions"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "results", type=Path, metavar="RESULTS", help='JSON: [{"image_id": id or file name, "caption": text}]'
+        "results",
+        type=Path,
+        metavar="RESULTS",
+        help='[{"image_id": id or file name, "caption": text}], {id: caption}, or a sheet',
     )
     parser.add_argument(
         "references",
         type=Path,
         metavar="REFERENCES",
-        help="a dataset's folder, a COCO annotation file, Karpathy's JSON, or {file name or id: [captions]}",
+        help="a dataset's folder, or any file of captions that a dataset may have",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object, keyed as the table is")
     parser.add_argument(
@@ -48,6 +51,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--corenlp: {args.corenlp} should hold {' and '.join(CORENLP_JARS)}")
     corenlp = args.corenlp or Path("work/corenlp")
     candidates, references = read_pairs(args.results, args.references)
+    if empty := candidates.count(""):
+        print(f"{empty:,} of the captions in {args.results} are empty, and are scored so.", file=sys.stderr)
     for name, reason in unavailable(args.metrics, corenlp).items():
         print(f"Leaving out {name}: {reason}", file=sys.stderr)
 

@@ -29,6 +29,16 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Chosen:
+    """Where the captions were found, and how they were read."""
+
+    origin: Path
+    image_column: str | None
+    caption_columns: tuple[str, ...]
+    encodings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Dataset:
     root: Path
     name: str
@@ -41,3 +51,4 @@ class Dataset:
     """Those that are in a split and have no file."""
     problems: tuple[str, ...]
     """One readable line for each kind of oddity."""
+    chosen: Chosen

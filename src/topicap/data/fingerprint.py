@@ -1,10 +1,12 @@
 """What a dataset holds, as digests: by split, and images and captions apart."""
 
+import hashlib
 import logging
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
+from topicap.data.embedded import is_embedded, read_embedded
 from topicap.data.read import read_dataset
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
@@ -13,7 +15,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 6  # raise it when the readers would read the same files differently
+READER_VERSION = 7  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,16 @@ class Fingerprint:
 
 def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple[Dataset, list[str]]:
     """The dataset, and for each image the digest of its bytes, which is its key in a feature store."""
-    dataset = read_dataset(
-        path,
-        settings.splits,
-        seed=settings.seed,
-        val_share=settings.val_share,
-        test_share=settings.test_share,
-    )
-    return dataset, file_digests(dataset.root, [image.file for image in dataset.images], memory)
+    dataset = read_dataset(path, **settings.reading)
+    files = [image.file for image in dataset.images]
+    keys = {
+        file: hashlib.sha256(read_embedded(dataset.root / file)).hexdigest()[:32]
+        for file in files
+        if is_embedded(f"{dataset.root}/{file}")
+    }
+    on_disk = [file for file in files if file not in keys]
+    keys.update(zip(on_disk, file_digests(dataset.root, on_disk, memory), strict=True))
+    return dataset, [keys[file] for file in files]
 
 
 def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
@@ -83,7 +87,7 @@ def _stamps(source: Path) -> str:
 def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
     """Read the dataset only if a file's size or time has changed since the last call."""
     sources = [source.resolve() for source in (path, root, settings.splits) if source and source.exists()]
-    how = settings.model_dump(mode="json", include={"splits", "seed", "val_share", "test_share"})
+    how = settings.model_dump(mode="json", include=set(settings.reading))
     remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
     signature = digest([_stamps(source) for source in dict.fromkeys(sources[1:])])
     known = recall(remembered)

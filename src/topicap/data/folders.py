@@ -1,6 +1,7 @@
 """Listing a dataset's folders, once each and without a call per file."""
 
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ LARGE = 10_000
 _large: dict[tuple[str, int], Listing] = {}
 
 
-def walk(top: Path, depth: int, skip: str = "") -> Iterator[tuple[Path, list[str]]]:
+def walk(top: Path, depth: int = sys.maxsize, skip: str = "") -> Iterator[tuple[Path, list[str]]]:
     """Yield each folder down to `depth` below `top` with its files' names, the shallowest first.
 
     Links are followed, and a folder with two names is listed under the first. Hidden entries, macOS's
@@ -24,7 +25,8 @@ def walk(top: Path, depth: int, skip: str = "") -> Iterator[tuple[Path, list[str
                 files, folders = _remembered(folder)
                 yield folder, files
                 below += [folder / name for name in sorted(folders) if name not in ("__MACOSX", skip)]
-        level = below
+        if not (level := below):
+            return
 
 
 def _remembered(folder: Path) -> Listing:

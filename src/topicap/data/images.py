@@ -1,30 +1,60 @@
 """Opening photographs as people have them."""
 
 from contextlib import nullcontext
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+import pi_heif
+from PIL import ExifTags, Image
 
+from topicap.data.embedded import is_embedded, read_embedded
+from topicap.data.names import UNSUPPORTED
 from topicap.io.errors import InputError
 
 MOST_PIXELS = 120_000_000  # a phone's 108 fit. Decoded, this many take 0.5 GB
 Image.MAX_IMAGE_PIXELS = None  # ours is the limit, with a message of its own
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+pi_heif.register_heif_opener()
 
 
 def open_image(path: Path | Image.Image) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, anything transparent on white."""
     try:
-        with nullcontext(path) if isinstance(path, Image.Image) else Image.open(path) as opened:
+        with nullcontext(path) if isinstance(path, Image.Image) else _open(path) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise ValueError(
                     f"{opened.width:,} × {opened.height:,} pixels are more than the limit of {MOST_PIXELS:,}"
                 )
-            return _to_rgb(ImageOps.exif_transpose(opened))
+            opened.load()  # first, as a TIFF turns itself when it loads
+            turn = _turn(opened)
+            return _to_rgb(opened if turn is None else opened.transpose(turn))
     except Image.UnidentifiedImageError as error:
-        raise InputError(f"{path}: not an image in a known format") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+        advice = ". Export it as JPEG or PNG" * str(path).lower().endswith(UNSUPPORTED)
+        raise InputError(f"{path}: not an image in a known format{advice}") from error
+    except Exception as error:  # a damaged file makes Pillow's decoders raise errors of any type
+        cause = getattr(error, "strerror", None) or str(error).strip() or "the file is damaged"
+        raise InputError(f"{path}: {cause}") from error
+
+
+def _open(path: Path) -> Image.Image:
+    return Image.open(BytesIO(read_embedded(path)) if is_embedded(path) else path)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """`ImageOps.exif_transpose` also writes the other tags back, and fails on one of an unexpected type."""
+    try:
+        return _TURNS.get(int(image.getexif().get(ExifTags.Base.Orientation, 1)))
+    except Exception:  # a viewer shows a picture whose tags cannot be read as it is stored
+        return None
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

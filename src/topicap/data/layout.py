@@ -1,13 +1,17 @@
 """Finding a dataset's root and its annotation files from the path that a user gave."""
 
 import os
+import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from topicap.data.embedded import holds_pictures
 from topicap.data.folders import walk
-from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
-from topicap.data.names import is_image
+from topicap.data.forms import FALLBACK, FORMS, glance, karpathy, sidecars
+from topicap.data.names import UNSUPPORTED, image_key, is_image
 from topicap.data.source import SPLIT_WORDS
 from topicap.io.errors import InputError, some_of
 
@@ -15,13 +19,14 @@ _EXPECTED = "the images and one of " + ", ".join(
     [FALLBACK.example, sidecars.EXAMPLE, *(form.example for form in FORMS)]
 )
 
+_ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
+
 
 @dataclass(frozen=True)
 class Layout:
     root: Path
-    annotations: list[Path]
+    annotations: list[Path]  # with no annotations and no tables, text files beside the images are read
     tables: Sequence[Path] = ()  # a user's own, where there are no annotations
-    has_sidecars: bool = False  # where there are neither
     named: Path | None = None  # the folder of captions that the user gave, where it lies below the root
     foreign: Sequence[Path] = ()  # the folders beside it that hold other captions
 
@@ -33,6 +38,8 @@ def find_layout(path: Path, *, needs_annotations: bool = True) -> Layout:
     """A published form comes first, then a user's own table, then text files beside the images."""
     path = existing(path)
     if path.is_file():
+        if path.name.lower().endswith(_ARCHIVES):
+            raise InputError(f"{path} is an archive. Unpack it, and give the folder.")
         if not _annotations(path.parent, [path.name]):
             if not FALLBACK.pattern.fullmatch(path.name.lower()):
                 raise InputError(f"{path} is no annotation file. Give the folder that holds {_EXPECTED}.")
@@ -48,8 +55,17 @@ def _search(path: Path, needs_annotations: bool) -> Layout:
         return Layout(*(_near(path, _annotations) or (path, [])))
     if found := _near(path, _tables, look_up=False):
         return Layout(found[0], [], found[1])
-    if any(sidecars.pairs(path)):
-        return Layout(path, [], has_sidecars=True)
+    if any(any(sidecars.pairs(names)) for _, names in walk(path)):
+        return Layout(path, [])
+    keys = {image_key(name).lstrip("0") for _, names in walk(path) for name in names if is_image(name)}
+    if found := _near(path, partial(_tables, confirm=partial(glance.mentions, keys=keys)), look_up=False):
+        return Layout(found[0], [], found[1])
+    if not keys and (
+        archives := [n for _, names in walk(path, 1) for n in names if n.lower().endswith(_ARCHIVES)]
+    ):
+        raise InputError(
+            f"{path} holds no images, but {some_of(sorted(archives))}. Unpack the archives first."
+        )
     if found := _near(path, _annotations):
         return Layout(*found)
     if found := _near(path, _tables):
@@ -128,7 +144,7 @@ def _root_of(folder: Path) -> Path:
         other.name.lower() in SPLIT_WORDS.keys() - {folder.name.lower()} for other in folder.parent.iterdir()
     ):
         return folder.parent
-    if _holds_images(folder):
+    if _holds_images(folder) or any(map(holds_pictures, folder.glob("*.parquet"))):
         return folder
     beside = (other for other, _ in walk(folder.parent, depth=1) if other not in (folder, folder.parent))
     if _holds_images(folder.parent, depth=0) or any(_holds_only_images(other) for other in beside):
@@ -136,8 +152,10 @@ def _root_of(folder: Path) -> Path:
     return folder
 
 
-def _holds_images(folder: Path, depth: int = 2) -> bool:
-    return any(any(map(is_image, names)) for _, names in walk(folder, depth))
+def _holds_images(folder: Path, depth: int = sys.maxsize) -> bool:
+    return any(
+        is_image(n) or n.lower().endswith(UNSUPPORTED) for _, names in walk(folder, depth) for n in names
+    )
 
 
 def _holds_only_images(folder: Path) -> bool:
@@ -153,10 +171,9 @@ def _annotations(folder: Path, names: list[str]) -> list[Path]:
     return [file for form in FORMS for file in form.files(folder, names)]
 
 
-def _tables(folder: Path, names: list[str]) -> list[Path]:
+def _tables(folder: Path, names: list[str], confirm: Callable[[Path], bool] = FALLBACK.confirm) -> list[Path]:
     if "captions.csv" in names and (folder / ".views").is_dir():  # our own results, in the dataset's folder
         return []
     pictures = {part for name in names if is_image(name) for part in (name, name.rpartition(".")[0])}
-    return FALLBACK.files(
-        folder, (n for n in names if n not in pictures and n.removesuffix(".txt") not in pictures)
-    )
+    others = (n for n in names if n not in pictures and re.sub(r"(?i)\.(txt|json)$", "", n) not in pictures)
+    return replace(FALLBACK, confirm=confirm).files(folder, others)

@@ -5,8 +5,29 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
+from urllib.parse import unquote
 
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".avif", ".heic")
+_SUFFIXES = (
+    *(
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".jfi",
+        ".jif",
+        ".pjpeg",
+        ".pjp",
+        ".mpo",
+        ".jp2",
+        ".j2k",
+        ".jpx",
+        ".jpf",
+    ),
+    *(".heic", ".heif", ".hif", ".avif", ".webp", ".png", ".apng", ".bmp", ".dib", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pnm", ".tga"),
+)
+# Cameras' raw files and other pictures that Pillow cannot open. They are reported, never passed over.
+UNSUPPORTED = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf", ".jxl", ".dcm")
 IMAGE_NAME = rf"\.(?i:{'|'.join(suffix[1:] for suffix in _SUFFIXES)})"  # a pattern for the end of one
 _COCO_STEM = re.compile(r"(?:coco_[a-z]+20\d\d_)?(\d{12})")
 T = TypeVar("T")
@@ -32,6 +53,14 @@ def coco_id(name: str) -> int | None:
 def posix(name: str) -> str:
     """A relative path as it was meant, on whichever system it was written."""
     return unicodedata.normalize("NFC", name).strip().replace("\\", "/").removeprefix("./")
+
+
+def plain_name(name: str) -> str:
+    """Without what a web address or an upload to Label Studio adds to a file's name."""
+    name = posix(name)
+    if re.match(r"(?i)https?://", name):
+        name = posix(unquote(re.split(r"[?#]", name)[0]))
+    return re.sub(r"^(?:.*/)?data/upload/\d+/[0-9a-f]{8}-", "", name) if "/" in name else name
 
 
 class NameIndex(Generic[T]):

@@ -2,16 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from topicap.data.captions import limit_captions
 from topicap.data.forms import own
-from topicap.data.forms.fields import each, get, get_id
-from topicap.data.names import NameIndex, posix
+from topicap.data.names import NameIndex
 from topicap.data.read import read_dataset
-from topicap.data.source import Entry
+from topicap.data.source import Entry, Reading, Source
 from topicap.io.errors import InputError, some_of
-from topicap.io.text import read_json
+
+_SWAPPED = "If the two files are swapped, put the results first."
 
 
 def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
@@ -55,6 +56,8 @@ def _images_named(names: list[str], results: Path, images: list[Entry], referenc
         raise InputError(
             f"{references} has no captions for {len(missing):,} of the {len(names):,} images in {results}: "
             f"{some_of(missing)}. Its own images are named like {images[0].id}."
+            + f" {_SWAPPED}"
+            * (len(names) > len(images))
         )
     counts = Counter(image.id for (image,) in matches)
     if repeated := [name for name, (image,) in zip(names, matches, strict=True) if counts[image.id] > 1]:
@@ -66,23 +69,25 @@ def _images_named(names: list[str], results: Path, images: list[Entry], referenc
 
 
 def _read_results(path: Path) -> list[tuple[str, str]]:
-    if not isinstance(document := read_json(path), list):
+    """COCO's results format names an image by `image_id`, whatever other columns it has."""
+    reading = Reading(for_scores=True)
+    if not isinstance(source := own.read_records(path, reading), Source):
+        column = "image_id" if source and source[0][1].get("image_id") is not None else None
+        source = own.from_records(path, source, replace(reading, image_column=column))
+    limit_captions(source)
+    if repeated := [entry.id for entry in source.entries if len(entry.captions) != 1]:
         raise InputError(
-            f'{path} should be a COCO results file: [{{"image_id": 42, "caption": "a dog"}}, ...]. '
-            "Are the two files swapped? The results come first."
+            f"{path} has more than one caption for image {some_of(repeated)}. Keep one caption an image. "
+            f"{_SWAPPED}"
         )
-    if not document:
-        raise InputError(f"{path} holds no captions")
-    return each(path, {"results": document}, "results", _result)
-
-
-def _result(record: Any) -> tuple[str, str]:
-    return posix(str(get_id(record, "image_id", "file_name"))), get(record, "caption", str)
+    return [(str(entry.id), entry.captions[0].text) for entry in source.entries]
 
 
 def _read_references(path: Path) -> list[Entry]:
     if not path.is_dir():
-        images = own.from_json(path, read_json(path)).entries
+        source = own.read_file(path, Reading(for_scores=True))
+        limit_captions(source)
+        images = source.entries
     else:
         dataset = read_dataset(path)
         images = [

@@ -1,20 +1,24 @@
 """Reading a dataset of any form: its captions, its split and its images' files."""
 
 import gc
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from topicap.data.captions import add_tokens, adopt_tokens, limit_captions
-from topicap.data.dataset import SPLITS, Dataset, Image
+from topicap.data.dataset import SPLITS, Chosen, Dataset, Image
 from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.layout import Layout, existing, find_layout
-from topicap.data.names import image_key, is_image
-from topicap.data.source import OWN, Source, problem
+from topicap.data.names import UNSUPPORTED, image_key, is_image
+from topicap.data.source import OWN, NoCaptions, Reading, Source, problem
 from topicap.data.split_lists import read_split_lists
 from topicap.data.splits import Assignment, completed, given, seeded
 from topicap.io.errors import InputError
+
+NEARBY = 3  # how deep the images are looked for in a root that lies above the folder that the user named
 
 
 def locate(path: Path, splits: Path | None = None) -> Path:
@@ -32,18 +36,28 @@ def read_dataset(
     seed: int = 0,
     val_share: float = 0.05,
     test_share: float = 0.05,
+    image_column: str | None = None,
+    caption_column: Sequence[str] | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read the dataset at `path`.
 
     `splits` is Karpathy's JSON or a folder of split lists. Without it the dataset's own split is used, and a
-    dataset that has none is split by `seed` and the two shares.
+    dataset that has none is split by `seed` and the two shares. The columns and the encoding are found
+    from the files unless they are given.
     """
     path, splits = existing(path), splits and existing(splits)
     layout = _layout(path, splits)
     with _without_garbage_collection():
-        files = ImageFiles(layout.root)
-        outside = [karpathy.read(splits)] if splits and _is_json(splits) else []
-        source, *others = _sources(layout, path, files, outside)
+        is_named = path.is_file() and layout.root == path.parent
+        files = ImageFiles(
+            layout.root, sys.maxsize if is_named or layout.root.is_relative_to(path) else NEARBY
+        )
+        reading = Reading(image_column, caption_column or (), encoding, files.has_image)
+        outside = [karpathy.read(splits, Reading())] if splits and _is_json(splits) else []
+        source, *others = _sources(layout, path, files, outside, reading)
+        if (image_column or caption_column) and not source.caption_columns:
+            raise InputError(f"{source.origin} is in a published form, which has no columns to choose from.")
         for other in others:
             adopt_tokens(source, other)
 
@@ -52,13 +66,15 @@ def read_dataset(
                 raise InputError(f"{splits} holds no split lists, such as train.txt, val.txt and test.txt")
         else:
             partitions = [each.partition for each in outside or [source, *others] if each.partition]
-            partitions += [] if outside else read_split_lists(layout.root, skip=layout.foreign)
+            partitions += (
+                [] if outside else read_split_lists(layout.root, skip=[*layout.foreign, *layout.tables])
+            )
         limit_captions(source)
         add_tokens(source)
         assignment = given(source, partitions) if partitions else seeded(source, seed, val_share, test_share)
-        if source.name == OWN:
+        if source.name == OWN or layout.tables:
             assignment = completed(assignment, seeded(source, seed, val_share, test_share))
-        return _assemble(layout.root, source, assignment, files)
+        return _assemble(source, assignment, files, reading)
 
 
 def _layout(path: Path, splits: Path | None) -> Layout:
@@ -71,20 +87,22 @@ def _is_json(splits: Path) -> bool:
     return not splits.is_dir()
 
 
-def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source]) -> list[Source]:
+def _sources(
+    layout: Layout, path: Path, files: ImageFiles, outside: list[Source], reading: Reading
+) -> list[Source]:
     """The source that gives the captions, followed by any others that describe the same images."""
     sources: list[Source] = []
     for form in FORMS:
         if paths := [file for file in layout.annotations if form.pattern.fullmatch(file.name.lower())]:
-            sources += form.read(paths)
-    sources += FALLBACK.read(list(layout.tables)) if layout.tables else []
-    sources += [sidecars.read(layout.root)] if layout.has_sidecars else []
+            sources += form.read(paths, reading)
+    if not layout.annotations and (layout.tables or not outside):
+        sources += _own_sources(layout, files, reading)
     sources += outside
 
     # Karpathy's three files are often unpacked together, beside the images of one.
-    named = [source for source in sources if source.origin == path]
+    named = sources if len(sources) == 1 else [source for source in sources if source.origin == path]
     meant = [source for source in sources if layout.named in source.origin.parents] or sources
-    candidates = named or [source for source in meant if any(map(files.find, source.entries))] or meant
+    candidates = named or [source for source in meant if any(files.find(source.entries)[0])] or meant
     first = candidates[0]
     if not first.entries:
         raise InputError(f"{first.origin} describes no images")
@@ -107,10 +125,28 @@ def _sources(layout: Layout, path: Path, files: ImageFiles, outside: list[Source
     return [first, *related]
 
 
-def _assemble(root: Path, source: Source, assignment: Assignment, files: ImageFiles) -> Dataset:
+def _own_sources(layout: Layout, files: ImageFiles, reading: Reading) -> list[Source]:
+    """Tables come before the text files beside the images. Whichever is not read is reported."""
+    beside = [text for _, text in sidecars.pairs(files.paths)]
+    try:
+        sources = FALLBACK.read(list(layout.tables), reading) if layout.tables else []
+    except NoCaptions:
+        if not beside:
+            raise
+        sources = []
+    if sources:
+        unread = problem("text files beside the images that are not read", beside)
+    else:
+        sources = [sidecars.read(layout.root, files.paths, reading)]
+        unread = problem("tables that are not read", [table.name for table in layout.tables])
+    return [replace(source, problems=[*source.problems, *unread]) for source in sources]
+
+
+def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading: Reading) -> Dataset:
     entries = sorted(source.entries, key=lambda entry: (isinstance(entry.id, str), entry.id))
     unsplit = [entry.name for entry in entries if entry.id not in assignment.splits]
-    found = [(entry, files.find(entry)) for entry in entries if entry.id in assignment.splits]
+    fitting, likely = files.find(entries)
+    found = [pair for pair in zip(entries, fitting, strict=True) if pair[0].id in assignment.splits]
     folder = usual_folder(paths[0] for _, paths in found if paths)
 
     images: dict[str, Image] = {}
@@ -138,12 +174,46 @@ def _assemble(root: Path, source: Source, assignment: Assignment, files: ImageFi
         *problem("images in several folders, read from the first", [p[0] for _, p in found if len(p) > 1]),
         *problem("empty captions left out", [e.name for e, _ in found for c in e.captions if not c.tokens]),
         *problem("images with no caption", [image.file for image in images.values() if not image.captions]),
+        *problem("photographs left out, as no caption names them", _unnamed(files, fitting)),
+        *problem("images found under another folder or with leading zeros", likely),
         *problem("splits with no images", [split for split in SPLITS if split not in filled]),
         *source.problems,
+        *_guessed_encodings(reading),
     )
     partial = assignment.name == "karpathy" and assignment.unknown
     split_name = "karpathy-subset" if partial else assignment.name
-    return Dataset(root, source.name, split_name, tuple(images.values()), tuple(missing), problems)
+    encodings = tuple(sorted({name.lower() for name in reading.encodings.values()}))
+    chosen = Chosen(source.origin, source.image_column, source.caption_columns, encodings)
+    return Dataset(
+        files.root, source.name, split_name, tuple(images.values()), tuple(missing), problems, chosen
+    )
+
+
+def _unnamed(files: ImageFiles, fitting: list[list[str]]) -> list[str]:
+    """A camera's raw file is not counted where its JPEG is."""
+    named = {file for paths in fitting for file in paths}
+    stems = {file.rpartition(".")[0] for file in files.paths if is_image(file)}
+    return [
+        file
+        for file in files.paths
+        if file not in named
+        and (is_image(file) or (file.lower().endswith(UNSUPPORTED) and file.rpartition(".")[0] not in stems))
+    ]
+
+
+def _guessed_encodings(reading: Reading) -> list[str]:
+    """Only ASCII and Unicode can be told from the bytes for certain."""
+    legacy = {
+        file: name
+        for file, name in reading.encodings.items()
+        if not name.lower().startswith(("ascii", "utf"))
+    }
+    what = (
+        "files whose encoding is a guess (if their letters look wrong, give --encoding or dataset.encoding)"
+    )
+    return (
+        [] if reading.encoding else problem(what, [f"{file.name} as {name}" for file, name in legacy.items()])
+    )
 
 
 @contextmanager

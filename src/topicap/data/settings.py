@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from topicap.io.settings import Count, Location, Natural, Section, Share
 
@@ -18,6 +18,21 @@ def _check_mirror(mirror: Any) -> Any:
         if not (isinstance(address, str) and re.match(r"https?://.", address)):
             raise ValueError("should be an http or https address, or one such address for each archive")
     return mirror
+
+
+def _as_names(value: Any) -> Any:
+    """A column may be called 2, and one name needs no list."""
+    return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
+
+
+def known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(
+            "is not an encoding. Some are utf-8, cp1252, cp1254, mac-roman and gb18030"
+        ) from None
+    return name
 
 
 class Scenes(Section):
@@ -36,9 +51,18 @@ class DatasetSettings(Section):
     scenes: Scenes
     download: bool = False
     mirror: Annotated[Mirror, BeforeValidator(_check_mirror)] | None = None
+    image_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
+    encoding: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(known_encoding)] | None = None
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share leave no images to train on")
         return self
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The settings that decide what is read, as the arguments of `read_dataset`."""
+        keys = ("splits", "seed", "val_share", "test_share", "image_column", "caption_column", "encoding")
+        return {key: getattr(self, key) for key in keys}

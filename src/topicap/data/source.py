@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from topicap.data.dataset import Caption, Split
+from topicap.data.names import is_image, plain_name
 from topicap.io.errors import InputError, some_of
+from topicap.io.text import decode_file, parse_json
 
 SPLIT_WORDS: dict[str, Split] = {
     "train": "train",
@@ -32,6 +35,8 @@ class Entry:
     """Where the form usually keeps the file, from the dataset's root."""
     captions: list[Caption] = field(default_factory=list)
     imgid: int | None = None
+    embedded: Path | None = None
+    """The picture's address, where it lies inside a Parquet file."""
 
     @property
     def path(self) -> str:
@@ -58,6 +63,36 @@ class Source:
     partition: Partition | None = None
     has_tokens: bool = False
     problems: Sequence[str] = ()
+    image_column: str | None = None
+    caption_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said of the caption files, and what is known of the images beside them."""
+
+    image_column: str | None = None
+    caption_columns: Sequence[str] = ()
+    encoding: str | None = None
+    has_image: Callable[[str], bool] = lambda name: False
+    for_scores: bool = False
+    """A score is asked for whatever the captions look like."""
+    encodings: dict[Path, str] = field(default_factory=dict)
+    """Of each file that was read."""
+
+    def text(self, path: Path) -> str:
+        content, self.encodings[path] = decode_file(path, self.encoding)
+        return content
+
+    def json(self, path: Path) -> Any:
+        return parse_json(self.text(path), path)
+
+    def names_an_image(self, cell: Any) -> bool:
+        return isinstance(cell, str) and (is_image(name := plain_name(cell)) or self.has_image(name))
+
+
+class NoCaptions(InputError):
+    """A file is whole, but is not known to hold captions. Another one beside it may."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +103,7 @@ class Form:
     """A typical file, for the message that says what was looked for."""
     pattern: re.Pattern[str]
     """Matches the whole name of each of its files, in lower case."""
-    read: Callable[[list[Path]], Iterable[Source]]
+    read: Callable[[list[Path], Reading], Iterable[Source]]
     """Reads all such files of one dataset folder."""
     confirm: Callable[[Path], bool] = lambda path: True
     """A quick look inside a file, for names that other tools use too."""

@@ -5,6 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from topicap.data.folders import walk
+from topicap.data.forms.sidecars import pairs
 from topicap.data.names import posix
 from topicap.data.source import SPLIT_WORDS, Partition
 from topicap.io.text import read_text
@@ -27,7 +28,11 @@ def read_split_lists(top: Path, skip: Container[Path] = ()) -> list[Partition]:
     for folder, names in walk(top, depth=1):
         if folder in skip:
             continue
-        for match in filter(None, map(_LIST.fullmatch, sorted(n for n in names if n[-4:].lower() == ".txt"))):
+        captions = {text for _, text in pairs(names)}
+        texts = sorted(n for n in names if n[-4:].lower() == ".txt" and n not in captions)
+        for match in filter(None, map(_LIST.fullmatch, texts)):
+            if folder / match[0] in skip:
+                continue
             origin = folder / f"{match[1]}*{match[3] or ''}.txt"
             partition = partitions.setdefault(origin, Partition(origin, {}))
             for line in read_text(folder / match[0]).split("\n"):

@@ -1,42 +1,47 @@
 """Reading users' text files, however their editor saved them."""
 
-import codecs
 import json
-import re
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import chardet
 
 from topicap.io.errors import InputError
 
 MOST_LEVELS = 64
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 
 
-def read_text(path: Path) -> str:
-    """Return a file's text with `\\n` line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+class Text(NamedTuple):
+    content: str  # with `\n` line ends
+    encoding: str
+
+
+def decode_file(path: Path, encoding: str | None = None) -> Text:
+    """A file's text, in the given encoding or else the one that chardet finds."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    # These two write other scripts in ASCII, so a plain `~{` or `+` would be taken for them.
+    encoding = (
+        encoding or chardet.detect(raw, max_bytes=len(raw) + 1, exclude_encodings=["hz", "utf-7"])["encoding"]
+    )
+    if not encoding:
+        raise InputError(f"{path} is damaged, or is not text.")
     try:
-        text = _decode(raw)
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise InputError(
-            f"{path}, line {line}: the text is damaged or its encoding is unknown. Save it as UTF-8."
-        ) from error
+        text = raw.decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(f"{path}, line {line}: the text is damaged, or is not in {encoding}.") from error
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}, line {line}: a NUL byte. The file is damaged, or is not text.")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return Text(text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, encoding)
+
+
+def read_text(path: Path) -> str:
+    return decode_file(path).content
 
 
 def read_json(path: Path) -> Any:
@@ -79,20 +84,3 @@ def _limit_nesting(document: Any) -> None:
         if not (level := [value for value in inner if type(value) is dict or type(value) is list]):
             return
     raise RecursionError
-
-
-def _decode(raw: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if raw.startswith(mark):
-            return raw.decode(encoding)
-    if raw[:4].count(0) == 2 and raw[0:1] != raw[1:2]:  # unmarked UTF-16 that opens with ASCII
-        return raw.decode("utf-16-le" if raw[0] else "utf-16-be")
-    try:
-        return raw.decode("utf-8")
-    except UnicodeDecodeError:
-        if not raw.decode("utf-8", "ignore").isascii():  # damaged UTF-8, which Windows-1252 would garble
-            raise
-        text = raw.decode("cp1252")
-        if len(re.findall(r"[^\x00-\x7f]{4}", text)) > 2:  # another script: Western words have no such runs
-            raise
-        return text

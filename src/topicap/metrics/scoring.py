@@ -11,13 +11,14 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from topicap.metrics import java, ptb
+from topicap.metrics import java
 from topicap.metrics.cider import CiderD
 from topicap.metrics.meteor import meteor
 from topicap.metrics.spice import spice
 from topicap.metrics.tools import METRICS, has_java, unavailable
-from topicap.text.tokens import Writing, tokenize
-from topicap.text.unspaced import is_unspaced, join_words
+from topicap.metrics.words import scored_words
+from topicap.text.tokens import Writing
+from topicap.text.unspaced import is_unspaced
 
 SEGMENTED = "text without spaces is split into words by ICU's dictionaries"
 COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "spice")
@@ -86,12 +87,12 @@ def _tokenize(
     try:
         lines = java.tokenize(captions)
     except java.JavaError as error:
-        lines = [" ".join(ptb.tokenize(caption)) for caption in captions]
+        lines = [" ".join(scored_words(caption, writing)) for caption in captions]
         notes.append(f"Java-free tokenizer ({error if has_java() else 'no Java'})")
     if unspaced := [at for at, caption in enumerate(captions) if is_unspaced(caption)]:
         notes.append(SEGMENTED)
-    for at in unspaced:  # joined first, so that captions that came segmented are split like the others
-        lines[at] = " ".join(tokenize(join_words(captions[at].split())))
+    for at in unspaced:  # Stanford's tokenizer would leave such a sentence whole
+        lines[at] = " ".join(scored_words(captions[at], writing))
     rest = iter(lines)
     truths = [list(islice(rest, len(image))) for image in references]
     return list(rest), truths, notes

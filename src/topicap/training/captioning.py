@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from torch import Tensor, nn
 from topicap.data.stored import Example
 from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
-from topicap.metrics import ptb
 from topicap.metrics.cider import CiderD
 from topicap.metrics.endings import ends_badly
+from topicap.metrics.words import scored_words
 from topicap.models.decoder import Images
 from topicap.models.fast.captions import Captions
 from topicap.runtime.devices import send
 from topicap.text.settings import TextSettings
+from topicap.text.tokens import Writing
 from topicap.training.priors import Priors
 from topicap.training.task import Task
 
@@ -51,7 +53,8 @@ class CaptionTask(Task[Batch]):
         self.captioner, self.data, self.priors, self.folder = captioner, data, priors, folder
         self.module = nn.ModuleDict({"decoder": captioner.decoder, "priors": priors})
         self.examples = len(data.train)
-        self.val_cider = CiderD([[ptb.tokenize(text) for text in image.texts] for image in data.val])
+        self.words = partial(scored_words, writing=Writing.of([t for image in data.val for t in image.texts]))
+        self.val_cider = CiderD([[self.words(text) for text in image.texts] for image in data.val])
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
         data, tokenizer = self.data, self.captioner.tokenizer
@@ -77,7 +80,7 @@ class CaptionTask(Task[Batch]):
     def validate(self) -> dict[str, float]:
         data = self.data
         captions = self.captioner.caption_store(data.store, [i.key for i in data.val], 1, data.decode_batch)
-        scores = self.val_cider.score([ptb.tokenize(caption) for caption in captions], range(len(captions)))
+        scores = self.val_cider.score([self.words(caption) for caption in captions], range(len(captions)))
         bad_endings = np.mean([ends_badly(caption) for caption in captions])
         found = {"val_cider": 100 * float(scores.mean()), "val_bad_endings": 100 * float(bad_endings)}
         return found | self.captioner.decoder.logged_scalars()

@@ -2,29 +2,34 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption
-from topicap.data.forms.fields import each, get, get_caption, get_id
+from topicap.data.forms.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, is_set
 from topicap.data.names import coco_id, posix
-from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source, problem
+from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source, problem
 from topicap.io.errors import InputError
-from topicap.io.text import read_json
 
 
-def read(files: list[Path]) -> Iterator[Source]:
+def read(files: list[Path], reading: Reading) -> Iterator[Source]:
     files = _one_release(files) if len(files) > 1 else files
-    yield from_documents(files, map(read_json, files))
+    yield from_documents(files, map(reading.json, files), reading)
 
 
-def from_documents(files: list[Path], documents: Iterable[Any]) -> Source:
+def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading) -> Source:
     entries: dict[int | str, Entry] = {}
     strays: list[int | str] = []
+    flagged: list[str] = []
     synthetic = False
+    name_key, caption_keys = (
+        reading.image_column or "file_name",
+        tuple(reading.caption_columns or ["caption"]),
+    )
     for path, document in zip(files, documents, strict=True):
         folder = path.stem.lower().partition("_")[2]
-        for entry in each(path, document, "images", _image):
+        for entry in each(path, document, "images", partial(_image, key=name_key)):
             entry.folder = folder
             earlier = entries.setdefault(entry.id, entry)
             if earlier.name != entry.name:
@@ -34,19 +39,23 @@ def from_documents(files: list[Path], documents: Iterable[Any]) -> Source:
                 )
             if earlier.folder != folder:
                 raise InputError(f"{path}: image {entry.id} is also in the annotations of {earlier.folder}")
-        for image_id, caption in each(path, document, "annotations", _annotation):
-            if image_id in entries:
-                entries[image_id].captions.append(caption)
-            else:
+        for image_id, captions in each(
+            path, document, "annotations", partial(_annotation, keys=caption_keys)
+        ):
+            if image_id not in entries:
                 strays.append(image_id)
+            elif captions:
+                entries[image_id].captions += captions
+            else:
+                flagged.append(entries[image_id].name)
         synthetic |= isinstance(info := document.get("info"), dict) and info.get("synthetic") is True
 
     genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
     name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
     problems = problem('captions left out, as their image_id is not under "images"', strays)
-    return Source(
-        files[0], name, list(entries.values()), _partition(files, entries.values()), problems=problems
-    )
+    problems += problem(FLAGGED, flagged)
+    partition = _partition(files, entries.values())
+    return Source(files[0], name, list(entries.values()), partition, False, problems, name_key, caption_keys)
 
 
 def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
@@ -67,14 +76,18 @@ def _one_release(files: list[Path]) -> list[Path]:
     return list(max((releases[year] for year in sorted(releases)), key=len).values())
 
 
-def _image(record: Any) -> Entry:
+def _image(record: Any, key: str) -> Entry:
+    """Some copies give an image's address and no file name, and references may give neither."""
     number = get_id(record, "id")
-    return Entry(number, posix(get(record, "file_name", str, str(number))))
+    address = record.get("coco_url") or record.get("flickr_url") or number
+    return Entry(number, posix(get(record, key, str, str(address) if key == "file_name" else None)))
 
 
-def _annotation(record: Any) -> tuple[int | str, Caption]:
-    text = get_caption(record, "caption")
-    return get_id(record, "image_id"), Caption(text)
+def _annotation(record: Any, keys: tuple[str, ...]) -> tuple[int | str, list[Caption]]:
+    """A flagged one has no captions."""
+    captions = [Caption(get_caption(record, key)) for key in keys]
+    is_flagged = any(is_set(record[flag]) for flag in FLAGS if flag in record)
+    return get_id(record, "image_id"), [] if is_flagged else captions
 
 
 FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)

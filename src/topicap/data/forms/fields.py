@@ -1,5 +1,6 @@
 """Taking values out of users' JSON, with errors that say where the fault is."""
 
+import math
 import reprlib
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any, TypeVar, cast
 from topicap.io.errors import InputError
 
 T = TypeVar("T")
+FLAGS = ("is_rejected", "is_precanned")  # VizWiz marks spam, and its stock sentence for a useless picture
+FLAGGED = "captions left out, as they are flagged as rejected or precanned"
 _KINDS = {str: "text", list: "a list", int: "a whole number"}
 
 
@@ -45,13 +48,20 @@ def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
 
 
 def get_caption(record: Any, key: str) -> str:
-    """Return a caption's text. Exported tables write an empty one as null."""
-    return get(record, key, str, "" if isinstance(record, dict) and key in record else None)
+    """Return a caption's text. Exported tables write an empty one as null or NaN."""
+    return "" if isinstance(record, dict) and is_absent(record.get(key, 0)) else get(record, key, str)
 
 
-def get_id(record: Any, *keys: str) -> int | str:
-    """The number or the name under the first of `keys` that is filled in."""
-    key = next((key for key in keys if isinstance(record, dict) and record.get(key) is not None), keys[0])
+def is_absent(value: Any) -> bool:
+    return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+
+
+def is_set(flag: Any) -> bool:
+    return str(flag).strip().lower() in ("true", "1", "1.0", "yes")
+
+
+def get_id(record: Any, key: str) -> int | str:
+    """An image's number, or its name where a file uses names as ids."""
     if (
         isinstance(record, dict)
         and isinstance(name := record.get(key), str)

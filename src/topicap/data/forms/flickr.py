@@ -7,18 +7,17 @@ from topicap.data.dataset import Caption
 from topicap.data.names import is_image, posix
 from topicap.data.source import Entry, Form, Source, problem
 from topicap.io.errors import InputError
-from topicap.io.text import read_text
 
 _LINE = re.compile(r"([^\t]+?)#((?:[a-z]+#)?\d+)(?:\s+(.*))?")  # translations write name.jpg#zhc#0
 _PATTERN = re.compile(r"(?!.*\.lemma\.).+\.token(\.txt)?")  # Flickr8k also ships its captions lemmatised
 _DATASETS = {"flickr8k": "flickr8k", "flickr30k": "flickr30k", "results_20130124": "flickr30k"}
 
 
-def read(path: Path) -> Source:
+def from_text(path: Path, content: str) -> Source:
     entries: dict[str, Entry] = {}
     seen: set[tuple[str, str, str]] = set()
     repeats = []
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(content.split("\n"), start=1):
         if not (line := line.strip()):
             continue
         if not (fields := _LINE.fullmatch(line)):
@@ -44,4 +43,6 @@ def is_token_file(text: str) -> bool:
     return fields is not None and is_image(fields[1])
 
 
-FORM = Form("Flickr8k.token.txt", _PATTERN, lambda files: map(read, files))
+FORM = Form(
+    "Flickr8k.token.txt", _PATTERN, lambda files, reading: (from_text(f, reading.text(f)) for f in files)
+)

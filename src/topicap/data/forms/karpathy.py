@@ -9,15 +9,14 @@ from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import Caption, Split
 from topicap.data.forms.fields import FieldError, each, get, get_caption
 from topicap.data.names import coco_id, posix
-from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Source
+from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source
 from topicap.io.errors import InputError
-from topicap.io.text import read_json
 
 _PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")
 
 
-def read(path: Path) -> Source:
-    return from_document(path, read_json(path))
+def read(path: Path, reading: Reading) -> Source:
+    return from_document(path, reading.json(path))
 
 
 def from_document(path: Path, document: Any) -> Source:
@@ -68,4 +67,9 @@ def _is_his_format(path: Path) -> bool:
         return False
 
 
-FORM = Form("dataset_coco.json", _PATTERN, lambda files: map(read, files), _is_his_format)
+FORM = Form(
+    "dataset_coco.json",
+    _PATTERN,
+    lambda files, reading: (read(file, reading) for file in files),
+    _is_his_format,
+)

@@ -1,52 +1,84 @@
-"""A user's own table of images and captions: a sheet, JSON, JSON Lines or Parquet. Kaggle's are such too."""
+"""A user's own table of images and captions, in any format. Kaggle's and Hugging Face's are such too."""
 
-import ast
 import os
 import re
-from contextlib import suppress
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption, Split
-from topicap.data.forms import coco, flickr, karpathy, records
-from topicap.data.forms.columns import Columns, find_columns, names_an_image
-from topicap.data.forms.glance import WORKBOOKS, may_hold_captions
-from topicap.data.forms.sheets import Table, read_sheet
-from topicap.data.names import posix
-from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, Partition, Source, problem
+from topicap.data.embedded import Embedded
+from topicap.data.forms import coco, flickr, karpathy, records, sheets
+from topicap.data.forms.choice import Columns, Record, choose, leaves
+from topicap.data.forms.fields import FLAGGED, FLAGS, is_absent, is_set
+from topicap.data.forms.glance import looks_like_captions
+from topicap.data.names import IMAGE_NAME, posix
+from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, NoCaptions, Partition, Reading, Source, problem
 from topicap.io.errors import InputError
-from topicap.io.text import read_json, read_text
+from topicap.io.text import parse_json
 
-_PATTERN = re.compile(r"(?!~\$).+\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx?|ods|numbers)")
+_PATTERN = re.compile(
+    rf"(?!~\$).+(\.(csv|tsv|txt|json|jsonl|ndjson|parquet)|{'|'.join(map(re.escape, sheets.WORKBOOKS))})"
+)
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")
+_SHARD = re.compile(r"(\d+-of-\d+(-[0-9a-f]+)?|\b\d{4,5})(?=\.parquet$)")
+_NUMBERED = re.compile(rf"({IMAGE_NAME})#\d+$")  # as in Flickr's token files
 
 
-def read(files: list[Path]) -> list[Source]:
-    """Files named after splits, or lying in folders that are, make one dataset."""
-    readable = [file for file in files if file.suffix.lower() not in WORKBOOKS]
-    if not readable:
-        raise InputError(f"{files[0]} is a workbook. Save its sheet as CSV beside it.")
-    sources = [_read_file(file) for file in readable]
-    but_for_splits = {_SPLIT_WORD.sub("", f"{file.parent.name}/{file.name}".lower()) for file in readable}
-    one_a_folder = len({file.name for file in readable}) == 1
-    belong_together = (one_a_folder or len(but_for_splits) == 1) and all(s.name == OWN for s in sources)
-    return [_joined(sources, one_a_folder)] if len(sources) > 1 and belong_together else sources
+def read(files: list[Path], reading: Reading) -> list[Source]:
+    """Files that differ only in their split, their shard or their folder make one dataset.
+
+    A workbook is read only if no other file has captions, as that one is usually its export.
+    """
+    sources: list[Source] = []
+    refusals: list[NoCaptions] = []
+    for file in sorted(files, key=lambda file: file.suffix.lower() in sheets.WORKBOOKS):
+        if (
+            file.suffix.lower() in sheets.WORKBOOKS
+            and sources
+            and sources[0].origin.suffix.lower() not in sheets.WORKBOOKS
+        ):
+            break
+        try:
+            sources.append(read_file(file, reading))
+        except NoCaptions as refusal:
+            refusals.append(refusal)
+    if not sources:
+        raise refusals[0]
+    read = [source.origin for source in sources]
+    alike = {_SHARD.sub("", _SPLIT_WORD.sub("", f"{file.parent.name}/{file.name}".lower())) for file in read}
+    one_a_folder = len({file.name for file in read}) == 1
+    if len(sources) > 1 and (one_a_folder or len(alike) == 1):
+        sources = [_joined(sources, one_a_folder)]
+    unread = problem("tables that are not read", [file.name for file in files if file not in read])
+    return [replace(source, problems=[*source.problems, *unread]) for source in sources]
 
 
 def _joined(sources: list[Source], one_a_folder: bool) -> Source:
     """With a table in each folder, as Hugging Face has it, each names the files beside it."""
-    partition, top = Partition(sources[0].origin, {}), os.path.commonpath([s.origin for s in sources])
+    first, top = sources[0], os.path.commonpath([source.origin for source in sources])
+    partition, entries = Partition(first.origin, {}), dict[str, Entry]()
+    ids_repeat = max(Counter(entry.id for source in sources for entry in source.entries).values()) > 1
     for source in sources:
         stated = source.partition.splits if source.partition else {}
         for entry in source.entries:
-            split = stated.get(entry.name, _split_in(source.origin))
-            if one_a_folder:
-                entry.id = entry.name = posix(os.path.relpath(source.origin.parent / entry.name, top))
+            split, known_by_name = stated.get(entry.name, _split_in(source.origin)), entry.id == entry.name
+            if one_a_folder or entry.embedded:
+                entry.name, entry.folder = posix(os.path.relpath(source.origin.parent / entry.name, top)), ""
+            if known_by_name or ids_repeat:
+                entry.id = entry.name
             if split:
                 partition.add(entry.name, split)
-    entries = [entry for source in sources for entry in source.entries]
-    problems = [line for source in sources for line in source.problems]
-    return Source(partition.origin, OWN, entries, partition if partition.splits else None, problems=problems)
+            if (earlier := entries.setdefault(entry.name, entry)) is not entry:
+                earlier.captions += entry.captions
+    problems = list(dict.fromkeys(line for source in sources for line in source.problems))
+    return replace(
+        first,
+        entries=list(entries.values()),
+        partition=partition if partition.splits else None,
+        problems=problems,
+    )
 
 
 def _split_in(file: Path) -> Split | None:
@@ -54,82 +86,114 @@ def _split_in(file: Path) -> Split | None:
     return SPLIT_WORDS[word[1]] if word else SPLIT_WORDS.get(file.parent.name.lower())
 
 
-def _read_file(path: Path) -> Source:
+def read_file(path: Path, reading: Reading) -> Source:
+    found = read_records(path, reading)
+    return found if isinstance(found, Source) else from_records(path, found, reading)
+
+
+def read_records(path: Path, reading: Reading) -> records.Records | Source:
+    """A file in COCO's, Karpathy's or Flickr's format is read as that, under any name."""
     suffix = path.suffix.lower()
-    if suffix in (".txt", ".tsv") and flickr.is_token_file(read_text(path)):
-        return flickr.read(path)
-    if suffix != ".json":
-        readers = {
-            ".jsonl": records.read_json_lines,
-            ".ndjson": records.read_json_lines,
-            ".parquet": records.read_parquet,
-        }
-        return _source(path, readers.get(suffix, read_sheet)(path))
-    try:
-        document = read_json(path)
-    except InputError as error:
-        if "Extra data" not in str(error):
-            raise
-        return _source(path, records.read_json_lines(path))
-    return from_json(path, document)
-
-
-def from_json(path: Path, document: Any) -> Source:
+    if suffix == ".parquet":
+        return records.read_parquet(path)
+    if suffix in sheets.WORKBOOKS:
+        return sheets.read_workbook(path, reading)
+    text = reading.text(path)
+    if suffix not in (".json", ".jsonl", ".ndjson") and not re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return (
+            flickr.from_text(path, text)
+            if flickr.is_token_file(text)
+            else sheets.from_text(path, text, reading)
+        )
+    if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", text) or (
+        suffix in (".jsonl", ".ndjson") and text.lstrip()[:1] != "["
+    ):
+        return records.from_json_lines(path, text)
+    document = parse_json(text, path)
     images = document.get("images") if isinstance(document, dict) else None
-    if images and "annotations" in document:
-        return coco.from_documents([path], [document])
-    if isinstance(images, list) and images and isinstance(images[0], dict) and "sentences" in images[0]:
-        return karpathy.from_document(path, document)
-    return _source(path, records.from_json(path, document))
+    if images and isinstance(images, list) and isinstance(images[0], dict):
+        if "annotations" in document:
+            return coco.from_documents([path], [document], reading)
+        if {"filename", "sentences"} <= images[0].keys() and not (
+            reading.caption_columns or reading.image_column
+        ):
+            return karpathy.from_document(path, document)
+    return records.from_json(path, document)
 
 
-def _source(path: Path, table: Table) -> Source:
-    if not table.rows:
-        raise InputError(f"{path} holds no captions")
-    columns = find_columns(path, table.header, [row for _, row in table.rows])
+def from_records(
+    path: Path, found: records.Records, reading: Reading, names_are_files: bool = False
+) -> Source:
+    if not found:
+        raise NoCaptions(f"{path} holds no captions")
+    columns = choose(path, [record for _, record in found], reading)
     entries: dict[str, Entry] = {}
-    partition = Partition(path, {})
-    for place, row in table.rows:
+    partition, flagged, shared = Partition(path, {}), [], []
+    for place, record in found:
         try:
-            name, texts, split = _read_row(row, columns)
+            images, texts, split = _images(record, columns), _texts(record, columns), _split(record, columns)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
-        captions = [Caption(text) for text in texts]
-        entries.setdefault(name, Entry(name, name)).captions += captions
-        if split:
-            partition.add(name, split)
-    problems = problem("columns that are not read as captions", columns.passed_over)
+        for image in images:
+            if isinstance(image, Embedded):
+                name, address = image.address.relative_to(path.parent).as_posix(), image.address
+            else:
+                name, address = image if names_are_files else _NUMBERED.sub(r"\1", posix(image)), None
+            entry = entries.setdefault(name, Entry(name, name, embedded=address))
+            entry.captions += [Caption(text) for text in texts or [""] if text is not None]
+            flagged += [name] * texts.count(None)
+            shared += [name] * (len(images) > 1)
+            if split:
+                partition.add(name, split)
+    problems = [
+        *problem("columns that are not read as captions", columns.left_out),
+        *problem("caption columns that hold labels or single words", columns.labels),
+        *problem("images that share their captions with another", shared),
+        *problem(FLAGGED, flagged),
+    ]
+    given = partition if partition.splits else None
     return Source(
-        path, OWN, list(entries.values()), partition if partition.splits else None, problems=problems
+        path, OWN, list(entries.values()), given, False, problems, columns.image, tuple(columns.captions)
     )
 
 
-def _read_row(row: list[Any], columns: Columns) -> tuple[str, list[str], Split | None]:
-    def cell(at: int | None) -> Any:
-        return row[at] if at is not None and at < len(row) else None
+def _images(record: Record, columns: Columns) -> list[str | Embedded]:
+    """42, 42.0 and "42" are the same name."""
+    images = [
+        int(x) if isinstance(x, float) and x.is_integer() else x for x in leaves(record.get(columns.image))
+    ]
+    if not images or not all(str(image).strip() for image in images):
+        raise ValueError(
+            f"no image is named under {columns.image!r}. Give the file's name with every caption."
+        )
+    if wrong := [image for image in images if type(image) not in (str, int, Embedded)]:
+        raise ValueError(f"an image should be a name or a whole number, not {str(wrong[0])[:60]}")
+    return [image if isinstance(image, Embedded) else str(image) for image in images]
 
-    name = cell(columns.image)
-    name = name.get("path") if isinstance(name, dict) else name
-    if type(name) not in (str, int) or not str(name).strip():
-        raise ValueError("no image is named. Give the file's name on every row.")
-    if len(row) <= min(columns.captions) and not names_an_image(name):
-        raise ValueError(f"expected a file's name and a caption, but found only {str(name)[:60]!r}")
-    word = str(cell(columns.split) or "").strip()
+
+def _split(record: Record, columns: Columns) -> Split | None:
+    word = str(record.get(columns.split or "") or "").strip()
     if word and word.lower() not in SPLIT_WORDS:
         raise ValueError(f"the split is {word[:40]!r}, and should be train, val or test")
-    texts = [text for at in columns.captions for text in _texts(cell(at))]
-    return posix(str(name)), texts or [""], SPLIT_WORDS.get(word.lower())
+    return SPLIT_WORDS.get(word.lower())
 
 
-def _texts(cell: Any) -> list[str]:
-    """One caption or a list of them, which a sheet may hold as its printed form."""
-    if isinstance(cell, str) and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL):
-        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
-            cell = ast.literal_eval(cell)
-    texts = cell if isinstance(cell, list) else [cell]
-    if wrong := [text for text in texts if text is not None and not isinstance(text, str)]:
-        raise ValueError(f"a caption should be text, not {str(wrong[0])[:60]}")
-    return [text.strip() for text in texts if text]
+def _texts(record: Record, columns: Columns) -> list[str | None]:
+    """The record's captions, with None for each that is flagged."""
+    texts: list[str | None] = []
+    for column in columns.captions:
+        value: Any = record.get(column)
+        if column in columns.word_lists and value:
+            lists = value if isinstance(value[0], list) else [value]
+            value = [" ".join(map(str, leaves(words))) for words in lists]
+        flags = [record.get(column[: column.rfind(".") + 1] + flag) for flag in FLAGS]
+        for at, inner in enumerate(value if isinstance(value, list) else [value]):
+            is_flagged = any(is_set(f[at] if isinstance(f, list) and at < len(f) else f) for f in flags if f)
+            for text in leaves(inner):
+                if not isinstance(text, str) and not is_absent(text):
+                    raise ValueError(f"a caption should be text, not {str(text)[:60]}")
+                texts += [] if is_absent(text) else [None if is_flagged else text.strip()]
+    return texts
 
 
-FORM = Form("captions.csv with the columns image and caption", _PATTERN, read, may_hold_captions)
+FORM = Form("captions.csv with the columns image and caption", _PATTERN, read, looks_like_captions)

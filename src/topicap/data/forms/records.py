@@ -1,67 +1,104 @@
-"""JSON, JSON Lines and Parquet files of captions, as a header and rows."""
+"""JSON, JSON Lines and Parquet files of captions, as plain records."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from topicap.data.forms.sheets import Table
+from topicap.data.embedded import Embedded, with_addresses
+from topicap.data.forms.choice import Record, is_header
+from topicap.data.forms.fields import is_absent
+from topicap.data.names import is_image
+from topicap.data.source import SPLIT_WORDS, Reading
 from topicap.io.errors import InputError
-from topicap.io.text import parse_json, read_text
+from topicap.io.text import parse_json
+
+Records = list[tuple[str, Record]]  # each after its place, such as "line 7"
+_ASKING = ("human", "user", "system")  # the turns of a conversation that describe nothing
 
 
-def read_json_lines(path: Path) -> Table:
-    text = read_text(path)
-    if text.lstrip().startswith("["):  # one JSON list, under this suffix
-        return from_json(path, parse_json(text, path))
+def from_json_lines(path: Path, text: str) -> Records:
     lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    return _table(path, [(f"line {number}", parse_json(line, path, number)) for number, line in lines])
+    return _plain(path, ((f"line {number}", parse_json(line, path, number)) for number, line in lines))
 
 
-def from_json(path: Path, document: Any) -> Table:
-    """A list of objects, perhaps under one key, or `{file name: captions}`."""
-    if isinstance(document, dict):
-        lists = [
-            value
-            for value in document.values()
-            if isinstance(value, list) and value and isinstance(value[0], dict)
-        ]
-        if len(lists) != 1:
-            inner = (
-                (name, value if isinstance(value, dict) else {"caption": value})
-                for name, value in document.items()
-            )
-            return _table(path, [(repr(name), {"image": name} | record) for name, record in inner])
-        (document,) = lists
-    if not isinstance(document, list):
-        raise InputError(f'{path} should be a list such as [{{"image": "dog.jpg", "caption": "A dog."}}]')
-    return _table(path, [(f"entry {number}", record) for number, record in enumerate(document, 1)])
+def from_json(path: Path, document: Any) -> Records:
+    return _plain(path, _objects(path, document))
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path) -> Records:
     import pyarrow as pa  # here, as planning should not wait for it
     import pyarrow.parquet as pq
 
+    seen: dict[bytes, Embedded] = {}
     try:
-        records: list[dict[str, Any]] = []
-        for batch in pq.ParquetFile(path).iter_batches(256):
-            records += batch.to_pylist()
-            if any(isinstance(cell, dict) and cell.get("bytes") for cell in records[-1].values()):
-                raise InputError(f"{path} holds the pictures themselves. Save them as files, and name those.")
+        found = (record for batch in pq.ParquetFile(path).iter_batches(64) for record in batch.to_pylist())
+        return _plain(
+            path, ((f"record {n + 1}", with_addresses(r, path, n, seen)) for n, r in enumerate(found))
+        )
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from error
-    return _table(path, [(f"row {number}", record) for number, record in enumerate(records, 1)])
 
 
-def _table(path: Path, records: list[tuple[str, Any]]) -> Table:
-    for place, record in records:
-        if not isinstance(record, dict):
+def _objects(path: Path, document: Any) -> Iterator[tuple[str, Any]]:
+    """A list of objects, perhaps under a key or under each split; columns; or `{image: its captions}`."""
+    if isinstance(document, list):
+        yield from ((f"entry {number}", record) for number, record in enumerate(document, 1))
+        return
+    if not isinstance(document, dict):
+        raise InputError(f'{path} should be a list such as [{{"image": "dog.jpg", "caption": "A dog."}}]')
+    parts = {key: value for key, value in document.items() if isinstance(value, list | dict)}
+    lists = {key: v for key, v in parts.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
+    if len(splits := [key for key in parts if key.lower() in SPLIT_WORDS]) > 1:
+        for split in splits:
+            for place, record in _objects(path, parts[split]):
+                yield f"{split}, {place}", record | {"split": split} if isinstance(record, dict) else record
+    elif (
+        lists
+        and not any(map(is_image, document))
+        and (len(lists) == 1 or len(lists) < len(document) or "annotations" in lists)
+    ):
+        yield from _objects(path, lists.get("annotations") or max(lists.values(), key=len))
+    elif (
+        len(parts) == len(document)
+        and is_header(list(parts), Reading())
+        and len(set(map(len, parts.values()))) == 1
+    ):
+        columns = [part.values() if isinstance(part, dict) else part for part in parts.values()]
+        yield from _objects(
+            path, [dict(zip(parts, cells, strict=True)) for cells in zip(*columns, strict=True)]
+        )
+    else:
+        for name, value in document.items():
+            for inner in value if name in lists else [value]:
+                yield repr(name), {"image": name} | (inner if isinstance(inner, dict) else {"value": inner})
+
+
+def _plain(path: Path, objects: Iterable[tuple[str, Any]]) -> Records:
+    records = []
+    for place, found in objects:
+        if not isinstance(found, dict):
             raise InputError(
-                f"{path}, {place}: expected an object with an image and a caption, not {str(record)[:60]}"
+                f"{path}, {place}: expected an object with an image and a caption, not {str(found)[:60]}"
             )
-    tidy = [
-        (place, {key.strip().lower(): value for key, value in record.items()}) for place, record in records
-    ]
-    header = list(dict.fromkeys(key for _, record in tidy for key in record))
-    return Table(
-        header,
-        [(place, [record.get(key) for key in header]) for place, record in tidy if any(record.values())],
-    )
+        record = _flat(found)
+        if any(value is not None for value in record.values()):
+            records.append((place, record))
+    return records
+
+
+def _flat(found: dict[str, Any], prefix: str = "") -> Record:
+    """`{"a": {"b": 1}}` has the column `a.b`, and `{"a": [{"b": 1}, {"b": 2}]}` has a list in it."""
+    record: Record = {}
+    for key, value in found.items():
+        column = prefix + key.strip().lower()
+        if isinstance(value, dict):
+            record |= _flat(value, f"{column}.")
+        elif isinstance(value, list) and value and all(isinstance(inner, dict) for inner in value):
+            told = [_flat(v, f"{column}.") for v in value if v.get("from", v.get("role")) not in _ASKING]
+            record |= {
+                name: [inner.get(name) for inner in told]
+                for name in dict.fromkeys(n for i in told for n in i)
+            }
+        else:
+            record[column] = None if is_absent(value) or value == [] else value
+    return record

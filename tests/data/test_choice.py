@@ -1,0 +1,117 @@
+"""Which columns are taken for the images and the captions, and when the user is asked."""
+
+import pytest
+from data.dataset_folders import flickr, write
+
+from topicap.data.read import read_dataset
+from topicap.io.errors import InputError
+
+DOG, CATS = "A dog runs on the beach", "Two cats sleep on a sofa"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="c.csv", **choices):
+        for image in ("a.jpg", "b.jpg"):
+            write(tmp_path / image)
+        write(tmp_path / name, content)
+        return read_dataset(tmp_path, **choices)
+
+    return read
+
+
+def texts(dataset):
+    return [caption.text for image in dataset.images for caption in image.captions]
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("projection", ["Frontal", "Lateral"]),
+        ("text", ["dog", "cat"]),
+        ("text", ["狗", "猫"]),
+        ("breed", ["golden retriever", "border collie"]),
+        ("view", ["seen from above", "seen from below"] * 10),
+        ("tags", ["dog sand sea sky", "cat sofa room lamp"]),
+    ],
+)
+def test_labels_are_captions_only_when_asked_for(read, column, values):
+    sheet = f"image,{column}\n" + "".join(f"{'ab'[n % 2]}.jpg,{value}\n" for n, value in enumerate(values))
+    with pytest.raises(
+        InputError, match=rf"(?s)c\.csv.*image +a\.jpg\n +{column} +{values[0]}\n.*--caption-column"
+    ):
+        read(sheet)
+    assert texts(read(sheet, caption_column=[column.upper()]))[0] == values[0]
+
+
+def test_single_words_under_the_header_caption_are_read_and_reported(read):
+    assert (
+        "caption columns that hold labels or single words: 1 (caption)"
+        in read("image,caption\na.jpg,Dog").problems
+    )
+
+
+def test_sentences_are_found_among_labels_numbers_and_addresses(read):
+    sheet = f"n,foto,art,quelle,satz\n1,a.jpg,Tier,https://example.org/a/b/c,{DOG}\n2,b.jpg,Tier,,{CATS}\n"
+    dataset = read(sheet)
+    assert (texts(dataset), dataset.chosen.image_column) == ([DOG, CATS], "foto")
+
+
+def test_a_second_column_of_sentences_is_reported_and_can_be_added(read):
+    sheet = f"image,caption,another one\na.jpg,{DOG},{CATS}\n"
+    assert "columns that are not read as captions: 1 (another one)" in read(sheet).problems
+    assert texts(read(sheet, caption_column=["caption", "another one"])) == [DOG, CATS]
+
+
+def test_two_languages_and_two_pictures_need_a_choice(read):
+    records = [{"before": "a.jpg", "after": "b.jpg", "said": {"en": DOG, "de": "Ein Hund rennt am Strand"}}]
+    with pytest.raises(InputError, match=r"(?s)images could be in any of before, after.*--image-column"):
+        read(records, "c.json")
+    with pytest.raises(InputError, match=r"(?s)captions could be in any of said\.en, said\.de.*Ein Hund"):
+        read(records, "c.json", image_column="after")
+    (image,) = read(records, "c.json", image_column="after", caption_column=["said.en"]).images
+    assert (image.file, image.captions[0].text) == ("b.jpg", DOG)
+
+
+def test_a_column_with_no_header_is_named_by_its_number(read):
+    assert texts(read(f"a.jpg,{DOG},{CATS}\n", caption_column=["3"])) == [CATS]
+
+
+def test_a_named_column_that_is_not_there_lists_those_that_are(read):
+    with pytest.raises(InputError, match=rf"(?s)no column 'titel'.*caption +{DOG}"):
+        read(f"image,caption\na.jpg,{DOG}\n", caption_column=["titel"])
+
+
+def test_a_column_can_be_chosen_in_cocos_format_but_not_in_a_token_file(read, tmp_path):
+    annotations = [{"image_id": 1, "caption": DOG, "short": "A dog"}]
+    document = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": annotations}
+    assert texts(read(document, "c.json", caption_column=["short"])) == ["A dog"]
+    with pytest.raises(InputError, match="no columns to choose from"):
+        read_dataset(flickr(tmp_path / "flickr"), caption_column=["short"])
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (DOG.split(), [DOG]),
+        ([DOG.split(), CATS.split()], [DOG, CATS]),
+        (["小狗在跑", "一只狗在沙滩上", "狗在海边玩"], ["小狗在跑", "一只狗在沙滩上", "狗在海边玩"]),
+    ],
+)
+def test_a_list_of_words_is_one_caption(read, value, expected):
+    assert texts(read([{"image": "a.jpg", "caption": value}], "c.json")) == expected
+
+
+def test_text_files_are_read_where_the_table_holds_labels(read, tmp_path):
+    write(tmp_path / "a.txt", DOG)
+    dataset = read("file,kind\na.jpg,dog\nb.jpg,cat\n")
+    assert texts(dataset) == [DOG] and "tables that are not read: 1 (c.csv)" in dataset.problems
+    assert (
+        "text files beside the images that are not read: 1 (a.txt)"
+        in read(f"file,text\nb.jpg,{CATS}").problems
+    )
+
+
+def test_a_detectors_boxes_beside_the_images_are_no_captions(read):
+    with pytest.raises(InputError, match="holds labels"):
+        read("0 0.5 0.5 0.2 0.3\n", "a.txt")
