@@ -10,13 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from topicap.pipeline.artefact import FINISHED
-from topicap.pipeline.catalogue import describe
+from topicap.pipeline.config.files import merge
 from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.config.rows import merge, select_rows
-from topicap.pipeline.job import build
+from topicap.pipeline.job import run_job
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.view import write_result
+from topicap.pipeline.results import add_result
+from topicap.pipeline.stage import Job
+from topicap.pipeline.stages.captioner import add_captioner
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT, DEMO, TINY = ROOT / "config/config.yaml", ROOT / "config/demo.yaml", ROOT / "tests/tiny.yaml"
@@ -38,29 +38,34 @@ def tiny_plan(folder, *layers):
     return Plan(load_settings(config(DEMO, TINY, places, *layers)))
 
 
-def row_of(plan, name):
-    return select_rows(plan.settings.model_copy(update={"rows": (name,)}))[0]
-
-
-def make(plan, artefact):
-    """Run an artefact's job and those before it in this process, as the rules would. Returns its folder."""
-    work = plan.settings.work_dir
-    folder = work / artefact.folder
-    if not (folder / FINISHED).exists():
-        for source in artefact.needs.values():
-            make(plan, source)
-        artefact.freeze(work)
-        build(folder / "done", 1, work / "jobs.log")
+def prepare(plan, folder):
+    """Make a run's inputs in this process, and write its settings. Returns its folder."""
+    for source in plan.runs[folder].needs.values():
+        make(plan, source)
+    plan.runs[folder].write_settings()
     return folder
+
+
+def make(plan, folder):
+    """Run its job and those before it in this process, as the rules would. Returns its folder."""
+    if not plan.is_finished(folder):
+        run_job(
+            type(plan.runs[folder].stage), Job(prepare(plan, folder)), plan.settings.work_dir / "jobs.log"
+        )
+    return folder
+
+
+def trained(plan, row="updown-xe"):
+    return make(plan, add_captioner(plan, plan.row(row), 1))
 
 
 def result(plan, name):
     """Write a file of `results/` in this process, with all that it needs. Returns its path."""
-    view, path = describe(plan, name), plan.settings.results_dir / name
-    for artefact in view.artefacts:
-        make(plan, artefact)
-    write_result(path, view.recipe, plan.settings.work_dir / "jobs.log")
-    return path
+    found = add_result(plan, name)
+    for folder in found.needs:
+        make(plan, folder)
+    found.write(plan.settings.work_dir / "jobs.log")
+    return found.path
 
 
 def snakemake(folder, *layers, args=(), base=(DEMO, TINY), env=None, check=True):

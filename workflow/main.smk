@@ -11,6 +11,10 @@ onstart:
     results.start()
 
 
+RULES_BEFORE = {rule.name for rule in workflow.rules}
+
+
+include: "rules/common.smk"
 include: "rules/data.smk"
 include: "rules/features.smk"
 include: "rules/regions.smk"
@@ -20,3 +24,6 @@ include: "rules/sae.smk"
 include: "rules/captioner.smk"
 include: "rules/evaluate.smk"
 include: "rules/report.smk"
+
+
+OUR_RULES = {rule.name for rule in workflow.rules} - RULES_BEFORE

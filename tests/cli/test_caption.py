@@ -6,15 +6,17 @@ import shutil
 
 import pytest
 import torch
-from configs import make, nested, result, row_of, tiny_plan
+from configs import make, nested, result, tiny_plan
 from PIL import Image
 
 import topicap
 from topicap.cli import main
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
+from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
-from topicap.report.table import captions_in
+from topicap.pipeline.stages.captions import add_captions
+from topicap.pipeline.stages.scenes import add_scenes
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,7 @@ def plan(tmp_path_factory):
 def photos(plan, tmp_path):
     """The last three test scenes, 52 to 54."""
     (tmp_path / "photos/more").mkdir(parents=True)
-    files = sorted(make(plan, plan.scenes).glob("val2014/*.jpg"))[-3:]
+    files = sorted(make(plan, add_scenes(plan)).glob("val2014/*.jpg"))[-3:]
     return [
         shutil.copy(file, tmp_path / place)
         for file, place in zip(files, ("photos", "photos", "photos/more"), strict=True)
@@ -39,7 +41,10 @@ def copied(plan, row, tmp_path):
 
 @pytest.mark.parametrize("row", ["aoanet-xe", "updown-clta-sae-scst", "aoanet-clta-sae-xe", "t-oe-att-xe"])
 def test_a_folder_gives_cocos_results_and_pictures_of_attention(plan, photos, tmp_path, capsys, row):
-    model, stored = copied(plan, row, tmp_path), captions_in(make(plan, plan.captions(row_of(plan, row), 1)))
+    model, stored = (
+        copied(plan, row, tmp_path),
+        read_captions(make(plan, add_captions(plan, plan.row(row), 1))),
+    )
     (tmp_path / "photos/bad.jpg").write_text("no picture")
     (tmp_path / "photos/notes.txt").write_text("not asked for")
     capsys.readouterr()
@@ -64,7 +69,7 @@ def test_a_model_without_attention_captions_and_says_that_it_draws_nothing(plan,
 def test_python_captions_paths_and_images_and_unpickles_nothing(plan, photos, tmp_path, monkeypatch):
     folder, stored = (
         copied(plan, "aoanet-xe", tmp_path),
-        captions_in(make(plan, plan.captions(row_of(plan, "aoanet-xe"), 1))),
+        read_captions(make(plan, add_captions(plan, plan.row("aoanet-xe"), 1))),
     )
     for module, name in ((pickle, "load"), (pickle, "loads"), (pickle, "Unpickler"), (torch, "load")):
         monkeypatch.setattr(module, name, None)

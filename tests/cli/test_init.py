@@ -1,29 +1,19 @@
 """`topicap init`, and the package as it is installed outside the checkout."""
 
-import os
-import shutil
-import site
-import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 from configs import ROOT, TINY, config
+from installed import install, run
 
 from topicap.cli import main
 from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
 
 
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    done.ok = done.returncode == 0
-    return done
-
-
 def dry_run(folder, *options):
-    return run(sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run", *options, cwd=folder)
+    command = [sys.executable, "-m", "snakemake", "--cores", "1", "--dry-run", *options]
+    return run(*command, cwd=folder, PYTHONPATH=str(ROOT / "src"))
 
 
 @pytest.fixture
@@ -74,36 +64,8 @@ def test_captions_whose_images_were_never_downloaded_make_no_folder(tmp_path, ca
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
-    """The new environment borrows this one's libraries, but not its topicap."""
-    copy = tmp_path / "checkout"
-    for name in run(
-        "git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT
-    ).stdout.splitlines():
-        if (ROOT / name).is_file():
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, copy / name)
-    if source == "wheel":
-        assert run(sys.executable, "-m", "pip", "wheel", "--no-deps", copy, cwd=tmp_path).ok
-        (package,) = tmp_path.glob("topicap-*.whl")
-    else:
-        for step in (
-            ["init"],
-            ["add", "."],
-            ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "All"],
-        ):
-            assert run("git", *step, cwd=copy).ok
-        package = f"git+{copy.as_uri()}"
-    env = tmp_path / "env"
-    assert run(sys.executable, "-m", "venv", "--without-pip", env, cwd=tmp_path).ok
+    env = install(tmp_path, source)
     python = env / "bin/python"
-    assert run(
-        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", package, cwd=tmp_path
-    ).ok
-    Path(sysconfig.get_path("purelib", vars={"base": env}), "libraries.pth").write_text(
-        os.linesep.join(site.getsitepackages())
-    )
-    shutil.rmtree(copy)
-
     assert str(env) in run(python, "-c", "import topicap.bundle as b; print(b.FOLDER)", cwd=tmp_path).stdout
     assert run(env / "bin/topicap", "init", "project", cwd=tmp_path).ok
     rows = config()["rows"] if source == "wheel" else ["updown-xe"]

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import pytest
-from configs import BASELINES, make, nested, result, row_of, tiny_plan
+from configs import BASELINES, make, nested, result, tiny_plan, trained
 from filelock import FileLock
 
 from topicap.cli import main
-from topicap.pipeline.artefact import LOCK
+from topicap.pipeline.cache import LOCK
 from topicap.pipeline.last_run import remember
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.scores import add_scores
 
 
 @pytest.fixture
@@ -23,18 +25,14 @@ def started(tmp_path, monkeypatch):
     return start
 
 
-def trained(plan):
-    return make(plan, plan.captioner(row_of(plan, "updown-xe"), 1))
-
-
 def test_the_table_shows_the_rows_finished_so_far_and_never_an_earlier_configs(started, capsys):
     result(started({"rows": ["topic-xe"]}), "table2.csv")
     plan = started()
-    make(plan, plan.scores(row_of(plan, "updown-xe"), 1))
-    other = plan.captioner(row_of(plan, "aoanet-xe"), 1)
-    other.freeze(Path("work"))
-    Path("work", other.folder, "curve.csv").write_text("epoch\n1\n2\n")
-    with FileLock(Path("work", other.folder, LOCK)):
+    make(plan, add_scores(plan, plan.row("updown-xe"), 1))
+    other = add_captioner(plan, plan.row("aoanet-xe"), 1)
+    plan.runs[other].write_settings()
+    (other / "curve.csv").write_text("epoch\n1\n2\n")
+    with FileLock(other / LOCK):
         assert main(["table"]) == 0
     printed = capsys.readouterr()
     assert [line.split()[1] for line in printed.out.split("\n\n")[0].splitlines()] == ["model", "updown"]
@@ -48,7 +46,7 @@ def test_runs_are_listed_and_only_the_unused_are_deleted_when_asked(started, cap
     foreign = trained(started(nested("dataset.seed", 5)))
     old, busy = (trained(started(nested("recipes.updown.xe.learning_rate", rate))) for rate in (0.1, 0.2))
     current = trained(started())
-    started({"rows": ["aoanet-xe"]})  # a narrower choice of rows disowns nothing
+    started({"rows": ["aoanet-xe"]})  # a narrower choice of rows leaves the other rows' runs in use
     everything = set(Path("work").glob("*/*/settings.json"))
 
     assert main(["runs"]) == 0

@@ -8,7 +8,7 @@ import h5py
 import lmdb
 import numpy as np
 import pytest
-from configs import make, nested, result, row_of, tiny_plan
+from configs import make, nested, result, tiny_plan
 
 from topicap.cli import main
 from topicap.data.scenes import write_scenes
@@ -17,6 +17,8 @@ from topicap.features.imports.run import import_features
 from topicap.features.store import FeatureStore
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
+from topicap.pipeline.stages.features import add_features
+from topicap.pipeline.stages.scores import add_scores
 
 IDS = (7, 42, 300)
 COCO = [Identity(n, f"val2014/COCO_val2014_{n:012}.jpg", imgid) for imgid, n in enumerate(IDS)]
@@ -172,19 +174,19 @@ def test_a_table_needs_no_image_file_and_a_lacking_image_stops_it_until_skipped(
         nested("features.regions", {"backbone": "imported", "files": str(source)}),
     ]
     plan = tiny_plan(tmp_path, *layers)
-    with_images = plan.scores(row_of(plan, "updown-xe"), 1).folder
+    with_images = add_scores(plan, plan.row("updown-xe"), 1).folder
     for half in ("train2014", "val2014"):
         shutil.rmtree(tmp_path / "data" / half)
     plan = tiny_plan(tmp_path, *layers)
     with pytest.raises(SystemExit):
-        make(plan, plan.features("regions"))
+        make(plan, add_features(plan, "regions"))
     assert "line 15: image 15 has" in capsys.readouterr().err
-    assert not plan.features("regions").is_finished(plan.settings.work_dir)
+    assert not add_features(plan, "regions").is_finished(plan.settings.work_dir)
 
     plan = tiny_plan(tmp_path, *layers, nested("dataset.skip_bad_images", True))
     (row,) = read_csv(result(plan, "table2.csv"))
     assert row["features"] == "imported from source" and "skipped: 1" in row["notes"] and row["cider"]
-    assert plan.scores(row_of(plan, "updown-xe"), 1).folder == with_images
+    assert add_scores(plan, plan.row("updown-xe"), 1).folder == with_images
     assert "<h1>" in result(plan, "report.html").read_text()
     assert main(["caption", str(result(plan, "models/updown-xe")), "a.jpg"]) == 1
     assert "trained on imported features" in capsys.readouterr().err

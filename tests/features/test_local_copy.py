@@ -2,10 +2,11 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from configs import make, nested, row_of, tiny_plan
+from configs import make, nested, tiny_plan
 
 from topicap.features.local_copy import local_copy
 from topicap.features.store import FeatureStore
+from topicap.pipeline.stages.captioner import add_captioner
 
 
 def test_training_reads_the_copy_and_gives_the_same_model(tmp_path, monkeypatch):
@@ -17,7 +18,7 @@ def test_training_reads_the_copy_and_gives_the_same_model(tmp_path, monkeypatch)
         plan = tiny_plan(tmp_path / str(bool(place)), nested("compute.local_copy", place))
         weights.append(
             (
-                make(plan, plan.captioner(row_of(plan, "updown-xe"), 1)) / "model/weights.safetensors"
+                make(plan, add_captioner(plan, plan.row("updown-xe"), 1)) / "model/weights.safetensors"
             ).read_bytes()
         )
     assert weights[0] == weights[1] and [folder.parents[1] for folder in read] == [tmp_path / "node"]

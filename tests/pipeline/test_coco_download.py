@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from configs import make, nested, row_of, tiny_plan
+from configs import make, nested, tiny_plan
 from loopback import zipped
 
 from topicap.data import coco_download
@@ -13,6 +13,10 @@ from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
 from topicap.io.errors import InputError
 from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.download import add_download
+from topicap.pipeline.stages.scores import add_scores
+from topicap.pipeline.stages.vocabulary import add_vocabulary
 
 COCO = Path("data/coco")
 
@@ -51,17 +55,18 @@ def plan(server, tmp_path, monkeypatch):
 
 
 def folders(plan):
-    return {
-        a.folder
-        for a in plan.scores(row_of(plan, "updown-clta-sae-xe"), 1).lineage()
-        if a.stage != "download"
-    }
+    runs = plan.lineage([add_scores(plan, plan.row("updown-clta-sae-xe"), 1)])
+    return {f"{run.stage.rule}/{run.folder.name}" for run in runs if run.stage.rule != "download"}
+
+
+def download(plan):
+    make(plan, add_download(plan))
 
 
 def test_runs_planned_before_the_download_keep_their_names_after_it(plan):
     before = plan()
-    make(before, before.vocabulary)
-    assert plan().download is None and folders(plan()) == folders(before)
+    make(before, add_vocabulary(before))
+    assert add_download(plan()) is None and folders(plan()) == folders(before)
     assert not list(COCO.rglob("*.zip*"))
     shutil.move(COCO, "elsewhere")
     assert folders(plan(nested("dataset.path", "elsewhere"))) == folders(before)
@@ -78,16 +83,16 @@ def test_only_what_is_lacking_is_fetched_and_nothing_of_the_users_is_touched(pla
     mine = json.loads(Path("origin/annotations/captions_train2014.json").read_text()) | {"info": {"by": "me"}}
     (COCO / "annotations/captions_train2014.json").write_text(json.dumps(mine))
     (COCO / "val2014.zip").write_bytes(server.files["val2014.zip"])
-    make(plan(), plan().download)
+    download(plan())
     assert [name for name, _ in server.asked] == ["caption_datasets.zip", "annotations_trainval2014.zip"]
     assert json.loads((COCO / "annotations/captions_train2014.json").read_text()) == mine
     assert (COCO / "val2014.zip").exists() and len(list((COCO / "val2014").iterdir())) == 4
 
 
 def test_deleted_data_is_fetched_again(plan):
-    make(plan(), plan().download)
+    download(plan())
     shutil.rmtree(COCO / "val2014")
-    make(plan(), plan().download)
+    download(plan())
     assert not read_dataset(COCO).missing
 
 
@@ -95,7 +100,7 @@ def test_a_download_that_is_not_coco_is_never_known_by_its_name(plan, monkeypatc
     monkeypatch.setattr(coco_download, "CAPTIONS", 616_767)
     before = plan()
     with pytest.raises(SystemExit):
-        make(before, before.dataset)
+        make(before, add_dataset(before))
     assert "is still not the whole of COCO" in capsys.readouterr().err
     assert {folder.split("/")[0] for folder in folders(plan()) & folders(before)} == {"backbone"}
 
@@ -108,12 +113,15 @@ def test_another_path_is_an_error_and_no_download(plan, key, value):
 
 def test_a_users_own_dataset_in_the_default_folder_is_left_alone(plan):
     shutil.copytree("origin/train2014", COCO / "pictures")
-    assert plan().download is None
+    assert add_download(plan()) is None
 
 
 def test_an_archive_that_cannot_be_had_is_named_before_any_job(plan, server):
     del server.files["val2014.zip"]
-    faults = [fault for fault in machine_faults(plan(), [plan().download]) if "GB" not in fault]
+    planned = plan()
+    faults = [
+        fault for fault in machine_faults(planned, [planned.runs[add_download(planned)]]) if "GB" not in fault
+    ]
     assert len(faults) == 1 and "404" in faults[0] and "Put val2014.zip into data/coco" in faults[0]
 
 
@@ -121,7 +129,7 @@ def test_each_archive_can_have_a_mirror_of_its_own(plan, server):
     mirror = {name: f"{server.url}/copy-of-{name}" for name in server.files}
     server.files.update({f"copy-of-{name}": server.files.pop(name) for name in mirror})
     mirrored = plan(nested("dataset.mirror", mirror))
-    make(mirrored, mirrored.download)
+    download(mirrored)
     assert not read_dataset(COCO).missing
     karpathy, images = coco_download.ARCHIVES["split"], coco_download.ARCHIVES["val2014"]
     one = {karpathy.name: mirror[karpathy.name]}

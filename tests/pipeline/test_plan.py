@@ -1,24 +1,19 @@
-"""What each change reruns, read off the artefacts' hashes."""
+"""What each change reruns, read off the runs' hashes."""
 
 import json
 import os
+import re
 
 import pytest
-from configs import config, nested, row_of, tiny_plan
+from configs import nested, tiny_plan
 
 from topicap.data import fingerprint
 from topicap.data.scenes import write_scenes
 from topicap.io.errors import InputError
-from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.cache import hash_of
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.scores import add_scores
 
-RESNET = {
-    "backbone": "torchvision:resnet152",
-    "weights": "pretrained",
-    "image_size": 224,
-    "crop": True,
-    "grid": 7,
-}
 TRAINING = {"captioner", "captions", "scores"}
 
 
@@ -30,7 +25,8 @@ def data(tmp_path):
 
 def folders(data, *layers, row="updown-xe"):
     plan = tiny_plan(data.parent, nested("dataset.path", str(data)), *layers)
-    return {artefact.folder for artefact in plan.scores(row_of(plan, row), plan.settings.seeds[0]).lineage()}
+    runs = plan.lineage([add_scores(plan, plan.row(row), plan.settings.seeds[0])])
+    return {f"{run.stage.rule}/{run.folder.name}" for run in runs}
 
 
 def stages(new_folders):
@@ -164,12 +160,10 @@ def test_a_renamed_image_folder_updates_the_dataset_alone(data):
     assert stages(folders(data) - before) == {"dataset"}
 
 
-def test_existing_runs_keep_their_folders():
-    """If this fails, users would train their models again. See the rules in docs/architecture.md."""
-    plan = Plan(load_settings(config(nested("dataset.path", None), nested("features.regions", RESNET))))
-    rows = ("updown-xe", "aoanet-clta-sae-scst", "t-oe-att-xe")
-    assert [plan.captions(row_of(plan, row), 1).folder for row in rows] == [
-        "captions/synthetic-updown-xe-seed1-beam5-464a9db401b3",
-        "captions/synthetic-aoanet-scst-seed1-beam2-2eef0e68560c",
-        "captions/synthetic-guided-xe-seed1-beam1-70ff2b98541b",
-    ]
+def test_a_job_is_named_after_its_model_and_a_folder_is_found_by_its_hash(data):
+    plan = tiny_plan(data.parent, nested("dataset.path", str(data)))
+    folder = add_captioner(plan, plan.row("updown-clta-sae-xe"), 1)
+    assert re.fullmatch(r"\w+-updown-clta-sae-xe-seed1-[0-9a-f]{12}", folder.name)
+    (renamed := folder.with_name(f"mine-{hash_of(folder)}")).mkdir(parents=True)
+    plan = tiny_plan(data.parent, nested("dataset.path", str(data)))
+    assert add_captioner(plan, plan.row("updown-clta-sae-xe"), 1) == renamed

@@ -2,12 +2,13 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from configs import DEMO, TINY, config, make, nested, row_of, tiny_plan
+from configs import DEMO, TINY, config, make, nested, tiny_plan
 from torchvision import models
 
 from topicap.features import settings as registry
-from topicap.pipeline import disk
 from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.stages.captions import add_captions
+from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.workflow import open_workflow
 
 DETECTOR = {"features": {"regions": {"backbone": "detectron2:coco-r101-c4", "weights": "pretrained"}}}
@@ -28,7 +29,7 @@ def test_one_message_lists_all_that_is_missing(tmp_path, monkeypatch, server, ca
         "priors": {"extra_captions": "more.txt"},
     }
     _, results = open_workflow(config(DEMO, TINY, DETECTOR, wrong), main_process=True)
-    results.needs("table2.csv", str)({})
+    results.result("table2.csv")({})
     with pytest.raises(SystemExit):
         results.start()
     lines = capsys.readouterr().err.splitlines()
@@ -48,22 +49,22 @@ def test_one_message_lists_all_that_is_missing(tmp_path, monkeypatch, server, ca
 def test_a_python_without_detectron2_is_named(tmp_path):
     untrained = nested("features.regions.weights", "untrained")
     plan = tiny_plan(tmp_path, DETECTOR, untrained, nested("compute.detector_env", "/no/python"))
-    (fault,) = machine_faults(plan, list(plan.features("regions").lineage()))
+    (fault,) = machine_faults(plan, plan.unfinished([add_features(plan, "regions")]))
     assert "/no/python cannot run detectron2" in fault
 
 
 def test_the_estimate_of_a_store_is_its_size_and_stored_features_are_not_counted_again(tmp_path):
     plan = tiny_plan(tmp_path)
-    features, work = plan.features("regions"), plan.settings.work_dir
-    estimate = disk.work_bytes(features, work, 54)
+    features, work = add_features(plan, "regions"), plan.settings.work_dir
+    estimate = plan.runs[features].stage.disk_bytes(work, 54)[work]
     size = sum(path.stat().st_size for path in make(plan, features).glob("*.arrow"))
-    assert 0.7 * size < estimate <= size and disk.work_bytes(features, work, 54) == 0
+    assert 0.7 * size < estimate <= size and plan.runs[features].stage.disk_bytes(work, 54)[work] == 0
 
 
 def test_the_detectors_environment_and_shards_rerun_nothing(tmp_path):
     def captions(*layers):
         plan = tiny_plan(tmp_path, DETECTOR, *layers)
-        return plan.captions(row_of(plan, "updown-xe"), 1).folder, plan.features("regions").folder
+        return add_captions(plan, plan.row("updown-xe"), 1), add_features(plan, "regions")
 
     assert captions() == captions({"compute": {"shards": 3, "detector_env": "cuda"}})
     assert captions() == captions(nested("features.regions.grid", 5))

@@ -5,20 +5,23 @@ import shutil
 
 import pytest
 import torch
-from configs import make, nested, result, row_of, tiny_plan
+from configs import make, nested, result, tiny_plan, trained
 from safetensors.torch import load_file
 
 from topicap.cli import main
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
-from topicap.features import writer
 from topicap.features.grid import GridExtractor
-from topicap.features.store import FeatureStore, Shard
+from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
 from topicap.metrics import scoring
 from topicap.metrics.java import JavaError
+from topicap.pipeline.stages.captions import add_captions
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.features import add_features
+from topicap.pipeline.stages.scenes import add_scenes
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.cross_entropy import CrossEntropy
 from topicap.training.self_critical import SelfCritical
@@ -60,17 +63,14 @@ def own_data(tmp_path):
     return nested("dataset.path", str(tmp_path / "data"))
 
 
-def trained(plan, row="updown-xe"):
-    return make(plan, plan.captioner(row_of(plan, row), 1))
-
-
 @pytest.mark.parametrize("row", ["updown-xe", "t-oe-att-xe"])
 def test_a_photograph_gets_the_same_caption_from_its_file_and_from_the_store(home, tmp_path, capsys, row):
     plan = tiny_plan(home, {"recipes": {recipe: {"xe": {"epochs": 16}} for recipe in ("updown", "guided")}})
-    stored = json.loads((make(plan, plan.captions(row_of(plan, row), 1)) / "test_captions.json").read_text())
+    stored = json.loads((make(plan, add_captions(plan, plan.row(row), 1)) / "test_captions.json").read_text())
     model = shutil.copytree(result(plan, f"models/{row}"), tmp_path / "elsewhere")
     files = [
-        str(make(plan, plan.scenes) / image.file) for image in read_split(make(plan, plan.dataset), "test")
+        str(make(plan, add_scenes(plan)) / image.file)
+        for image in read_split(make(plan, add_dataset(plan)), "test")
     ]
     assert main(["caption", str(model), files[0], "absent.jpg", *files[1:]]) == 1
     printed = capsys.readouterr()
@@ -89,7 +89,7 @@ def test_a_model_refuses_other_features_of_the_same_shape(home):
     captioner = Captioner.load(trained(tiny_plan(home)) / "model", CPU)
     other = tiny_plan(home, nested("features.regions.crop", True))
     with pytest.raises(InputError, match="holds other features"):
-        captioner.caption_store(FeatureStore(make(other, other.features("regions"))), [], 1, 1)
+        captioner.caption_store(FeatureStore(make(other, add_features(other, "regions"))), [], 1, 1)
 
 
 def test_a_model_refuses_another_vocabulary_of_the_same_size(home, tmp_path):
@@ -117,9 +117,9 @@ def test_killed_extraction_resumes(tmp_path, own_data, monkeypatch):
     plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 4))
     with monkeypatch.context() as patch, pytest.raises(Killed):
         count_calls(patch, GridExtractor, "__call__", die_at=2)
-        make(plan, plan.features("regions"))
+        make(plan, add_features(plan, "regions"))
     batches = count_calls(monkeypatch, GridExtractor, "__call__")
-    make(plan, plan.features("regions"))
+    make(plan, add_features(plan, "regions"))
     assert [len(batch) for batch in batches] == [4, 3]
 
 
@@ -143,17 +143,6 @@ def test_a_cut_image_is_named_and_can_be_skipped_or_mended_with_no_work_lost(
     lost.rename(tmp_path / "data/val2014/COCO_val2014_000000000015.jpg")
     assert "skipped" not in table(tiny_plan(tmp_path, own_data, UPDOWN))["notes"]
     assert [len(batch) for batch in batches] == [1]
-
-
-def test_an_image_with_no_features_is_named_before_training(tmp_path, own_data, monkeypatch, capsys):
-    plan = tiny_plan(tmp_path, own_data, nested("compute.batch_images", 1))
-    monkeypatch.setattr(writer, "SHARD_BYTES", 1)
-    store = FeatureStore(make(plan, plan.features("regions")))
-    first = read_split(make(plan, plan.dataset), "train")[0]
-    next(path for path in store.folder.glob("*.arrow") if Shard(path).keys == [first.key]).unlink()
-    with pytest.raises(SystemExit):
-        trained(plan)
-    assert f"has no features for {first.file}." in capsys.readouterr().err
 
 
 def test_karpathys_flickr_json_trains(tmp_path, own_data):
@@ -210,13 +199,13 @@ def test_the_table_says_when_scst_kept_the_cross_entropy_weights(home, monkeypat
 def test_a_grid_finer_than_the_feature_map_is_refused(home, capsys):
     plan = tiny_plan(home, nested("features.regions.grid", 7))
     with pytest.raises(SystemExit):
-        make(plan, plan.features("regions"))
+        make(plan, add_features(plan, "regions"))
     assert "a side of 2, too small for a grid of 7" in capsys.readouterr().err
 
 
 def test_data_that_changes_under_a_running_workflow_is_refused(tmp_path, own_data, capsys):
     plan = tiny_plan(tmp_path, own_data)
-    planned = plan.dataset
+    planned = add_dataset(plan)
     write_scenes(tmp_path / "data", {"train": 10, "val": 2, "test": 3}, seed=1)
     with pytest.raises(SystemExit):
         make(plan, planned)

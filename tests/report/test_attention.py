@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from topicap.features.preprocessing import Preprocessing
-from topicap.report.attention import Looks, _grid, brightness
+from topicap.report.attention import WordAttention, _grid, brightness
 
 
 @pytest.mark.parametrize("crop_share", [None, 0.8])
@@ -18,5 +18,5 @@ def test_a_grids_boxes_lie_over_what_its_cells_saw(crop_share):
 
 
 def test_brightness_adds_up_the_boxes_over_each_place():
-    found = Looks(np.array([[0, 0, 0.5, 1], [0, 0, 1, 0.5]]), np.array([[0.75, 0.25]]))
+    found = WordAttention(np.array([[0, 0, 0.5, 1], [0, 0, 1, 0.5]]), np.array([[0.75, 0.25]]))
     assert brightness(found, (2, 2)).tolist() == [[[1, 0.25], [0.75, 0]]]

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from topicap.pipeline.job import Job
-from topicap.pipeline.stages.captioner import make_task
+from topicap.pipeline.cache import read_stage
+from topicap.pipeline.stages.captioner import CaptionerStage
 from topicap.runtime import workers
 from topicap.runtime.devices import choose_device
 from topicap.training.update import Update
@@ -17,7 +17,7 @@ def gradients(folders, device):
     found = []
     for folder in folders:
         torch.manual_seed(0)
-        task = make_task(Job.thaw(Path(folder)))
+        task = read_stage(CaptionerStage, Path(folder)).task(Path(folder, "model"))
         task.clip_value = None
         update = Update(task, device, torch.float32)
         task.module.eval()  # each worker draws its own dropout

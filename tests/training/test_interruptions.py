@@ -10,36 +10,37 @@ import time
 
 import pytest
 import torch
-from configs import make, nested, row_of, tiny_plan
+from configs import make, nested, prepare, tiny_plan
 
-from topicap.pipeline import guided_plan, prior_plan
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.classifier import add_classifier
+from topicap.pipeline.stages.retrieval import add_retrieval
+from topicap.pipeline.stages.sae import add_sae
 from topicap.training.update import Update
 
 OFTEN = nested("compute.checkpoint_minutes", 1e-9)
-BUILD = """
-import sys; from topicap.pipeline.job import build; build(sys.argv[1] + '/done', 1, sys.argv[1] + '.log')
+JOB = """
+import sys; from pathlib import Path; from topicap.pipeline import job, stage
+folder = Path(sys.argv[1])
+job.run_job(stage.Stage.by_rule()[folder.parent.name], stage.Job(folder), Path(f"{folder}.log"))
 """
 TRAINERS = {
-    "cross-entropy": lambda plan: plan.captioner(row_of(plan, "updown-clta-sae-xe"), 1),
-    "self-critical": lambda plan: plan.captioner(row_of(plan, "updown-scst"), 1),
-    "auto-encoder": lambda plan: prior_plan.auto_encoder(plan, "denoising"),
-    "classifier": lambda plan: guided_plan.classifier(plan, "resnet"),
-    "retrieval": lambda plan: guided_plan.retrieval(plan, "resnet"),
+    "cross-entropy": lambda plan: add_captioner(plan, plan.row("updown-clta-sae-xe"), 1),
+    "self-critical": lambda plan: add_captioner(plan, plan.row("updown-scst"), 1),
+    "auto-encoder": lambda plan: add_sae(plan, "denoising"),
+    "classifier": lambda plan: add_classifier(plan, "resnet"),
+    "retrieval": lambda plan: add_retrieval(plan, "resnet"),
 }
 
 
 def ready(home, trainer, *layers):
     """The folder of a job whose inputs are there."""
     plan = tiny_plan(home, *layers)
-    artefact = TRAINERS[trainer](plan)
-    for source in artefact.inputs.values():
-        make(plan, source)
-    artefact.freeze(plan.settings.work_dir)
-    return plan.settings.work_dir / artefact.folder
+    return prepare(plan, TRAINERS[trainer](plan))
 
 
 def start(folder, **options):
-    command = [sys.executable, "-c", BUILD, str(folder)]
+    command = [sys.executable, "-c", JOB, str(folder)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, **options)
 
 

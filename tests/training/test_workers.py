@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 import torch
-from configs import make, nested, row_of, tiny_plan
+from configs import make, nested, prepare, tiny_plan
 from training import one_gradient
 
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
+from topicap.pipeline.stages.captioner import add_captioner
 from topicap.runtime.launch import launch
 
 TWO_GPUS = pytest.param(
@@ -54,11 +55,7 @@ def test_two_workers_give_the_gradient_of_one(uneven, tmp_path, device):
         "t-oe-att-xe",
         "topic-xe",
     ):
-        captioner = plan.captioner(row_of(plan, row), 1)
-        for source in captioner.inputs.values():
-            make(plan, source)
-        captioner.freeze(plan.settings.work_dir)
-        folders.append(str(plan.settings.work_dir / captioner.folder))
+        folders.append(str(prepare(plan, add_captioner(plan, plan.row(row), 1))))
     launch([one_gradient.__file__, str(tmp_path / "worker"), device, *folders], 2)
     alone = one_gradient.gradients(folders, torch.device(device))
     for worker in range(2):
@@ -70,8 +67,8 @@ def test_jobs_run_on_the_workers_that_the_config_asks_for(uneven, tmp_path):
     curves = []
     for gpus in (1, 2):
         plan = tiny_plan(tmp_path / str(gpus), uneven[1], short, nested("compute.gpus", gpus))
-        make(plan, run := plan.captioner(row_of(plan, "updown-clta-sae-scst"), 1))
-        curves.append([float(row["loss"]) for row in read_csv(make(plan, run.inputs["start"]) / "curve.csv")])
+        make(plan, run := add_captioner(plan, plan.row("updown-clta-sae-scst"), 1))
+        curves.append([float(row["loss"]) for row in read_csv(plan.runs[run].stage.start / "curve.csv")])
     assert curves[1] != curves[0] and curves[1] == pytest.approx(curves[0], rel=0.05)  # but for dropout
 
 

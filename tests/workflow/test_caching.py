@@ -165,3 +165,41 @@ def test_with_no_java_the_table_is_scored_with_a_note(folder):
             with_java[n] for n in ("bleu4", "rouge_l", "cider")
         ]
         assert row["meteor"] == row["spice"] == "" and "METEOR needs Java" in row["notes"]
+
+
+def test_deleted_and_cut_runs_are_made_again_though_the_table_is_there(folder):
+    before, (aoanet, updown) = table(folder), sorted(folder.glob("work/captioner/*"))
+    whole = (updown / "model/weights.safetensors").read_bytes()
+    (updown / "model/weights.safetensors").write_bytes(whole[:-1])
+    next(folder.glob("work/features/*/*.arrow")).unlink()
+    shutil.rmtree(next(folder.glob("work/scores/*aoanet*")))
+    assert "rule captioner" in snakemake(folder, BASE, args=["--dry-run"]).stdout
+    untouched = weights(folder / "work")[aoanet.relative_to(folder / "work") / "model/weights.safetensors"]
+
+    assert snakemake(folder, BASE).jobs == [
+        "captioner",
+        "captions",
+        "features",
+        "model",
+        "scores",
+        "scores",
+        "table2",
+    ]
+    assert table(folder) == before and untouched in weights(folder / "work").values()
+    assert (folder / "results/models/updown-xe/weights.safetensors").read_bytes() == whole
+    assert [path.read_bytes() for path in folder.glob("work/damaged/*/*/model/weights.safetensors")] == [
+        whole[:-1]
+    ]
+
+
+def test_damage_that_no_result_needs_reruns_nothing_and_a_lost_export_is_written_again(folder):
+    shutil.rmtree(folder / "work/features")
+    (folder / "results/models/updown-xe/weights.safetensors").unlink()
+    assert snakemake(folder, BASE).jobs == VIEW
+    assert (folder / "results/models/updown-xe/weights.safetensors").stat().st_size
+
+
+def test_snakemakes_own_report_and_benchmarks(folder):
+    assert len(list(folder.glob("work/benchmarks/captioner/*-xe-seed1-*.tsv"))) == 2
+    snakemake(folder, BASE, args=["--report", "snakemake.html"])
+    assert "table2.csv" in (page := (folder / "snakemake.html").read_text()) and "Main results" in page

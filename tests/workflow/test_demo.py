@@ -8,7 +8,7 @@ from configs import DEMO, config, snakemake
 from topicap.data.stored import read_split
 from topicap.io.files import read_csv
 from topicap.metrics.scoring import score_captions
-from topicap.pipeline.catalogue import PAPER_RESULTS
+from topicap.pipeline.results import PAPER_RESULTS
 
 pytestmark = pytest.mark.slow
 

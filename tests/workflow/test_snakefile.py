@@ -2,9 +2,14 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
-from configs import DEMO, ROOT, TINY, config, nested, snakemake
+from configs import DEFAULT, DEMO, ROOT, TINY, config, nested, snakemake
 from PIL import Image
 
+from topicap.pipeline.cache import hash_of
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.results import RESULTS, add_result
+from topicap.pipeline.stage import Stage
 from topicap.pipeline.workflow import open_workflow
 
 
@@ -26,7 +31,7 @@ def test_a_mistyped_dataset_path_is_an_error(tmp_path):
     assert done.returncode != 0 and "phtos" in done.stdout and "Traceback" not in done.stdout
 
 
-def test_a_dry_run_starts_no_artefact_and_torch_rules_ask_for_a_gpu(tmp_path):
+def test_a_dry_run_starts_no_run_and_torch_rules_ask_for_a_gpu(tmp_path):
     output = snakemake(
         tmp_path,
         nested("compute.device", "auto"),
@@ -54,12 +59,48 @@ def test_a_cluster_job_takes_its_inputs_from_its_folder_whatever_the_config_has_
     work, results = open_workflow(
         config(DEMO, TINY, {"compute": {"threads": 3, "gpus": 2, "device": "auto"}}), main_process=True
     )
-    captioner = Path(results.needs("models/updown-xe", str)({})[0]).parent
+    captioner = Path(results.shows("models/updown-xe", "captioner")({})[0]).parent
     results.start()
     job = SimpleNamespace(run=captioner.name)
     remote, _ = open_workflow(config(nested("text.min_count", "broken")), main_process=False)
-    assert remote.needs("captioner")(job) == work.needs("captioner")(job) != []
-    assert (remote.threads("captioner")(job), remote.gpus("captioner")(job)) == (3, 2)
+    assert remote.made_by("dataset", "features")(job) == work.made_by("dataset", "features")(job) != []
+    assert (remote.threads(job), remote.gpus(job)) == (3, 2)
+
+
+def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatch):
+    """An input that its rule leaves out would not be waited for."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("7.npz", "more.txt"):
+        (tmp_path / name).touch()
+    every_stage = {
+        "features": {
+            "regions": {"backbone": "detectron2:coco-r101-c4"},
+            "vgg": {"backbone": "imported", "files": "7.npz"},
+        },
+        "priors": {"extra_captions": "more.txt"},
+        "compute": {"shards": 2},
+    }
+    plans, jobs, names = [], {}, [*RESULTS, "models/updown-xe"]
+    for base in ([DEMO], [DEFAULT]):
+        targets = ["--dry-run", "--", *(f"results/{name}" for name in names)]
+        output = snakemake(tmp_path, every_stage, base=base, args=targets).stdout
+        for inputs, made in re.findall(r"rule \w+:\n(?: +input: (.*)\n)? +output: (.*)", output):
+            jobs[made.removesuffix("/done")] = {
+                Path(f).parent for f in inputs.split(", ") if f.endswith("/done")
+            }
+        plans.append(plan := Plan(load_settings(config(*base, every_stage))))
+        for result in (add_result(plan, name) for name in names):
+            assert set(map(hash_of, jobs[str(result.path)])) == set(map(hash_of, result.needs)), result.path
+    by_hash = {hash_of(Path(made)): set(map(hash_of, inputs)) for made, inputs in jobs.items()}
+    runs = [run for plan in plans for run in plan.runs.values()]
+    for run in runs:
+        assert by_hash[hash_of(run.folder)] == set(map(hash_of, run.needs.values())), run.folder
+    assert {run.stage.rule for run in runs} == set(Stage.by_rule())
+
+
+def test_the_dag_names_each_job_after_its_model(tmp_path):
+    drawn = snakemake(tmp_path, {"rows": ["updown-clta-sae-scst"]}, args=["--dag"]).stdout
+    assert "updown-clta-sae-xe-seed1" in drawn and "updown-clta-sae-scst-seed1" in drawn
 
 
 def test_an_unknown_result_is_named_with_the_nearest(tmp_path):

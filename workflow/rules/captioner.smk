@@ -1,28 +1,41 @@
 rule captioner:
     """Train a captioner, keeping its best epoch by validation CIDEr."""
     input:
-        ancient(work.needs("captioner")),
+        dataset=made_by("dataset"),
+        vocabulary=made_by("vocabulary"),
+        features=made_by("features", "joined_regions", "imported"),
+        topics=made_by("caption_topics"),  # rows with CLTA
+        sae=made_by("sae"),  # rows with the auto-encoder
+        classifier=made_by("classifier"),  # guided rows
+        retrieval=made_by("retrieval"),  # guided rows with order embeddings
+        start=made_by("captioner"),  # self-critical rows
     output:
         work.done("captioner"),
     log:
         work.log("captioner"),
-    threads: work.threads("captioner")
+    benchmark:
+        work.benchmark("captioner")
+    threads: work.threads
     resources:
-        gpu=work.gpus("captioner"),
+        gpu=work.gpus,
     script:
-        "../scripts/build.py"
+        "../scripts/captioner.py"
 
 
 rule captions:
     """Caption the test split."""
     input:
-        ancient(work.needs("captions")),
+        captioner=made_by("captioner"),
+        dataset=made_by("dataset"),
+        features=made_by("features", "joined_regions", "imported"),
     output:
         work.done("captions"),
     log:
         work.log("captions"),
-    threads: work.threads("captions")
+    benchmark:
+        work.benchmark("captions")
+    threads: work.threads
     resources:
-        gpu=work.gpus("captions"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/captions.py"

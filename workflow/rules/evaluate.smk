@@ -1,14 +1,17 @@
 rule scores:
-    """Score test captions. It is local, as the plan has seen only this machine's Java."""
+    """Score test captions. It is local, as the run's hash says whether this machine has Java."""
     input:
-        ancient(work.needs("scores")),
+        captions=made_by("captions"),
+        dataset=made_by("dataset"),
     output:
         work.done("scores"),
     log:
         work.log("scores"),
+    benchmark:
+        work.benchmark("scores")
     localrule: True
     script:
-        "../scripts/build.py"
+        "../scripts/scores.py"
 
 
 rule corenlp:

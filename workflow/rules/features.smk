@@ -1,27 +1,33 @@
 rule backbone:
     """Fetch a backbone's weights. It is local, as compute nodes are often offline."""
     input:
-        ancient(work.needs("backbone")),
+        environment=made_by("detector_env"),  # a detector
     output:
         work.done("backbone"),
     log:
         work.log("backbone"),
+    benchmark:
+        work.benchmark("backbone")
     priority: 1
     localrule: True
     script:
-        "../scripts/build.py"
+        "../scripts/backbone.py"
 
 
 rule features:
     """Extract pooled and grid features into an Arrow store."""
     input:
-        ancient(work.needs("features")),
+        dataset=made_by("dataset"),
+        backbone=made_by("backbone"),
+        scenes=made_by("scenes"),  # the demo
     output:
         work.done("features"),
     log:
         work.log("features"),
-    threads: work.threads("features")
+    benchmark:
+        work.benchmark("features")
+    threads: work.threads
     resources:
-        gpu=work.gpus("features"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/features.py"

@@ -1,52 +1,64 @@
 rule detector_env:
     """Build the conda environment in which detectron2 runs."""
-    input:
-        ancient(work.needs("detector_env")),
     output:
         work.done("detector_env"),
     log:
         work.log("detector_env"),
+    benchmark:
+        work.benchmark("detector_env")
     priority: 1
     localrule: True
     script:
-        "../scripts/build.py"
+        "../scripts/detector_env.py"
 
 
 rule regions:
     """Run the detector over one shard of the images."""
     input:
-        ancient(work.needs("regions")),
+        dataset=made_by("dataset"),
+        backbone=made_by("backbone"),
+        environment=made_by("detector_env"),
+        scenes=made_by("scenes"),  # the demo
     output:
         work.done("regions"),
     log:
         work.log("regions"),
-    threads: work.threads("regions")
+    benchmark:
+        work.benchmark("regions")
+    threads: work.threads
     resources:
-        gpu=work.gpus("regions"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/regions.py"
 
 
 rule joined_regions:
     """Link the shards' files into one store."""
     input:
-        ancient(work.needs("joined_regions")),
+        shards=made_by("regions"),
+        dataset=made_by("dataset"),
+        backbone=made_by("backbone"),
+        scenes=made_by("scenes"),  # the demo
     output:
         work.done("joined_regions"),
     log:
         work.log("joined_regions"),
+    benchmark:
+        work.benchmark("joined_regions")
     localrule: True
     script:
-        "../scripts/build.py"
+        "../scripts/joined_regions.py"
 
 
 rule imported:
     """Read region features that were made elsewhere into a store."""
     input:
-        ancient(work.needs("imported")),
+        dataset=made_by("dataset"),
     output:
         work.done("imported"),
     log:
         work.log("imported"),
+    benchmark:
+        work.benchmark("imported")
     script:
-        "../scripts/build.py"
+        "../scripts/imported.py"

@@ -1,15 +1,17 @@
 rule table2:
     """Both papers' main table, and its rows' models."""
     input:
-        results.needs("table2.csv", ancient),
-        results.models,
+        captions=results.shows("table2.csv", "captions"),
+        scores=results.shows("table2.csv", "scores"),
+        config=if_outdated("table2.csv"),
+        models=results.models,
     output:
-        results.path("table2.csv"),
+        report(results.path("table2.csv"), category="Main results"),
     log:
         work.log("results", "table2"),
     localrule: True
     params:
-        recipe=results.recipe("table2.csv"),
+        result=results.result("table2.csv"),
     script:
         "../scripts/result.py"
 
@@ -17,14 +19,16 @@ rule table2:
 rule model:
     """A row's model, as a folder that captions alone."""
     input:
-        results.needs("models/{row}", ancient),
+        captioner=results.shows("models/{row}", "captioner"),
+        backbone=results.shows("models/{row}", "backbone"),
+        config=if_outdated("models/{row}"),
     output:
         directory(results.path("models/{row,[^/]+}")),
     log:
         work.log("results", "model-{row}"),
     localrule: True
     params:
-        recipe=results.recipe("models/{row}"),
+        result=results.result("models/{row}"),
     script:
         "../scripts/result.py"
 
@@ -32,14 +36,20 @@ rule model:
 rule summary:
     """The same rows compared, their captions, or a page that shows it all."""
     input:
-        results.needs("{name}", ancient),
+        captions=results.shows("{name}", "captions"),
+        scores=results.shows("{name}", "scores"),
+        dataset=results.shows("{name}", "dataset", "scenes", "vocabulary"),
+        features=results.shows("{name}", "features", "joined_regions", "imported"),
+        models=results.shows("{name}", "captioner", "sae", "classifier", "retrieval"),
+        topics=results.shows("{name}", "caption_topics", "image_topics"),
+        config=if_outdated("{name}"),
     output:
-        results.path("{name,comparisons.csv|captions.csv|report.html}"),
+        report(results.path("{name,comparisons.csv|captions.csv|report.html}"), category="Main results"),
     log:
         work.log("results", "{name}"),
     localrule: True
     params:
-        recipe=results.recipe("{name}"),
+        result=results.result("{name}"),
     script:
         "../scripts/result.py"
 
@@ -60,14 +70,22 @@ rule table_as_text:
 rule paper_result:
     """One of a paper's own tables or figures."""
     input:
-        results.needs("{paper}/{name}", ancient),
+        captions=results.shows("{paper}/{name}", "captions"),
+        scores=results.shows("{paper}/{name}", "scores", "reconstructions"),
+        dataset=results.shows("{paper}/{name}", "dataset", "scenes"),
+        features=results.shows("{paper}/{name}", "features", "joined_regions", "imported"),
+        models=results.shows("{paper}/{name}", "captioner", "sae", "classifier", "retrieval"),
+        topics=results.shows("{paper}/{name}", "caption_topics", "image_topics"),
+        config=if_outdated("{paper}/{name}"),
     output:
-        results.path("{paper,prior|guided}/{name,[^/]+(?<!.md)(?<!.tex)}"),
+        report(
+            results.path("{paper,prior|guided}/{name,[^/]+(?<!.md)(?<!.tex)}"), category="The {paper} paper"
+        ),
     log:
         work.log("results", "{paper}-{name}"),
     localrule: True
     params:
-        recipe=results.recipe("{paper}/{name}"),
+        result=results.result("{paper}/{name}"),
     script:
         "../scripts/result.py"
 

@@ -1,13 +1,18 @@
 rule retrieval:
     """Train order embeddings of images, captions and topics."""
     input:
-        ancient(work.needs("retrieval")),
+        dataset=made_by("dataset"),
+        vocabulary=made_by("vocabulary"),
+        features=made_by("features", "joined_regions", "imported"),
+        classifier=made_by("classifier"),
     output:
         work.done("retrieval"),
     log:
         work.log("retrieval"),
-    threads: work.threads("retrieval")
+    benchmark:
+        work.benchmark("retrieval")
+    threads: work.threads
     resources:
-        gpu=work.gpus("retrieval"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/retrieval.py"

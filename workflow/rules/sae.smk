@@ -1,28 +1,36 @@
 rule sae:
     """Train a sentence auto-encoder."""
     input:
-        ancient(work.needs("sae")),
+        dataset=made_by("dataset"),
+        vocabulary=made_by("vocabulary"),
+        extra_captions=made_by("extra_captions"),  # if the config names any
     output:
         work.done("sae"),
     log:
         work.log("sae"),
-    threads: work.threads("sae")
+    benchmark:
+        work.benchmark("sae")
+    threads: work.threads
     resources:
-        gpu=work.gpus("sae"),
+        gpu=work.gpus,
     script:
-        "../scripts/build.py"
+        "../scripts/sae.py"
 
 
 rule reconstructions:
     """Score an auto-encoder on the test split's captions."""
     input:
-        ancient(work.needs("reconstructions")),
+        sae=made_by("sae"),
+        dataset=made_by("dataset"),
+        vocabulary=made_by("vocabulary"),
     output:
         work.done("reconstructions"),
     log:
         work.log("reconstructions"),
-    threads: work.threads("reconstructions")
+    benchmark:
+        work.benchmark("reconstructions")
+    threads: work.threads
     resources:
-        gpu=work.gpus("reconstructions"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/reconstructions.py"

@@ -1,49 +1,58 @@
 rule extra_captions:
     """Read captions that have no images, for the priors."""
-    input:
-        ancient(work.needs("extra_captions")),
     output:
         work.done("extra_captions"),
     log:
         work.log("extra_captions"),
+    benchmark:
+        work.benchmark("extra_captions")
     script:
-        "../scripts/build.py"
+        "../scripts/extra_captions.py"
 
 
 rule caption_topics:
     """LDA over captions: the prior of CLTA."""
     input:
-        ancient(work.needs("caption_topics")),
+        dataset=made_by("dataset"),
+        extra_captions=made_by("extra_captions"),  # if the config names any
     output:
         work.done("caption_topics"),
     log:
         work.log("caption_topics"),
+    benchmark:
+        work.benchmark("caption_topics")
     script:
-        "../scripts/build.py"
+        "../scripts/caption_topics.py"
 
 
 rule image_topics:
     """LDA over images' joined captions: the classifier's labels."""
     input:
-        ancient(work.needs("image_topics")),
+        dataset=made_by("dataset"),
     output:
         work.done("image_topics"),
     log:
         work.log("image_topics"),
+    benchmark:
+        work.benchmark("image_topics")
     script:
-        "../scripts/build.py"
+        "../scripts/image_topics.py"
 
 
 rule classifier:
     """Predict topics from the pooled feature."""
     input:
-        ancient(work.needs("classifier")),
+        dataset=made_by("dataset"),
+        features=made_by("features", "joined_regions", "imported"),
+        topics=made_by("image_topics"),
     output:
         work.done("classifier"),
     log:
         work.log("classifier"),
-    threads: work.threads("classifier")
+    benchmark:
+        work.benchmark("classifier")
+    threads: work.threads
     resources:
-        gpu=work.gpus("classifier"),
+        gpu=work.one_gpu,
     script:
-        "../scripts/build.py"
+        "../scripts/classifier.py"

@@ -1,3 +1,1 @@
-from topicap.pipeline.view import write_result
-
-write_result(snakemake.output[0], snakemake.params.recipe, snakemake.log[0])
+snakemake.params.result.write(snakemake.log[0])

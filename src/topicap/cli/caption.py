@@ -77,12 +77,12 @@ def _ids(paths: Sequence[Path]) -> dict[Path, int | str]:
 
 def _draw(picture: Path, model: "PhotoCaptioner", path: Path, found: "Captioned") -> None:
     from topicap.data.images import open_image
-    from topicap.report.attention import draw_attention, looks
+    from topicap.report.attention import draw_attention, word_attention
 
     photo = open_image(path)
-    if not (seen := looks(model.captioner, found.features, found.caption, photo.size)):
+    if not (seen := word_attention(model.captioner, found.features, found.caption, photo.size)):
         raise InputError("--attention: this model has no attention to draw.")
     try:
-        draw_attention(picture, photo, found.caption, seen)
+        draw_attention(picture, photo, model.captioner.tokenizer.words_of(found.caption), seen)
     except OSError as error:
         raise InputError(f"--attention: {picture} cannot be written: {error.strerror}") from error

@@ -15,26 +15,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from topicap.pipeline.inventory import UNUSED, runs_of
+    from topicap.pipeline.cache import DAMAGED, FINISHED, MARKER  # here, so that other commands start sooner
+    from topicap.pipeline.inventory import UNUSED, inventory
     from topicap.pipeline.last_run import last_settings
     from topicap.pipeline.plan import Plan
-    from topicap.report.text_tables import as_text  # here, so that the other commands start sooner
+    from topicap.pipeline.stages.dataset import data_of
+    from topicap.report.text_tables import as_text
 
     faults: list[str] = []
     plan = Plan(last_settings(), faults)
-    if not plan.data.counts:
-        raise InputError(f"Without the dataset, nothing can be said of its runs: {faults[0]}")
-    if not (runs := runs_of(plan)):
+    if not data_of(plan).counts:
+        raise InputError(f"The runs cannot be listed without the dataset: {faults[0]}")
+    if not (runs := inventory(plan)):
         print(f"{plan.settings.work_dir} holds no runs.")
         return 0
-    print(
-        as_text(
-            [
-                {"folder": r.folder, "size": _size(r.size), "state": r.state, "belongs to": r.belongs}
-                for r in runs
-            ]
-        )
-    )
+    lines = [
+        {"folder": run.folder, "size": _size(run.size), "state": run.state}
+        | {"now named": "" if run.folder.name.startswith(run.name) else run.name, "belongs to": run.belongs}
+        for run in runs
+    ]
+    print(as_text(lines))
+    if (damaged := plan.settings.work_dir / DAMAGED).exists():
+        print(f"\n{damaged} holds what was left of damaged training runs. It is never deleted for you.")
     unused = [run for run in runs if run.belongs == UNUSED and not run.state.startswith("running")]
     summary = f"{len(unused)} unused, {_size(sum(run.size for run in unused))}"
     print(
@@ -43,12 +45,12 @@ def run(args: argparse.Namespace) -> int:
     if not (args.delete_unused and unused):
         return 0
     if faults:
-        raise InputError(f"Nothing was deleted, as the config's runs cannot all be told: {faults[0]}")
+        raise InputError(f"Nothing was deleted, as this fault hides which runs the config uses: {faults[0]}")
     if not args.yes and not sys.stdin.isatty():
         raise InputError("Nothing was deleted. Add --yes, as there is no terminal to ask on.")
     if args.yes or input(f"Delete {summary}? [y/N] ").strip().lower() in ("y", "yes"):
         for run in unused:
-            for marker in ("done", "finished.json"):  # first, so that half a run never looks whole
+            for marker in (MARKER, FINISHED):  # first, so that a half-deleted run never counts as finished
                 (run.folder / marker).unlink(missing_ok=True)
             shutil.rmtree(run.folder)
         print(f"Deleted {summary}.")

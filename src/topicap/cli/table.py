@@ -36,37 +36,25 @@ def _from_file(path: Path) -> Rows:
 
 def _so_far() -> tuple[Rows, list[str]]:
     """The finished rows, and a line on each of the others."""
-    from topicap.pipeline import last_run
-    from topicap.pipeline.artefact import FINISHED
-    from topicap.pipeline.catalogue import describe  # here, so that the other commands start sooner
+    from topicap.pipeline import last_run  # here, so that the other commands start sooner
     from topicap.pipeline.inventory import state_of
     from topicap.pipeline.plan import Plan
-    from topicap.report.table import row_name, table_row
+    from topicap.pipeline.results import add_result
+    from topicap.pipeline.results.main import selected_rows
+    from topicap.report.table import row_cells
 
     if not last_run.FILE.exists():
         return _from_file(MAIN), []
-    faults: list[str] = []
-    plan = Plan(last_run.last_settings(), faults)
-    view, work_dir, path = (
-        describe(plan, MAIN.name),
-        plan.settings.work_dir,
-        plan.settings.results_dir / MAIN.name,
-    )
-    if faults or (view.is_shown and path.is_file()):
-        return _from_file(path), []
-    planned = {str(work_dir / artefact.folder): artefact for artefact in view.artefacts}
+    plan = Plan(last_run.last_settings(), faults=[])
+    table = add_result(plan, MAIN.name)
+    if plan.faults or (table.is_current() and table.path.is_file()):
+        return _from_file(table.path), []
     rows, waiting = [], []
-    for row in view.recipe["arguments"]["rows"]:
-        if all(Path(folder, FINISHED).exists() for folder in row["scores"]):
-            rows.append(table_row(row))
-            continue
-        to_build = (
-            a for f in row["scores"] for a in planned[f].lineage(lambda a: not a.is_finished(work_dir))
-        )
-        states = {
-            f"{a.stage} {state}"
-            for a in to_build
-            if (state := state_of(work_dir / a.folder)) != "not started"
-        }
-        waiting.append(f"{row_name(row)} is not finished: {'; '.join(sorted(states)) or 'waiting'}")
+    for row in selected_rows(plan):
+        if unfinished := plan.unfinished([*row.captions, *row.scores]):
+            states = {f"{run.stage.rule} {state_of(run.folder)}" for run in unfinished}
+            started = sorted(state for state in states if not state.endswith(("not started", "finished")))
+            waiting.append(f"{row.name} is not finished: {'; '.join(started) or 'waiting'}")
+        else:
+            rows.append(row_cells(row))
     return rows, waiting

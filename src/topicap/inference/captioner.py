@@ -40,9 +40,10 @@ class Captioner:
 
     @torch.no_grad()
     def explain(self, features: Features, caption: str) -> Prediction:
-        """The decoder's pass over a caption that it wrote, with the attention and topics of each word."""
+        """The decoder's pass over a caption that it wrote, with the attention and topics of each token."""
         device, words = next(self.decoder.parameters()).device, self.tokenizer.words_of(caption)
-        captions = Captions.pack([[self.tokenizer.encode(words)]], self.tokenizer.start).to(device)
+        target = self.tokenizer.target(words, len(words))
+        captions = Captions.pack([[target]], self.tokenizer.start).to(device)
         return self.decoder.predict(self.decoder.encode(Images.stack([features]).to(device)), captions)
 
     def caption_store(self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int) -> list[str]:
@@ -72,7 +73,7 @@ class Captioner:
         save_model(folder, self.decoder, description, self.tokenizer)
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device, code: Code = REGISTERED) -> "Captioner":
+    def load(cls, folder: Path, device: torch.device | str = "cpu", code: Code = REGISTERED) -> "Captioner":
         stored, vocabulary = read_description(folder), Vocabulary.load(folder)
         settings = model_settings(stored["model"], code)
         for name, digest in settings.code.items():

@@ -12,5 +12,5 @@ def write_record(folder: Path, name: str, **values: Any) -> None:
     write_json(folder / f"{name}.json", {"format": FORMAT, **values})
 
 
-def read_record(folder: Path | str, name: str) -> dict[str, Any]:
-    return read_stored_json(Path(folder, f"{name}.json"), FORMAT)
+def read_record(folder: Path, name: str) -> dict[str, Any]:
+    return read_stored_json(folder / f"{name}.json", FORMAT)

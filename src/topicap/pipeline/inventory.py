@@ -1,6 +1,5 @@
 """What `work/` holds: each run's state and size, and whether the config has any use for it."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +9,20 @@ from filelock import FileLock, Timeout
 from topicap.io.digests import recall, walk
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
-from topicap.pipeline.artefact import FINISHED, LOCK, SETTINGS, STAGES, Artefact
-from topicap.pipeline.catalogue import PAPER_RESULTS, describe
+from topicap.pipeline.cache import FINISHED, LOCK, SETTINGS, has_whole_files, stored_inputs
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.results import PAPER_RESULTS, add_result
+from topicap.pipeline.stage import CURVE, Stage
+from topicap.pipeline.stages.dataset import DatasetStage, data_of
+from topicap.pipeline.stages.scores import add_scores
 
 USED, UNUSED, OTHER = "this config", "unused", "another dataset"
 
 
 @dataclass(frozen=True)
-class Run:
+class Entry:
     folder: Path
+    name: str  # in the present config, if that uses the run
     state: str
     size: int
     belongs: str
@@ -27,7 +30,7 @@ class Run:
 
 def state_of(folder: Path) -> str:
     if (folder / FINISHED).exists():
-        return "finished"
+        return "finished" if has_whole_files(Stage.by_rule()[folder.parent.name], folder) else "damaged"
     if not (folder / LOCK).exists() and not any(path.name != SETTINGS for path in folder.glob("*")):
         return "not started"
     try:
@@ -35,42 +38,42 @@ def state_of(folder: Path) -> str:
             state = "stopped"
     except Timeout:
         state = "running"
-    curve = folder / "curve.csv"
-    return f"{state}, {read_csv(curve)[-1]['epoch']} epochs done" if curve.exists() else state
+    epochs = read_csv(folder / CURVE) if (folder / CURVE).exists() else []
+    return f"{state}, {epochs[-1]['epoch']} epochs done" if epochs else state
 
 
-def runs_of(plan: Plan) -> list[Run]:
+def inventory(plan: Plan) -> list[Entry]:
     work_dir = plan.settings.work_dir
-    folders = [frozen.parent for stage in STAGES for frozen in sorted(work_dir.glob(f"{stage}/*/{SETTINGS}"))]
-    inputs = {f.relative_to(work_dir).as_posix(): recall(f / SETTINGS).get("inputs", {}) for f in folders}
-    used = {artefact.folder for last in _wanted(plan) for artefact in last.lineage()}
-    # With other pictures it counts as another dataset, which errs towards keeping.
-    datasets = {
-        name: recall(work_dir / name / SETTINGS).get("settings", {})
-        for name in inputs
-        if name.startswith("dataset/")
-    }
-    ours = {name for name, found in datasets.items() if found.get("pictures") == plan.data.pictures}
-    foreign = {
-        name
-        for name, sources in inputs.items()
-        if (name if name in datasets else sources.get("dataset")) not in ours
-    }
-    serve_others = {source for name in foreign for source in inputs[name].values()}
+    folders = [
+        path.parent for rule in Stage.by_rule() for path in sorted(work_dir.glob(f"{rule}/*/{SETTINGS}"))
+    ]
+    inputs = {folder: stored_inputs(folder) for folder in folders}
+    _add_every_target(plan)
 
-    def belongs(name: str) -> str:
-        return USED if name in used else OTHER if name in foreign or name in serve_others else UNUSED
+    def is_foreign(folder: Path) -> bool:
+        """With other pictures it counts as another dataset's, which errs towards keeping it."""
+        dataset = folder if folder.parent.name == DatasetStage.rule else inputs[folder].get("dataset")
+        pictures = dataset and recall(dataset / SETTINGS).get("settings", {}).get("pictures")
+        return pictures != data_of(plan).pictures
 
+    foreign = {kept for folder in filter(is_foreign, folders) for kept in (folder, *inputs[folder].values())}
     return [
-        Run(folder, state_of(folder), sum(size for _, size, _ in walk(folder)), belongs(name))
-        for folder, name in zip(folders, inputs, strict=True)
+        Entry(
+            folder,
+            plan.runs[folder].name if folder in plan.runs else "",
+            state_of(folder),
+            sum(size for _, size, _ in walk(folder)),
+            USED if folder in plan.runs else OTHER if folder in foreign else UNUSED,
+        )
+        for folder in folders
     ]
 
 
-def _wanted(plan: Plan) -> Iterable[Artefact]:
-    """All that any target could ask for, so that choosing a few `rows` disowns no other."""
-    for row in plan.rows.values():
-        yield from (plan.scores(row, seed) for seed in plan.settings.seeds)
+def _add_every_target(plan: Plan) -> None:
+    """A run that any target could ask for counts as used, even if `rows` now leaves its row out."""
+    for name in (*plan.settings.rows, *plan.rows):
+        for seed in plan.settings.seeds:
+            add_scores(plan, plan.row(name), seed)
     for name in PAPER_RESULTS:
         with suppress(InputError):  # a result that this config cannot make needs nothing
-            yield from describe(plan, name).artefacts
+            add_result(plan, name)

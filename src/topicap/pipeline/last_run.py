@@ -1,4 +1,4 @@
-"""The config of the run that started last in this folder, for the commands that look at its work."""
+"""The config with which the workflow last started in this folder, for the commands that look at its work."""
 
 import json
 from pathlib import Path

@@ -1,90 +1,86 @@
-"""Which artefacts a row needs: its captioner, that captioner's test captions, and their scores."""
+"""The runs that a config needs. Each stage's file has a function that adds its run, with its inputs."""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from topicap.metrics.tools import unavailable
-from topicap.models.settings import CLTASettings, GuidedSettings
-from topicap.pipeline import guided_plan, prior_plan
-from topicap.pipeline.artefact import Artefact
+from topicap.io.digests import digest, path_digest
+from topicap.io.errors import InputError
+from topicap.pipeline.cache import DIGESTS, FINISHED, Run, S, hash_of, is_finished
+from topicap.pipeline.config.faults import require
 from topicap.pipeline.config.rows import Row, all_rows
-from topicap.pipeline.config.schema import Recipe
-from topicap.pipeline.feature_plan import FeaturePlan
-
-CORENLP = "corenlp"
+from topicap.pipeline.config.schema import Settings
+from topicap.pipeline.stage import CHECKPOINT, Role, Stage
 
 
-class Plan(FeaturePlan):
+class Plan:
+    def __init__(self, settings: Settings, faults: list[str] | None = None) -> None:
+        self.settings, self.faults = settings, faults
+        self.runs: dict[Path, Run] = {}
+        self.digests = settings.work_dir / DIGESTS
+        self._folders: dict[str, Path] = {}  # by hash
+        for folder in sorted(settings.work_dir.glob("*/*-" + "[0-9a-f]" * 12), key=_progress):
+            self._folders[hash_of(folder)] = folder
+
     @cached_property
     def rows(self) -> dict[str, Row]:
         return all_rows(self.settings)
 
-    def captioner(self, row: Row, seed: int) -> Artefact:
-        """Settings that a recipe does not use stay out of its hash."""
-        recipe = row.recipe
-        prior_settings, priors = self._priors(recipe)
-        common = {"text": self.settings.text, "seed": seed, **self.subset(recipe.train_share)}
-        xe = self.trained_on_images(
-            "captioner",
-            f"{recipe.architecture.decoder}-xe-seed{seed}",
-            {"model": recipe.architecture, "xe": recipe.xe, **common, **prior_settings},
-            recipe.features,
-            vocabulary=self.vocabulary,
-            **priors,
-            **self._guides(recipe),
-        )
-        if row.training == "xe" or recipe.scst is None:
-            return xe
-        if not recipe.scst.keep_priors:
-            prior_settings, priors = {}, {}
-        name, settings = (
-            f"{recipe.architecture.decoder}-scst-seed{seed}",
-            {"scst": recipe.scst, **common, **prior_settings},
-        )
-        return self.trained_on_images("captioner", name, settings, recipe.features, start=xe, **priors)
+    def row(self, name: str) -> Row:
+        return self.rows[require("row", name, self.rows)]
 
-    def _priors(self, recipe: Recipe) -> tuple[dict[str, object], dict[str, Artefact]]:
-        settings: dict[str, object] = {}
-        inputs = {}
-        if isinstance(recipe.architecture, CLTASettings) and recipe.kl_weight:
-            settings["kl_weight"] = recipe.kl_weight
-            inputs["topics"] = prior_plan.caption_topics(self, recipe.architecture.topics, recipe.train_share)
-        if recipe.sae.kind != "none":
-            settings["sae"] = recipe.sae
-            inputs["sae"] = prior_plan.auto_encoder(self, recipe.sae.kind, recipe.train_share)
-        return settings, inputs
+    def add(
+        self, stage: Stage, name: str, parts: Mapping[str, Any] | None = None, after: Sequence[Path] = ()
+    ) -> Path:
+        """The run's folder. One with its hash is used whatever its name, so equal runs share a folder."""
+        parts = dict(parts or {})
+        assert parts.keys() <= stage.inputs.keys()
+        inputs = {key: hash_of(folder) for key, folder in stage.inputs.items()} | parts
+        found = digest([stage.rule, stage.version, stage.dump(Role.SETTING, exclude_defaults=True), inputs])[
+            :12
+        ]
+        folder = self._folders.setdefault(found, self.settings.work_dir / stage.rule / f"{name}-{found}")
+        self.runs.setdefault(folder, Run(stage, name, folder, parts, tuple(after)))
+        return folder
 
-    def _guides(self, recipe: Recipe) -> dict[str, Artefact]:
-        if not isinstance(recipe.architecture, GuidedSettings):
-            return {}
-        guides = {"classifier": guided_plan.classifier(self, recipe.features)}
-        if recipe.architecture.order_embeddings:
-            guides["retrieval"] = guided_plan.retrieval(self, recipe.features)
-        return guides
+    def stage(self, folder: Path, cls: type[S]) -> S:
+        stage = self.runs[folder].stage
+        assert isinstance(stage, cls)
+        return stage
 
-    def captions(self, row: Row, seed: int) -> Artefact:
-        captioner, features = self.captioner(row, seed), row.recipe.features
-        return Artefact(
-            "captions",
-            f"{captioner.name}-beam{row.recipe.beam}",
-            {"beam": row.recipe.beam},
-            inputs={"captioner": captioner, "dataset": self.dataset, "features": self.features(features)},
-            parts={"dataset": self.pictures(features, "test")[0], "features": self.extractor(features)},
-            context=self.compute,
-        )
+    def lineage(self, folders: Iterable[Path], within: Callable[[Path], bool] = bool) -> Iterator[Run]:
+        """These runs and all that they are made from, each once, stopping at any that is not `within`."""
+        waiting, seen = list(folders), set()
+        while waiting:
+            if (folder := waiting.pop()) not in seen and within(folder):
+                seen.add(folder)
+                waiting += self.runs[folder].needs.values()
+                yield self.runs[folder]
 
-    @cached_property
-    def left_out(self) -> dict[str, str]:
-        """The wanted metrics that this machine cannot compute, with the reasons."""
-        return unavailable(self.settings.evaluation.metrics, self.settings.work_dir / CORENLP)
+    def is_finished(self, folder: Path) -> bool:
+        stage = self.runs[folder].stage
+        return is_finished(stage, folder) and (not stage.evaluates or self.is_finished(stage.evaluates))
 
-    def scores(self, row: Row, seed: int) -> Artefact:
-        """Its hash covers the tools at hand, so that installing Java or CoreNLP scores again."""
-        captions = self.captions(row, seed)
-        metrics = sorted(self.settings.evaluation.metrics)
-        return Artefact(
-            "scores",
-            captions.name,
-            {"metrics": metrics, "left_out": sorted(self.left_out), "java": self.java},
-            inputs={"captions": captions, "dataset": self.dataset},
-            parts={"dataset": [*self.pictures(row.recipe.features, "test"), *self.texts("test")]},
-        )
+    def unfinished(self, folders: Iterable[Path]) -> list[Run]:
+        """The runs that jobs must make before all of these are finished."""
+        return list(self.lineage(folders, lambda folder: not self.is_finished(folder)))
+
+    def fault(self, message: str) -> None:
+        """Stop or, where faults are gathered to be shown together, note it and let planning go on."""
+        if self.faults is None:
+            raise InputError(message)
+        if message not in self.faults:
+            self.faults.append(message)
+
+    def content(self, key: str, path: Path, hint: str = "") -> str:
+        """The digest of a file or folder that the config names under `key`."""
+        if not path.exists():
+            self.fault(f"{key}: there is no file or folder {path}. {hint}".strip())
+            return ""
+        return path_digest(path, self.digests)
+
+
+def _progress(folder: Path) -> tuple[bool, bool, str]:
+    """Of two folders with one hash, the one that has come further is used."""
+    return (folder / FINISHED).exists(), (folder / CHECKPOINT).exists(), folder.name

@@ -5,22 +5,11 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from pkgutil import resolve_name
 
-from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
-from topicap.data.settings import Mirror
-from topicap.features.detector import environment
-from topicap.features.settings import DETECTORS, DETECTRON2
-from topicap.io.download import unreachable
 from topicap.io.errors import InputError
-from topicap.pipeline import disk
-from topicap.pipeline.artefact import Artefact
-from topicap.pipeline.data_plan import DataPlan
-
-WEIGHT_CHECKS = {  # imported on demand, as each library takes seconds to load
-    "torchvision": "topicap.features.from_torchvision:unobtainable",
-    "huggingface": "topicap.features.from_huggingface:unobtainable",
-}
+from topicap.pipeline.cache import Run
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stages.dataset import data_of
 
 
 def require_all(faults: Sequence[str]) -> None:
@@ -28,60 +17,28 @@ def require_all(faults: Sequence[str]) -> None:
         raise InputError("The run cannot start:\n" + "\n".join(f"  - {fault}" for fault in faults))
 
 
-def machine_faults(plan: DataPlan, artefacts: Sequence[Artefact]) -> Iterator[str]:
-    """What this machine lacks in order to build these artefacts."""
-    for artefact in artefacts:
-        if artefact.stage == "download":
-            yield from _archives(artefact.settings["parts"], plan.settings.dataset.mirror)
-        elif artefact.stage == "backbone":
-            yield from _weights(artefact, plan.settings.work_dir / artefact.folder)
-        elif artefact.stage == "detector_env" and not environment.conda():
-            yield environment.NO_CONDA
-    for python in {artefact.context["python"] for artefact in artefacts if "python" in artefact.context}:
-        if cause := environment.unusable(Path(python)):
-            yield f"compute.detector_env: {python} cannot run detectron2 ({cause}). Name another, or auto."
-    yield from _space(plan, artefacts)
+def machine_faults(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:
+    """What this machine lacks in order to make these runs."""
+    yield from dict.fromkeys(fault for run in runs for fault in run.stage.faults(run.folder))
+    yield from _space(plan, runs)
 
 
-def _archives(parts: Sequence[str], mirror: Mirror | None) -> Iterator[str]:
-    for archive in map(ARCHIVES.__getitem__, parts):
-        url = archive.address(mirror)
-        if not local_archive(DEFAULT_PATH, archive).exists() and (cause := unreachable(url)):
-            yield (
-                f"{url} cannot be downloaded ({cause}). Put {archive.name} into {DEFAULT_PATH}, "
-                "or name a server that has it in dataset.mirror."
-            )
-
-
-def _weights(backbone: Artefact, folder: Path) -> Iterator[str]:
-    source, _, name = backbone.settings["backbone"].partition(":")
-    weights = backbone.settings["weights"]
-    if source != DETECTRON2:
-        if weights == "pretrained" or (source, weights) == ("huggingface", "untrained"):
-            yield from filter(None, [resolve_name(WEIGHT_CHECKS[source])(name)])
-    elif weights == "pretrained":
-        url = DETECTORS[name].url
-        if not (folder / DETECTORS[name].file).exists() and (cause := unreachable(url)):
-            yield f"{url} cannot be downloaded ({cause}). Fetch it elsewhere, and name the file in `weights`."
-
-
-def _space(plan: DataPlan, artefacts: Sequence[Artefact]) -> Iterator[str]:
-    work_dir, images = plan.settings.work_dir, sum(plan.data.counts.values())
-    wanted = {work_dir: sum(disk.work_bytes(artefact, work_dir, images) for artefact in artefacts)}
-    for download in (artefact for artefact in artefacts if artefact.stage == "download"):
-        wanted[DEFAULT_PATH] = disk.download_bytes(DEFAULT_PATH, download.settings["parts"])
-    needs: Counter[int] = Counter()
-    places: dict[int, list[Path]] = {}
-    for folder, size in wanted.items():
+def _space(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:
+    work_dir, images = plan.settings.work_dir, sum(data_of(plan).counts.values())
+    wanted = Counter({work_dir: 0})
+    for run in runs:
+        wanted.update(run.stage.disk_bytes(work_dir, images))
+    by_disk: dict[int, list[Path]] = {}
+    for folder in wanted:
         if not os.access(_existing(folder), os.W_OK):
             yield f"{folder} cannot be written to."
-        needs[device := _existing(folder).stat().st_dev] += size
-        places.setdefault(device, []).append(folder)
-    for device, folders in places.items():
-        if needs[device] > (free := shutil.disk_usage(_existing(folders[0])).free):
+        by_disk.setdefault(_existing(folder).stat().st_dev, []).append(folder)
+    for folders in by_disk.values():
+        size, free = sum(wanted[f] for f in folders), shutil.disk_usage(_existing(folders[0])).free
+        if size > free:
             yield (
-                f"{' and '.join(map(str, folders))} will take about {needs[device] / disk.GB:,.1f} GB, "
-                f"and {free / disk.GB:,.1f} GB are free. Make room, or link a folder to another disk."
+                f"{' and '.join(map(str, folders))} will take about {size / 1e9:,.1f} GB, "
+                f"and {free / 1e9:,.1f} GB are free. Make room, or link a folder to another disk."
             )
 
 

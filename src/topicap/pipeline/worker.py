@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from topicap.pipeline.job import Job
+from topicap.pipeline.cache import read_stage
+from topicap.pipeline.stage import Job, Stage
 from topicap.runtime.launch import become_worker
 from topicap.runtime.reporting import reporting
 
@@ -11,4 +12,6 @@ if __name__ == "__main__":
     folder, threads, log_file = sys.argv[1:]
     become_worker()
     with reporting(Path(log_file)):
-        Job.thaw(Path(folder), int(threads)).run()
+        read_stage(Stage.by_rule()[Path(folder).parent.name], Path(folder)).run(
+            Job(Path(folder), int(threads))
+        )

@@ -1,28 +1,35 @@
-"""What the Snakefile asks of the library: file patterns, each job's inputs, and the start of a run.
+"""What the rules ask of the library: file patterns, each job's inputs, and the start of the workflow.
 
 Planning is lazy. Only the targets that were asked for are planned, so a text stage needs no images.
 """
 
 import logging
+import uuid
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from topicap.io.digests import recall
 from topicap.io.errors import InputError
-from topicap.io.files import read_stored_json, write_text
-from topicap.pipeline.artefact import FINISHED, FORMAT, SETTINGS, SEVERAL_GPUS, Artefact
-from topicap.pipeline.catalogue import PAPER_RESULTS, describe
+from topicap.io.files import write_text
+from topicap.pipeline.cache import MARKER, SETTINGS, Run, has_whole_files, stored_inputs
 from topicap.pipeline.config.files import check_configs
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.last_run import remember
-from topicap.pipeline.plan import CORENLP, Plan
+from topicap.pipeline.plan import Plan
 from topicap.pipeline.preflight import machine_faults, require_all
-from topicap.pipeline.view import View, set_aside_other_dataset
+from topicap.pipeline.results import PAPER_RESULTS, add_result
+from topicap.pipeline.results.result import Result, set_aside_other_dataset
+from topicap.pipeline.stage import Stage
+from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
 
 log = logging.getLogger(__name__)
-NOW = ".views/now"  # touched whenever the Snakefile is read
+NOW = ".views/now"  # newer than every result, as it is written whenever the Snakefile is read
+Files = Callable[[Any], list[str]]  # of a job's wildcards
 
 
 class Work:
@@ -30,54 +37,65 @@ class Work:
 
     def __init__(self, folder: Path, compute: ComputeSettings | None) -> None:
         self.folder, self.compute = folder, compute
-        self.planned: dict[str, Artefact] = {}
+        self.to_make: dict[str, Run] = {}  # by folder name
         self.corenlp = str(folder / CORENLP)
+        self._inputs = cache(self._find_inputs)
 
-    def marker(self, artefact: str) -> str:
-        return str(self.folder / artefact / "done")
+    def done(self, rule: str) -> str:
+        return str(self.folder / rule / "{run,[^/]+}" / MARKER)
 
-    def done(self, stage: str) -> str:
-        return self.marker(f"{stage}/{{run,[^/]+}}")
+    def log(self, rule: str, name: str = "{run}") -> str:
+        return str(self.folder / "logs" / rule / f"{name}.log")
 
-    def log(self, stage: str, name: str = "{run}") -> str:
-        return str(self.folder / "logs" / stage / f"{name}.log")
+    def benchmark(self, rule: str) -> str:
+        return str(self.folder / "benchmarks" / rule / "{run}.tsv")
 
-    def _compute(self, stage: str, run: str) -> ComputeSettings:
-        if self.compute:
-            return self.compute
-        frozen = read_stored_json(self.folder / stage / run / SETTINGS, FORMAT)
-        return ComputeSettings(**frozen["context"]["compute"])
+    def threads(self, wildcards: Any) -> int:
+        return self._compute(wildcards.run).threads
 
-    def threads(self, stage: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._compute(stage, wildcards.run).threads
+    def gpus(self, wildcards: Any) -> int:
+        compute = self._compute(wildcards.run)
+        return 0 if compute.device == "cpu" else compute.gpus
 
-    def gpus(self, stage: str) -> Callable[[Any], int]:
-        def wanted(wildcards: Any) -> int:
-            compute = self._compute(stage, wildcards.run)
-            return 0 if compute.device == "cpu" else compute.gpus if stage in SEVERAL_GPUS else 1
+    def one_gpu(self, wildcards: Any) -> int:
+        return min(1, self.gpus(wildcards))
 
-        return wanted
+    def made_by(self, *rules: str) -> Files:
+        """The markers of those of a job's inputs that these rules make."""
+        return lambda wildcards: _markers(self._inputs(wildcards.run), rules)
 
-    def needs(self, stage: str) -> Callable[[Any], list[str]]:
-        return lambda wildcards: self._inputs(f"{stage}/{wildcards.run}")
-
-    def _inputs(self, name: str) -> list[str]:
-        """A finished artefact keeps the inputs that it was made from, while they exist.
-
-        Today's may differ in a part that it does not read, and Snakemake would start a job for that.
-        """
-        finished = (self.folder / name / FINISHED).exists()
-        if name in self.planned and not finished:
-            return [self.marker(source.folder) for source in self.planned[name].needs.values()]
+    def _folder_of(self, run: str) -> Path:
         with reporting():
-            if self.compute and not (self.folder / name).exists():
-                raise InputError(
-                    f"{self.marker(name)} is no target. Ask for a file under the results folder, "
-                    f"with `--until {name.partition('/')[0]}` to stop at that stage."
-                )
-            frozen = read_stored_json(self.folder / name / SETTINGS, FORMAT)
-        markers = [self.marker(source) for source in frozen["inputs"].values()]
-        return [marker for marker in markers if not finished or Path(marker).exists()]
+            for rule in Stage.by_rule():
+                if (self.folder / rule / run).is_dir():
+                    return self.folder / rule / run
+            raise InputError(
+                f"{self.folder} has no run {run}, and its paths are no targets. Ask for a result. "
+                "To stop at a stage, add `--until` and its name, as in `--until vocabulary`."
+            )
+
+    def _compute(self, run: str) -> ComputeSettings:
+        return self.compute or ComputeSettings(
+            **recall(self._folder_of(run) / SETTINGS)["context"]["compute"]
+        )
+
+    def _find_inputs(self, run: str) -> list[Path]:
+        """A finished run keeps the inputs that it was made from, as far as they are still whole.
+
+        The present ones may differ in a part that it does not read, and Snakemake would start a job for that.
+        """
+        if run in self.to_make:
+            return list(self.to_make[run].needs.values())
+        inputs = stored_inputs(folder := self._folder_of(run)).values()
+        return [f for f in inputs if not _is_whole(folder) or (_is_whole(f) and (f / MARKER).exists())]
+
+
+def _is_whole(folder: Path) -> bool:
+    return has_whole_files(Stage.by_rule()[folder.parent.name], folder)
+
+
+def _markers(folders: Iterable[Path], rules: tuple[str, ...]) -> list[str]:
+    return [str(folder / MARKER) for folder in folders if folder.parent.name in rules]
 
 
 class Results:
@@ -85,7 +103,8 @@ class Results:
 
     def __init__(self, folder: Path, work: Work, plan: Plan | None, is_dry: Callable[[], bool]) -> None:
         self.folder, self.work, self.plan, self.is_dry = folder, work, plan, is_dry
-        self.views: dict[str, View] = {}
+        self.asked_for: dict[str, Result] = {}
+        self.now = self.path(NOW)
 
     def path(self, name: str) -> str:
         return str(self.folder / name)
@@ -96,56 +115,52 @@ class Results:
     def models(self, wildcards: Any) -> list[str]:
         return [self.path(f"models/{row}") for row in self.plan.settings.rows] if self.plan else []
 
-    def needs(self, name: str, ancient: Callable[[str], str]) -> Callable[[Any], list[str]]:
-        """A result's artefacts, and a file that is newer than the result if that shows anything else.
+    def shows(self, name: str, *rules: str) -> Files:
+        """The markers of those of a result's runs that these rules make."""
+        return lambda wildcards: _markers(self.result(name)(wildcards).needs, rules)
 
-        Going back to an earlier config makes no artefact newer, and Snakemake's own record of parameters is
-        lost with `.snakemake/`. Without that file an out-of-date table could pass for the current one.
+    def is_current(self, name: str) -> bool:
+        """Whether the result shows what the config asks for, and all of its runs are finished.
+
+        Snakemake alone would miss both: going back to an earlier config makes no file newer, and it does not
+        make a missing input while the result exists.
         """
+        result = self._add(name)
+        return result.is_current() and not any(folder.name in self.work.to_make for folder in result.needs)
 
-        def inputs(wildcards: Any) -> list[str]:
-            view, now = self._view(name.format(**wildcards)), self.path(NOW)
-            markers = [self.work.marker(artefact.folder) for artefact in view.artefacts]
-            return [*markers, ancient(now) if view.is_shown else now]
+    def result(self, name: str) -> Callable[[Any], Result]:
+        return lambda wildcards: self._add(name.format(**wildcards))
 
-        return inputs
-
-    def recipe(self, name: str) -> Callable[[Any], dict[str, Any]]:
-        """What the result's job is told: the function that writes it, and that function's arguments."""
-        return lambda wildcards: self._view(name.format(**wildcards)).recipe
-
-    def _view(self, name: str) -> View:
+    def _add(self, name: str) -> Result:
         assert self.plan, "results are written by local rules"
-        if name not in self.views:
+        if name not in self.asked_for:
             with reporting():
-                self.views[name] = describe(self.plan, name)
+                self.asked_for[name] = add_result(self.plan, name)
                 if self.is_dry():  # a real run names these with all else that it lacks, when it starts
                     require_all(self.plan.faults or [])
-            for last in self.views[name].artefacts:
-                self.work.planned.update({artefact.folder: artefact for artefact in last.lineage()})
-        return self.views[name]
+            for run in self.plan.unfinished(self.asked_for[name].needs):
+                self.work.to_make[run.folder.name] = run
+                with suppress(OSError):  # without its marker, Snakemake makes a damaged run again
+                    (run.folder / MARKER).unlink()
+        return self.asked_for[name]
 
     def start(self) -> None:
         """Called once before the first job, and never in a dry run."""
-        if not (self.plan and self.views):
+        if not (self.plan and self.asked_for):
             return
-        work_dir = self.work.folder
-        to_build = {
-            artefact.folder: artefact
-            for view in self.views.values()
-            for last in view.artefacts
-            for artefact in last.lineage(lambda artefact: not artefact.is_finished(work_dir))
-        }
+        plan, to_make = self.plan, list(self.work.to_make.values())
         with reporting():
-            checked = list(to_build.values()) if self.plan.settings.compute.preflight else []
-            require_all([*(self.plan.faults or []), *machine_faults(self.plan, checked)])
-            for artefact in to_build.values():
-                artefact.freeze(work_dir)
-            if any(artefact.stage == "scores" for artefact in to_build.values()):
-                for reason in self.plan.left_out.values():
+            checked = to_make if plan.settings.compute.preflight else []
+            require_all([*(plan.faults or []), *machine_faults(plan, checked)])
+            for run in plan.runs.values():
+                lost_settings = run.folder.exists() and not recall(run.folder / SETTINGS)
+                if lost_settings or run.folder.name in self.work.to_make:
+                    run.write_settings()
+            if any(isinstance(run.stage, ScoresStage) for run in to_make):
+                for reason in tools_of(plan).left_out.values():
                     log.warning(f"Left out of the scores: {reason}.")
-            set_aside_other_dataset(self.folder, self.plan.data)
-            remember(self.plan.settings)
+            set_aside_other_dataset(plan)
+            remember(plan.settings)
 
 
 def open_workflow(
@@ -161,6 +176,6 @@ def open_workflow(
     with reporting():
         check_configs(files)
         settings = load_settings(config)
-        write_text(settings.results_dir / NOW, "")
+        write_text(settings.results_dir / NOW, uuid.uuid4().hex)
     work = Work(settings.work_dir, settings.compute)
     return work, Results(settings.results_dir, work, Plan(settings, faults=[]), is_dry)

@@ -1,1 +1,1 @@
-"""What `results/` shows of the runs under `work/`."""
+"""Tables, figures and the report's page. They draw what they are handed, and know of no plan."""

@@ -17,16 +17,22 @@ SIDE = 256
 DARKEST = 0.2  # of a place that got no attention
 
 
-class Looks(NamedTuple):
+class WordAttention(NamedTuple):
     boxes: np.ndarray  # [R, 4]: left, top, right, bottom, as shares of the picture
     weights: np.ndarray  # [words, R]
 
 
-def looks(model: Captioner, features: Features, caption: str, size: tuple[int, int]) -> Looks | None:
+def word_attention(
+    model: Captioner, features: Features, caption: str, size: tuple[int, int]
+) -> WordAttention | None:
     """None for a model without attention, and for regions whose places are unknown."""
     weights = model.explain(features, caption).attention
     boxes = _grid(model.origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
-    return None if weights is None or boxes is None else Looks(boxes.clip(0, 1), weights.cpu().numpy())
+    return (
+        None
+        if weights is None or boxes is None
+        else WordAttention(boxes.clip(0, 1), weights[:-1].cpu().numpy())
+    )
 
 
 def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:
@@ -39,7 +45,7 @@ def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None
     return np.concatenate([0.5 + seen * ((cells + edge) / side - 0.5) for edge in (0, 1)], 1)
 
 
-def brightness(found: Looks, size: tuple[int, int]) -> np.ndarray:
+def brightness(found: WordAttention, size: tuple[int, int]) -> np.ndarray:
     """[words, height, width] from 0 to 1: the weights of the boxes over each place, against the most."""
     heat = np.zeros((len(found.weights), size[1], size[0]))
     for (left, top, right, bottom), weights in zip(
@@ -49,12 +55,12 @@ def brightness(found: Looks, size: tuple[int, int]) -> np.ndarray:
     return heat / np.maximum(heat.max((1, 2), keepdims=True), 1e-12)
 
 
-def draw_attention(path: Path, photo: Image.Image, caption: str, found: Looks) -> None:
+def draw_attention(path: Path, photo: Image.Image, words: list[str], found: WordAttention) -> None:
     photo = photo.copy()
     photo.thumbnail((SIDE, SIDE))
     pixels = np.asarray(photo) / 255
     shaded = pixels * (DARKEST + (1 - DARKEST) * brightness(found, photo.size))[..., None]
-    panels = list(zip(["", *caption.split()], [pixels, *shaded], strict=True))
+    panels = list(zip(["", *words], [pixels, *shaded], strict=True))
     columns = min(len(panels), 6)
     rows = math.ceil(len(panels) / columns)
     figure = Figure(

@@ -4,29 +4,28 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
 from topicap.data.images import open_image
 from topicap.data.read import locate
 from topicap.data.stored import Example, read_split
+from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
+from topicap.report.inputs import Gallery
 from topicap.report.plots import save
-from topicap.report.table import captions_in
 
-Gallery = Mapping[str, Any]  # from `describe_gallery`
 LINE_INCHES = 0.17
 
 
 def root_of(gallery: Gallery) -> Path:
-    return locate(Path(gallery["source"]), gallery["splits"] and Path(gallery["splits"]))
+    return locate(gallery.source, gallery.splits)
 
 
 def first_images(gallery: Gallery, usable: Callable[[Example], bool]) -> list[Example]:
     """Imported features need no image files, so there may be none to show."""
-    present = (image for image in read_split(Path(gallery["dataset"]), "test") if image.key)
-    return list(islice(filter(usable, present), gallery["count"]))
+    present = (image for image in read_split(gallery.dataset, "test") if image.key)
+    return list(islice(filter(usable, present), gallery.count))
 
 
 def draw_gallery(
@@ -34,11 +33,14 @@ def draw_gallery(
 ) -> None:
     """Under each image, its first true caption and then its `texts`, each after its label."""
     if not images:
-        raise InputError(f"{path.name} shows test images, and {gallery['source']} holds none of their files.")
+        raise InputError(f"{path.name} shows test images, and {gallery.source} holds none of their files.")
     root = root_of(gallery)
     blocks = [
-        [(label, textwrap.wrap(text, 42)) for label, text in {"true caption": image.texts[0], **said}.items()]
-        for image, said in zip(images, texts, strict=True)
+        [
+            (label, textwrap.wrap(text, 42))
+            for label, text in {"true caption": image.texts[0], **written}.items()
+        ]
+        for image, written in zip(images, texts, strict=True)
     ]
     lines = max(sum(len(wrapped) + 1.4 for _, wrapped in block) for block in blocks)
     figure = Figure(figsize=(3.1 * len(images), 2.6 + LINE_INCHES * lines), layout="constrained")
@@ -56,9 +58,12 @@ def draw_gallery(
     save(figure, path)
 
 
-def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, str]) -> None:
-    said = {model: captions_in(folder) for model, folder in captions.items()}
-    images = first_images(gallery, lambda image: all(image.id in found for found in said.values()))
+def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, Path]) -> None:
+    written = {model: read_captions(folder) for model, folder in captions.items()}
+    images = first_images(gallery, lambda image: all(image.id in found for found in written.values()))
     draw_gallery(
-        path, gallery, images, [{model: found[image.id] for model, found in said.items()} for image in images]
+        path,
+        gallery,
+        images,
+        [{model: found[image.id] for model, found in written.items()} for image in images],
     )

@@ -17,8 +17,8 @@ def save(figure: Figure, path: Path) -> None:
         figure.savefig(scratch, format="png", dpi=130)
 
 
-def _curve(run: str, column: str) -> list[tuple[float, float]]:
-    return [(float(row["epoch"]), float(row[column])) for row in read_csv(Path(run, "curve.csv"))]
+def _curve(run: Path, column: str) -> list[tuple[float, float]]:
+    return [(float(row["epoch"]), float(row[column])) for row in read_csv(run / "curve.csv")]
 
 
 def _draw_lines(path: Path, lines: Mapping[str, list[tuple[float, float]]], title: str, label: str) -> None:
@@ -33,18 +33,18 @@ def _draw_lines(path: Path, lines: Mapping[str, list[tuple[float, float]]], titl
     save(figure, path)
 
 
-def draw_auto_encoder_loss(path: Path, dataset: str, runs: Mapping[str, str]) -> None:
+def draw_auto_encoder_loss(path: Path, dataset: str, runs: Mapping[str, Path]) -> None:
     lines = {kind: _curve(run, "val_loss") for kind, run in runs.items()}
     _draw_lines(path, lines, f"Sentence auto-encoders ({dataset})", "validation cross-entropy per word")
 
 
-def draw_mu(path: Path, dataset: str, runs: Mapping[str, tuple[float, str]]) -> None:
+def draw_mu(path: Path, dataset: str, runs: Mapping[str, tuple[float, Path]]) -> None:
     lines = {model: [(0.0, start), *_curve(run, "mu")] for model, (start, run) in runs.items()}
     _draw_lines(path, lines, f"Spatial against temporal attention ({dataset})", "μ, the spatial share")
 
 
-def draw_violations(path: Path, dataset: str, run: str) -> None:
-    with open_parquet(Path(run, "violations.parquet"), FORMAT) as file:
+def draw_violations(path: Path, dataset: str, run: Path) -> None:
+    with open_parquet(run / "violations.parquet", FORMAT) as file:
         table = file.read()
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     figure.suptitle(f"Order violations on validation images ({dataset})")

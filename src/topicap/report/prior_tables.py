@@ -7,9 +7,10 @@ from typing import Any
 
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
-from topicap.pipeline.config.schema import TRAININGS
+from topicap.report.inputs import TableRow
 from topicap.report.published import PRIOR_METRICS, PRIOR_TABLE1, PRIOR_TABLE2
-from topicap.report.table import Described, cells, join_notes, table_row
+from topicap.report.table import cells, join_notes, row_cells
+from topicap.training.settings import TRAININGS
 
 FIGURES = [f"{training}_{metric}" for training, metric in product(TRAININGS, PRIOR_METRICS)]
 
@@ -18,7 +19,7 @@ def write_table1(
     path: Path,
     dataset: str,
     note: str,
-    scores: Mapping[str, str],
+    scores: Mapping[str, Path],
     budget: Mapping[str, int],
     as_published: bool,
 ) -> None:
@@ -41,7 +42,7 @@ def write_table1(
     write_csv(path, rows)
 
 
-def write_table2(path: Path, pairs: Sequence[Sequence[Sequence[Described]]]) -> None:
+def write_table2(path: Path, pairs: Sequence[Sequence[Sequence[TableRow]]]) -> None:
     """The quoted systems, then for each pair its baseline, its method, and their difference as printed."""
     rows: list[dict[str, Any]] = [
         {"model": name, "source": "published", "dataset": "coco", **dict(zip(FIGURES, figures, strict=True))}
@@ -64,8 +65,8 @@ def write_table2(path: Path, pairs: Sequence[Sequence[Sequence[Described]]]) -> 
     write_csv(path, rows, ["model", "source", "dataset", "features", *FIGURES, "notes"])
 
 
-def _both_trainings(described: Sequence[Described]) -> dict[str, str]:
-    rows = [table_row(row) for row in described]
+def _both_trainings(both: Sequence[TableRow]) -> dict[str, str]:
+    rows = [row_cells(row) for row in both]
     return {
         **{column: rows[0][column] for column in ("model", "dataset", "features")},
         "source": "measured",

@@ -1,6 +1,5 @@
 """The table of captioners, which `results/table2.csv` and the papers' ablations share."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
@@ -9,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from topicap.data.stored import read_split
+from topicap.inference.captions_file import read_captions
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
+from topicap.report.inputs import TableRow
 from topicap.topics.stored import top_words
-
-Described = Mapping[str, Any]  # from `describe_row`
 
 
 def cells(figures: Mapping[str, float | None]) -> dict[str, str]:
@@ -27,33 +26,24 @@ def join_notes(notes: Iterable[str]) -> str:
     return "; ".join(dict.fromkeys(note for note in notes if note))
 
 
-def row_name(row: Described) -> str:
-    return f"{row['model']}-{row['training']}"
-
-
-def captions_in(folder: str) -> dict[int | str, str]:
-    results = json.loads(Path(folder, "test_captions.json").read_text(encoding="utf-8"))
-    return {result["image_id"]: result["caption"] for result in results}
-
-
-def write_captions(path: Path, dataset: str, rows: Sequence[Described]) -> None:
+def write_captions(path: Path, dataset: Path, rows: Sequence[TableRow]) -> None:
     """A line for each test image: its first true caption, and each row's with its first seed."""
-    said = {row_name(row): captions_in(row["captions"][0]) for row in rows}
+    written = {row.name: read_captions(row.captions[0]) for row in rows}
     lines = (
         {"image": image.file, "true_caption": image.texts[0]}
-        | {n: found.get(image.id, "") for n, found in said.items()}
-        for image in read_split(Path(dataset), "test")
+        | {n: found.get(image.id, "") for n, found in written.items()}
+        for image in read_split(dataset, "test")
     )
     write_csv(path, list(lines))
 
 
-def write_table(path: Path, rows: Sequence[Described]) -> None:
-    write_csv(path, [table_row(row) for row in rows])
+def write_table(path: Path, rows: Sequence[TableRow]) -> None:
+    write_csv(path, [row_cells(row) for row in rows])
 
 
-def table_row(row: Described) -> dict[str, Any]:
+def row_cells(row: TableRow) -> dict[str, Any]:
     """Figures are means over seeds. The interval is over test images, each scored by its mean over seeds."""
-    runs = [read_record(folder, "scores") for folder in row["scores"]]
+    runs = [read_record(folder, "scores") for folder in row.scores]
     figures: dict[str, float | None] = {}
     for column in COLUMNS:
         values = [run["values"][column] for run in runs]
@@ -64,27 +54,24 @@ def table_row(row: Described) -> dict[str, Any]:
         figures["cider_low"], figures["cider_high"] = bootstrap_interval(per_image)
         figures["cider_sd"] = stdev(run["values"]["cider"] for run in runs) if len(runs) > 1 else None
 
-    summaries = [read_record(folder, "summary") for folder in row["captions"]]
-    notes = [row["note"], row["features_note"]]
-    if skipped := summaries[0]["unreadable_images"] + row["missing_images"]:
+    summaries = [read_record(folder, "summary") for folder in row.captions]
+    notes = [row.note, row.features_note]
+    if skipped := summaries[0]["unreadable_images"] + row.missing_images:
         notes.append(f"missing or unreadable images skipped: {skipped}")
-    if kept := [str(seed) for seed, run in zip(row["seeds"], summaries, strict=True) if run["kept_start"]]:
+    if kept := [str(seed) for seed, run in zip(row.seeds, summaries, strict=True) if run["kept_start"]]:
         notes.append(
             f"SCST did not improve on validation, so seed {' '.join(kept)} kept its cross-entropy weights"
         )
     return {
-        **{column: row[column] for column in ("paper", "model", "training")},
-        **row.get("more", {}),
-        **{column: row[column] for column in ("dataset", "features")},
-        "seeds": " ".join(map(str, row["seeds"])),
+        **{"paper": row.paper, "model": row.model, "training": row.training, **row.more_columns},
+        **{"dataset": row.dataset, "features": row.features},
+        "seeds": " ".join(map(str, row.seeds)),
         **cells(figures),
-        "published_cider": row["published_cider"] or "",
-        "run": " ".join(row["captions"]),
+        "published_cider": row.published_cider or "",
+        "run": " ".join(map(str, row.captions)),
         "notes": join_notes([*notes, *(note for run in runs for note in run["notes"])]),
     }
 
 
-def write_topics(path: Path, topics: str) -> None:
-    write_csv(
-        path, [{"topic": n, "words": " ".join(words)} for n, words in enumerate(top_words(Path(topics), 20))]
-    )
+def write_topics(path: Path, topics: Path) -> None:
+    write_csv(path, [{"topic": n, "words": " ".join(words)} for n, words in enumerate(top_words(topics, 20))])

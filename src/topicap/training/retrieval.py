@@ -11,7 +11,7 @@ from torch import Tensor
 
 from topicap.metrics.recall import FOLD, recall_at
 from topicap.models.fast.captions import Captions, in_batches
-from topicap.models.order import OrderEmbeddings, all_violations, order_losses
+from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.settings import RetrievalSettings
@@ -48,6 +48,18 @@ def embed(model: OrderEmbeddings, vocabulary: Vocabulary, split: Triples) -> Emb
     return Embedded(
         model.image(split.pooled.to(device)), torch.cat(captions), model.topic(split.topics.to(device))
     )
+
+
+def pair_violations(embedded: Embedded, owner: np.ndarray) -> dict[str, np.ndarray]:
+    """For each caption, the three violations of its true pair, and of a pair with a random other image."""
+    images, captions, topics = (part.cpu() for part in embedded)
+    other = (owner + np.random.default_rng(0).integers(1, max(2, len(images)), len(owner))) % len(images)
+    columns = {}
+    for pairing, second in {"true": owner, "random": other}.items():
+        columns[f"image_caption_{pairing}"] = violation(images[second], captions)
+        columns[f"image_topic_{pairing}"] = violation(images[owner], topics[second])
+        columns[f"caption_topic_{pairing}"] = violation(captions, topics[second])
+    return {name: values.numpy() for name, values in columns.items()}
 
 
 class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):

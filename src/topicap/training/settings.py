@@ -1,10 +1,13 @@
 """The settings of each kind of training."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from topicap.io.settings import Count, Factor, Positive, Section, Share
+
+Training = Literal["xe", "scst"]
+TRAININGS: tuple[Training, ...] = get_args(Training)
 
 
 class CrossEntropySettings(Section):

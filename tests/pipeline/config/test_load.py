@@ -9,6 +9,8 @@ from topicap.io.settings import Section
 from topicap.models.settings import ATTENTIONS, DECODERS
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import select_rows
+from topicap.pipeline.stage import Stage
+from topicap.pipeline.stages.dataset import Subset
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda path: path.name)
@@ -20,7 +22,9 @@ def test_shipped_configs_load(path):
 def test_the_default_config_shows_every_key():
     text = DEFAULT.read_text()
     sections = [*Section.__subclasses__(), *(part.settings for part in (DECODERS | ATTENTIONS).values())]
-    keys = {key for section in sections for key in section.model_fields}
+    keys = {
+        key for section in sections if not issubclass(section, Stage | Subset) for key in section.model_fields
+    }
     assert {key for key in keys if f"{key}:" not in text} == set()
 
 
@@ -111,8 +115,30 @@ def test_a_row_is_its_recipe_with_overrides():
     assert (row.recipe.xe.learning_rate, row.recipe.xe.epochs, row.recipe.beam) == (2e-4, 30, 5)
 
 
-def test_planning_imports_no_torch_and_the_library_no_snakemake():
-    code = (
-        "import sys, topicap.pipeline.workflow, topicap.cli; print({'torch', 'snakemake'} & {*sys.modules})"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("recipes.updown.model.widht", "unknown key; the nearest valid one is recipes.updown.model.width"),
+        (
+            "models.updown-clta.overrides.model.topic",
+            "the nearest valid one is models.updown-clta.overrides.model.topics",
+        ),
+    ],
+)
+def test_a_key_that_the_model_does_not_read_is_an_error(key, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(config(nested(key, 4)))
+
+
+def test_planning_every_result_imports_no_torch(tmp_path):
+    code = """
+import sys, yaml, topicap.cli
+from topicap import bundle
+from topicap.pipeline import results, workflow
+_, planned = workflow.open_workflow(yaml.safe_load(bundle.DEFAULT_CONFIG.read_text()), main_process=True)
+for name in [*results.RESULTS, "models/updown-xe"]:
+    planned.is_current(name)
+print({"torch", "gensim"} & set(sys.modules))
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "set()\n", done.stderr

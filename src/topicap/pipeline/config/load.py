@@ -17,11 +17,11 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         require(f"recipes.{name}.features", recipe.features, settings.features)
     select_rows(settings)
     rows = all_rows(settings)
-    for name in _strings(settings.comparisons):
+    for name in strings_in(settings.comparisons):
         require("comparisons", name, rows)
     for paper in ("prior", "guided"):
         for result, names in getattr(settings.papers, paper):
-            for name in _strings(names):
+            for name in strings_in(names):
                 require(f"papers.{paper}.{result}", name, settings.models)
     return settings
 
@@ -31,7 +31,7 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
 
     An entry counts as a slip when its name is close to an earlier entry's, and nothing can use it.
     """
-    mentioned = set(_strings(config))
+    mentioned = set(strings_in(config))
     for group in ("features", "recipes", "models"):
         entries = config.get(group)
         if not isinstance(entries, Mapping):
@@ -44,9 +44,9 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
             earlier.append(str(name))
 
 
-def _strings(value: Any) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list | tuple):
         for inner in value.values() if isinstance(value, Mapping) else value:
-            yield from _strings(inner)
+            yield from strings_in(inner)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from topicap.pipeline.config.faults import refuse, require, validate
 from topicap.pipeline.config.files import merge
-from topicap.pipeline.config.schema import TRAININGS, Recipe, Settings, Training
+from topicap.pipeline.config.schema import Recipe, Settings
+from topicap.training.settings import TRAININGS, Training
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
@@ -36,10 +36,8 @@ from topicap.training.settings import (
     RegulariserSettings,
     RetrievalSettings,
     SelfCriticalSettings,
+    Training,
 )
-
-Training = Literal["xe", "scst"]
-TRAININGS: tuple[Training, ...] = get_args(Training)
 
 
 def _check_class(name: Any, base: str) -> None:

@@ -1,1 +1,1 @@
-"""One function a stage of the workflow: it reads a frozen job and fills its folder."""
+"""One file a stage. Each imports torch inside its functions, so that building the DAG needs none."""

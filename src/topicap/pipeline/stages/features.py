@@ -1,93 +1,63 @@
-"""A backbone and its environment, and the features that they give a dataset."""
+"""Extracting a backbone's pooled and grid features into a store; and which store a config's features mean."""
 
-from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from topicap.data.images import open_image
-from topicap.data.read import locate
-from topicap.data.stored import read_files
-from topicap.features.backbones import fetch_backbone
-from topicap.features.detector import environment
-from topicap.features.detector.regions import RegionExtractor
-from topicap.features.detector.weights import fetch_detector
-from topicap.features.extract import extract
-from topicap.features.extractor import Extractor
-from topicap.features.grid import GridExtractor
-from topicap.features.settings import DETECTRON2, FeatureSettings
-from topicap.features.store import FeatureStore
-from topicap.features.writer import adopt_shards
-from topicap.io.errors import InputError
-from topicap.pipeline.artefact import STORES
-from topicap.pipeline.job import Job
-from topicap.pipeline.stages.data import source_of
-from topicap.pipeline.stages.shared import hardware, record_skipped, require_skipping
+from topicap.data.dataset import Split
+from topicap.features.settings import DETECTRON2, IMPORTED
+from topicap.pipeline.extraction import ExtractionStage
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Job, TorchStage
+from topicap.pipeline.stages.dataset import caption_digests, data_of
+from topicap.pipeline.stages.imported import add_imported
+from topicap.pipeline.stages.joined_regions import add_joined_regions
+from topicap.pipeline.stores import StoreStage
+from topicap.runtime.user_code import PROJECT
 
 
-def detector_env(job: Job) -> None:
-    environment.create(job.settings["build"], job.folder)
+class FeaturesStage(ExtractionStage, TorchStage):
+    rule, version = "features", 1
+
+    def run(self, job: Job) -> None:
+        from topicap.features.grid import GridExtractor
+
+        extractor = GridExtractor(self.backbone, self.features, self.set_up_device(job), PROJECT)
+        self.record_unreadable(
+            job, self.extract(job, extractor, self.image_files(), self.compute.batch_images)
+        )
+
+    def numbers_per_image(self) -> int:
+        is_wide = self.features.source == "torchvision" and not self.features.network.startswith(_NARROW)
+        least = {"torchvision": 512, "huggingface": 384}.get(self.features.source, 1)
+        return self.features.grid**2 * (2048 if is_wide else least)
 
 
-def _detector_python(job: Job) -> Path:
-    built = job.inputs.get("environment")
-    return environment.python_in(built) if built else Path(job.context["python"])
+_NARROW = ("resnet18", "resnet34", "vgg")
 
 
-def backbone(job: Job) -> None:
-    source, _, name = job.settings["backbone"].partition(":")
+@cache
+def add_features(plan: Plan, features: str) -> Path:
+    source = plan.settings.features[features].source
+    if source == IMPORTED:
+        return add_imported(plan, features)
     if source == DETECTRON2:
-        fetch_detector(name, job.context["weights"], job.folder, _detector_python(job))
-    else:
-        fetch_backbone(job.settings["backbone"], job.context["weights"], job.folder)
+        return add_joined_regions(plan, features)
+    return FeaturesStage.add(plan, features, FeaturesStage.version, compute=plan.settings.compute)
 
 
-def _files(job: Job) -> dict[str, Path]:
-    path, dataset = source_of(job)
-    root = locate(path, dataset.splits)
-    return {key: root / file for key, file in read_files(job.inputs["dataset"])}
+def identity_of(plan: Plan, features: str) -> str:
+    return plan.stage(add_features(plan, features), StoreStage).identity
 
 
-def _adopt(job: Job, files: Mapping[str, Path]) -> None:
-    stores = {store for stage in STORES for store in job.work_dir.glob(f"{stage}/*")}
-    adopt_shards(job.folder, sorted(stores - {job.folder}), set(files), job.settings["identity"])
+def image_digest(plan: Plan, features: str, split: Split) -> str:
+    """Of a split's images, as far as these features depend on them."""
+    data = data_of(plan)
+    return (data.ids if plan.settings.features[features].source == IMPORTED else data.images)[split]
 
 
-def _extract(job: Job, files: Mapping[str, Path]) -> list[str]:
-    _adopt(job, files)
-    (compute, device, threads), settings = hardware(job), FeatureSettings(**job.settings["features"])
-    extractor: Extractor
-    if settings.source == DETECTRON2:
-        extractor = RegionExtractor(job.inputs["backbone"], settings, device, _detector_python(job))
-    else:
-        extractor = GridExtractor(job.inputs["backbone"], settings, device)
-    identity = job.settings["identity"]
-    return extract(extractor, files, job.folder, identity, batch=compute.batch_images, threads=threads)
-
-
-def _finish(job: Job, unreadable: list[str]) -> None:
-    require_skipping(job, "cannot be read", unreadable)
-    store, images = FeatureStore(job.folder), read_files(job.inputs["dataset"])
-    record_skipped(job.folder, [(key, file) for key, file in images if key not in store])
-
-
-def features(job: Job) -> None:
-    _finish(job, _extract(job, _files(job)))
-
-
-def regions(job: Job) -> None:
-    """One shard of a detector's work. `joined_regions` names the unreadable images of all of them at once."""
-    number, shards = job.settings["shard"]
-    _extract(job, {key: file for key, file in _files(job).items() if int(key, 16) % shards == number})
-
-
-def joined_regions(job: Job) -> None:
-    files = _files(job)
-    _adopt(job, files)
-    store, unreadable = FeatureStore(job.folder), []
-    for path in (path for key, path in files.items() if key not in store):
-        try:
-            open_image(path)
-        except InputError as error:
-            unreadable.append(str(error))
-        else:
-            raise InputError(f"No shard holds {path}. Delete {job.work_dir / 'regions'} and run again.")
-    _finish(job, unreadable)
+def training_parts(plan: Plan, features: str) -> dict[str, Any]:
+    """What a model reads of the dataset and of the store. A change to the test split retrains nothing."""
+    train, val = caption_digests(plan, "train", "val")
+    read = [image_digest(plan, features, "train"), train, image_digest(plan, features, "val"), val]
+    return {"dataset": read, "features": identity_of(plan, features)}

@@ -1,46 +1,49 @@
-"""Training a sentence auto-encoder, and scoring its reconstructions of the test split."""
+"""Training a sentence auto-encoder."""
+
+from pathlib import Path
 
 from topicap.data.stored import read_split
-from topicap.io.records import write_record
-from topicap.metrics.scoring import score_captions
-from topicap.models.sae import AutoEncoder
-from topicap.models.stored import load_model
-from topicap.pipeline.job import Job
-from topicap.pipeline.stages.shared import hardware, training_run
-from topicap.pipeline.stages.texts import captions_to_learn_from
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import CURVE, MODEL, Input, Job, TrainingStage
+from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
+from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
+from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.text.vocabulary import Vocabulary
-from topicap.training import loop
-from topicap.training.auto_encoding import AutoEncoding, clean_loss, reconstruct
 from topicap.training.settings import AutoEncoderSettings
 
 
-def train(job: Job) -> None:
-    vocabulary, most = Vocabulary.load(job.inputs["vocabulary"]), job.settings["train_words"]
-    train = [vocabulary.target(tokens, most) for tokens in captions_to_learn_from(job)]
-    val = [
-        vocabulary.target(tokens, most)
-        for i in read_split(job.inputs["dataset"], "val")
-        for tokens in i.tokens
-    ]
-    settings, word_drop = AutoEncoderSettings(**job.settings["sae"]), job.settings["word_drop"]
-    loop.train(
-        lambda: AutoEncoding(vocabulary, train, val, settings, word_drop, job.folder / "model"),
-        training_run(job),
+class SaeStage(LearnsFromText, TrainingStage):
+    rule, version, files, several_gpus = "sae", 1, (*MODEL, CURVE), True
+
+    sae: AutoEncoderSettings
+    word_drop: float
+    train_words: int
+    vocabulary: Input[Path]
+
+    def run(self, job: Job) -> None:
+        from topicap.training import loop
+        from topicap.training.auto_encoding import AutoEncoding
+
+        vocabulary, images = Vocabulary.load(self.vocabulary), read_split(self.dataset, "val")
+        train = [vocabulary.target(tokens, self.train_words) for tokens in self.training_text()]
+        val = [vocabulary.target(tokens, self.train_words) for image in images for tokens in image.tokens]
+        setup, folder = self.set_up_training(job), job.folder / "model"
+        loop.train(lambda: AutoEncoding(vocabulary, train, val, self.sae, self.word_drop, folder), setup)
+
+
+def add_sae(plan: Plan, kind: str, train_share: float = 1) -> Path:
+    priors = plan.settings.priors
+    stage = SaeStage(
+        sae=priors.sae,
+        word_drop=priors.word_drop if kind == "denoising" else 0.0,
+        train_words=plan.settings.text.train_words,
+        seed=priors.seed,
+        subset=subset_of(plan, train_share if priors.from_subset else 1),
+        dataset=add_dataset(plan),
+        vocabulary=add_vocabulary(plan),
+        extra_captions=add_extra_captions(plan),
+        compute=plan.settings.compute,
     )
-
-
-def score(job: Job) -> None:
-    """Each caption's reconstruction is scored against all the captions of its image."""
-    vocabulary, images = Vocabulary.load(job.inputs["vocabulary"]), read_split(job.inputs["dataset"], "test")
-    model = load_model(job.inputs["sae"] / "model", AutoEncoder, vocabulary).to(hardware(job)[1])
-    sentences = [
-        vocabulary.target(tokens, job.settings["train_words"]) for i in images for tokens in i.tokens
-    ]
-    rewritten = reconstruct(model, vocabulary, sentences, job.settings["decode_words"])
-    scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
-    found = {
-        "bleu4": scores.values["bleu4"],
-        "loss": clean_loss(model, vocabulary, sentences),
-        "notes": scores.notes,
-    }
-    write_record(job.folder, "scores", **found)
+    return plan.add(
+        stage, f"{data_of(plan).name}-{kind}", parts={"dataset": caption_digests(plan, "train", "val")}
+    )

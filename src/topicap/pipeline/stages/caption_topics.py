@@ -1,0 +1,42 @@
+"""LDA over captions: the prior of CLTA."""
+
+from pathlib import Path
+
+from topicap.data.stored import read_split
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Job
+from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
+from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
+from topicap.topics.settings import LdaSettings
+from topicap.topics.stored import WORDS, write_posteriors, write_words
+
+
+class CaptionTopicsStage(LearnsFromText):
+    rule, version, files = "caption_topics", 1, (WORDS, "train.parquet")
+
+    topics: int
+    lda: LdaSettings
+    seed: int
+
+    def run(self, job: Job) -> None:
+        from topicap.topics.lda import TopicModel
+
+        model = TopicModel(self.training_text(), self.topics, self.lda, self.seed)
+        write_words(job.folder, model.words, model.word_probabilities())
+        captions = [tokens for image in read_split(self.dataset, "train") for tokens in image.tokens]
+        write_posteriors(job.folder, "train", model.posteriors(captions))
+
+
+def add_caption_topics(plan: Plan, topics: int, train_share: float = 1) -> Path:
+    priors = plan.settings.priors
+    stage = CaptionTopicsStage(
+        topics=topics,
+        lda=priors.lda,
+        seed=priors.seed,
+        subset=subset_of(plan, train_share if priors.from_subset else 1),
+        dataset=add_dataset(plan),
+        extra_captions=add_extra_captions(plan),
+    )
+    return plan.add(
+        stage, f"{data_of(plan).name}-{topics}", parts={"dataset": caption_digests(plan, "train")}
+    )

@@ -1,0 +1,113 @@
+"""Reading images and captions, in any known form, into the Parquet file that later stages read."""
+
+import logging
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from pydantic import Field
+
+from topicap.data import coco_download
+from topicap.data.dataset import Split
+from topicap.data.fingerprint import Fingerprint, fingerprint, fingerprint_of, read_with_keys
+from topicap.data.read import locate
+from topicap.data.repeats import in_two_splits
+from topicap.data.settings import DatasetSettings
+from topicap.data.stored import FILE, write_dataset
+from topicap.io.errors import InputError
+from topicap.io.settings import Section
+from topicap.pipeline.cache import DIGESTS, hash_of
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Input, Job, Role, Stage, Unhashed
+from topicap.pipeline.stages.download import add_download
+from topicap.pipeline.stages.scenes import add_scenes
+
+log = logging.getLogger(__name__)
+
+
+class ReadsRawData(Stage):
+    source: Unhashed[DatasetSettings] = Field(serialization_alias="dataset")
+    scenes: Input[Path | None] = None
+
+    def raw_data(self) -> tuple[Path, DatasetSettings]:
+        """Where the images and captions lie, and how they are read."""
+        if self.scenes:
+            return self.scenes, self.source.model_copy(update={"splits": None})
+        assert self.source.path
+        return self.source.path, self.source
+
+
+class DatasetStage(ReadsRawData):
+    """Its settings are the data's `Fingerprint`, so a dataset is known by its content."""
+
+    rule, version, files = "dataset", 1, (FILE,)
+
+    name: str
+    split_name: str
+    pictures: str
+    places: str = Field(serialization_alias="files")
+    images: dict[Split, str]
+    captions: dict[Split, str]
+    ids: dict[Split, str]
+    counts: dict[str, int]
+
+    def run(self, job: Job) -> None:
+        path, settings = self.raw_data()
+        found, keys = read_with_keys(path, settings, job.work_dir / DIGESTS)
+        now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
+        if settings.path and not self.dump(Role.SETTING).items() <= asdict(now).items():
+            raise InputError(f"{path} has changed since the workflow started. Run the command again.")
+        for problem in [*found.problems, *in_two_splits(found.images, keys)]:
+            log.warning(problem)
+        write_dataset(job.folder, found, keys)
+
+
+@cache
+def data_of(plan: Plan) -> Fingerprint:
+    dataset = plan.settings.dataset
+    if scenes := add_scenes(plan):
+        return Fingerprint.standing_for("synthetic", hash_of(scenes), dataset.scenes.model_dump())
+    if add_download(plan):
+        return coco_download.promised()
+    assert dataset.path
+    try:
+        root = locate(dataset.path, dataset.splits)
+        return coco_download.under_promised_names(
+            root, fingerprint(dataset.path, root, dataset, plan.digests)
+        )
+    except InputError as error:
+        plan.fault(str(error))
+        return Fingerprint.standing_for("unread", "", {})
+
+
+@cache
+def add_dataset(plan: Plan) -> Path:
+    data, download = data_of(plan), add_download(plan)
+    stage = DatasetStage(
+        name=data.name,
+        split_name=data.split_name,
+        pictures=data.pictures,
+        places=data.files,
+        images=data.images,
+        captions=data.captions,
+        ids=data.ids,
+        counts=data.counts,
+        source=plan.settings.dataset,
+        scenes=add_scenes(plan),
+    )
+    return plan.add(stage, data.name, after=[download] if download else [])
+
+
+def caption_digests(plan: Plan, *splits: Split) -> list[str]:
+    return [data_of(plan).captions[split] for split in splits]
+
+
+class Subset(Section):
+    """The setting that restricts a stage to a share of the training images."""
+
+    share: float
+    seed: int
+
+
+def subset_of(plan: Plan, share: float) -> Subset | None:
+    return None if share == 1 else Subset(share=share, seed=plan.settings.dataset.seed)

@@ -1,0 +1,57 @@
+"""Scoring an auto-encoder's reconstructions of the test split's captions."""
+
+from pathlib import Path
+
+from topicap.data.stored import read_split
+from topicap.io.records import write_record
+from topicap.metrics.scoring import score_captions
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Input, Job, TorchStage
+from topicap.pipeline.stages.dataset import add_dataset, caption_digests
+from topicap.pipeline.stages.sae import add_sae
+from topicap.pipeline.stages.scores import tools_of
+from topicap.pipeline.stages.vocabulary import add_vocabulary
+from topicap.text.vocabulary import Vocabulary
+
+
+class ReconstructionsStage(TorchStage):
+    rule, version, files = "reconstructions", 1, ("scores.json",)
+
+    train_words: int
+    decode_words: int
+    java: bool
+    sae: Input[Path]
+    dataset: Input[Path]
+    vocabulary: Input[Path]
+
+    @property
+    def evaluates(self) -> Path:
+        return self.sae
+
+    def run(self, job: Job) -> None:
+        """Each caption's reconstruction is scored against all the captions of its image."""
+        from topicap.models.sae import AutoEncoder
+        from topicap.models.stored import load_model
+        from topicap.training.auto_encoding import clean_loss, reconstruct
+
+        vocabulary, images = Vocabulary.load(self.vocabulary), read_split(self.dataset, "test")
+        model = load_model(self.sae / "model", AutoEncoder, vocabulary).to(self.set_up_device(job))
+        sentences = [vocabulary.target(tokens, self.train_words) for i in images for tokens in i.tokens]
+        rewritten = reconstruct(model, vocabulary, sentences, self.decode_words)
+        scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
+        loss = clean_loss(model, vocabulary, sentences)
+        write_record(job.folder, "scores", bleu4=scores.values["bleu4"], loss=loss, notes=scores.notes)
+
+
+def add_reconstructions(plan: Plan, kind: str) -> Path:
+    sae, text = add_sae(plan, kind), plan.settings.text
+    stage = ReconstructionsStage(
+        train_words=text.train_words,
+        decode_words=text.decode_words,
+        java=tools_of(plan).java,
+        sae=sae,
+        dataset=add_dataset(plan),
+        vocabulary=add_vocabulary(plan),
+        compute=plan.settings.compute,
+    )
+    return plan.add(stage, plan.runs[sae].name, parts={"dataset": caption_digests(plan, "test")})

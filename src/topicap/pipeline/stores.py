@@ -1,0 +1,89 @@
+"""What the stages that fill a feature store share, and what those that read one need."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from topicap.data.dataset import Split
+from topicap.data.stored import Example, read_split
+from topicap.features.store import FeatureStore
+from topicap.features.writer import adopt_shards
+from topicap.io.digests import recall, walk
+from topicap.io.errors import InputError, some_of
+from topicap.io.records import read_record, write_record
+from topicap.pipeline.cache import SETTINGS
+from topicap.pipeline.stage import Input, Job
+from topicap.pipeline.stages.dataset import ReadsRawData
+
+STORES = ("features", "regions", "joined_regions", "imported")  # their rules
+
+
+class StoreStage(ReadsRawData):
+    files: ClassVar[tuple[str, ...]] = ("*.arrow", "skipped.json")
+
+    identity: str  # of the way in which the features are made, whatever the images
+    dataset: Input[Path]
+
+    def adopt(self, job: Job, keys: Collection[str]) -> None:
+        """Link what other stores hold of these images, so that no image is extracted twice."""
+        adopt_shards(job.folder, sorted(_stores(job.work_dir) - {job.folder}), set(keys), self.identity)
+
+    def record_skipped(
+        self, job: Job, files: Sequence[tuple[str, str]], what: str, faults: Sequence[str]
+    ) -> None:
+        """Note the key and file of each image that the store lacks, if the config allows it to lack any."""
+        if faults and not self.source.skip_bad_images:
+            raise InputError(
+                f"{len(faults):,} of the images {what}:\n  "
+                + "\n  ".join(faults[:20])
+                + "\nReplace them, or set dataset.skip_bad_images to true. The others' features are kept."
+            )
+        if not any(job.folder.glob("*.arrow")):
+            raise InputError(
+                f"All of the images {what}, such as {faults[0] if faults else 'those that are missing'}"
+            )
+        store = FeatureStore(job.folder)
+        write_record(
+            job.folder, "skipped", images=[{"key": k, "file": file} for k, file in files if k not in store]
+        )
+
+    def numbers_per_image(self) -> int:
+        """At the least."""
+        raise NotImplementedError
+
+    def disk_bytes(self, work_dir: Path, images: int) -> dict[Path, int]:
+        """Less what the same extractor has stored already, which is linked."""
+        identities = {s: recall(s / SETTINGS).get("settings", {}).get("identity") for s in _stores(work_dir)}
+        alike = (store for store, identity in identities.items() if identity == self.identity)
+        stored = {Path(file).name: size for store in alike for file, size, _ in walk(store)}
+        return {work_dir: max(0, 2 * images * self.numbers_per_image() - sum(stored.values()))}
+
+
+def _stores(work_dir: Path) -> set[Path]:
+    return {store for rule in STORES for store in work_dir.glob(f"{rule}/*")}
+
+
+def skipped_keys(store: FeatureStore) -> list[str]:
+    return [image["key"] for image in read_record(store.folder, "skipped")["images"]]
+
+
+def examples_with_features(dataset: Path, store: FeatureStore, split: Split) -> list[Example]:
+    """A split's images, less the skipped ones. Any other that lacks features is an error."""
+    skipped = {"", *skipped_keys(store)}  # the missing and the unreadable
+    keyed = (replace(example, key=store.key_of(example)) for example in read_split(dataset, split))
+    examples = [example for example in keyed if example.key not in skipped]
+    if lacking := [example.file for example in examples if example.key not in store]:
+        raise InputError(
+            f"{store.folder} has no features for {some_of(lacking)}. "
+            "Delete its file finished.json and run again, to extract what it lacks."
+        )
+    if not examples:
+        raise InputError(f"None of the images of the {split} split is there and readable.")
+    return examples
+
+
+def pooled_features(store: FeatureStore, images: Sequence[Example]) -> np.ndarray:
+    return np.stack([store[image.key].pooled for image in images]).astype(np.float32)
