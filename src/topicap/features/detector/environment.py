@@ -52,9 +52,7 @@ def create(build: str, folder: Path) -> None:
         "--file",
         str(specification(build)),
     ]
-    # Without a driver in sight, the solver would refuse every CUDA build.
-    assumed = {"CONDA_OVERRIDE_CUDA": "12.9"} if build == "cuda" and not shutil.which("nvidia-smi") else {}
-    done = subprocess.run(command, env=assumed | dict(os.environ), capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True)
     if (
         fault := (done.stderr or done.stdout)[-2000:] or "it failed"
         if done.returncode
