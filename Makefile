@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORES ?= 2
 
-.PHONY: install demo lint test test-full test-slurm benchmark format
+.PHONY: install demo lint test test-full test-oldest-torch test-slurm benchmark format
 
 install: .venv/installed
 
@@ -26,8 +26,19 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slow and not slurm'
 
-test-full: lint
+test-full: lint test-oldest-torch
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slurm'
+
+# The oldest torch and torchvision that pyproject.toml allows, in an environment of their own.
+OLDEST := .venv/oldest-torch
+$(OLDEST)/installed: .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --editable . pytest hypothesis \
+		$$(sed -nE 's/ *"(torch|torchvision)>=(.*)",/\1==\2/p' pyproject.toml)
+	touch $@
+
+test-oldest-torch: $(OLDEST)/installed
+	$(OLDEST)/bin/python -m pytest tests/models tests/inference/test_search.py tests/runtime/test_products.py
 
 test-slurm: install
 	$(BIN)/pytest -m slurm
