@@ -267,4 +267,4 @@ compute:
   shards: 16              # the detector's work is divided into this many jobs
   detector_env: auto      # the detectron2 that conda installs, cpu or cuda; or the path of a Python that has it
   local_copy: null        # a folder, such as $TMPDIR, to which a captioner's job first copies the features
-  preflight: true         # check downloads, conda and disk space before the first job
+  preflight: true         # check the GPU, downloads, conda and disk space before the first job

@@ -2,14 +2,17 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+import torch
 from configs import DEMO, TINY, config, make, nested, tiny_plan
 from torchvision import models
 
 from topicap.features import settings as registry
 from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.stages import scores
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.workflow import open_workflow
+from topicap.runtime import nvidia
 
 DETECTOR = {"features": {"regions": {"backbone": "detectron2:coco-r101-c4", "weights": "pretrained"}}}
 
@@ -69,3 +72,33 @@ def test_the_detectors_environment_and_shards_rerun_nothing(tmp_path):
     assert captions() == captions({"compute": {"shards": 3, "detector_env": "cuda"}})
     assert captions() == captions(nested("features.regions.grid", 5))
     assert captions()[0] != captions(nested("features.regions.min_regions", 10))[0]
+
+
+def test_a_gpu_that_torch_cannot_use_stops_the_workflow_and_a_clusters_job(tmp_path, monkeypatch, capsys):
+    (smi := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'Tesla V100, 535.104.05, 7.0'\n")
+    smi.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(nvidia, "try_torch", lambda: nvidia.Trial("2.14.1", "13.0", "the driver is too old"))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+    def faults(device):
+        plan = tiny_plan(tmp_path, nested("compute.device", device))
+        return plan, list(machine_faults(plan, plan.unfinished([add_features(plan, "regions")])))
+
+    plan, (fault,) = faults("auto")
+    assert "Tesla V100" in fault and "535.104.05" in fault and faults("cpu")[1] == []
+    with pytest.raises(SystemExit):
+        make(plan, add_features(plan, "regions"))
+    assert fault in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("left_out", "heap"), [([], 8192), (["spice"], 2048), (["meteor", "spice"], 0)])
+def test_scoring_declares_the_memory_of_its_java(tmp_path, monkeypatch, left_out, heap):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(scores, "unavailable", lambda *_: dict.fromkeys(left_out, "it is missing"))
+    metrics = nested("evaluation.metrics", ["cider", "meteor", "spice"])
+    work, results = open_workflow(config(DEMO, TINY, metrics), main_process=True)
+    results.result("table2.csv")({})
+    run = next(name for name, run in work.to_make.items() if run.stage.rule == "scores")
+    assert work.scoring_memory(SimpleNamespace(run=run)) == heap + 1024

@@ -9,6 +9,8 @@ rule scores:
         work.log("scores"),
     benchmark:
         work.benchmark("scores")
+    resources:
+        mem_mb=work.scoring_memory,
     localrule: True
     script:
         "../scripts/scores.py"

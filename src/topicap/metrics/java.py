@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from topicap.metrics.ptb import PUNCTUATION
+from topicap.metrics.settings import JAVA_HEAP_MB
 from topicap.metrics.tools import bundled
 
 _OPTIONS = (
@@ -22,6 +23,10 @@ _OPTIONS = (
 
 class JavaError(Exception):
     """A jar failed or gave an answer that cannot be right. The message is one short line."""
+
+
+def heap(metric: str) -> str:
+    return f"-Xmx{JAVA_HEAP_MB[metric]}m"
 
 
 def run(classpath: Sequence[Path], *arguments: str | Path, lines: Sequence[str] = ()) -> list[str]:

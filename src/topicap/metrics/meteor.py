@@ -24,7 +24,7 @@ def meteor(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> fl
     with tempfile.TemporaryDirectory() as scratch:
         table = Path(scratch, "paraphrases.gz")
         table.write_bytes(gzip.compress(b"".join(_paraphrases(words)), compresslevel=1))
-        scorer = ("-Xmx2G", "Meteor", "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(table))
+        scorer = (java.heap("meteor"), "Meteor", "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(table))
         counts = java.transform(jar, *scorer, lines=[" ||| ".join(["SCORE", *image]) for image in images])
         scores = java.run(jar, *scorer, lines=[" ||| ".join(["EVAL", *counts])])
     try:

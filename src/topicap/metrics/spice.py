@@ -27,7 +27,7 @@ def spice(candidates: Sequence[str], references: Sequence[Sequence[str]], corenl
     with tempfile.TemporaryDirectory() as scratch:
         request = Path(scratch, "captions.json")
         request.write_text(json.dumps(images), encoding="ascii")
-        summary = java.run(classpath, "-Xmx8G", "edu.anu.spice.SpiceScorer", request)
+        summary = java.run(classpath, java.heap("spice"), "edu.anu.spice.SpiceScorer", request)
     if found := re.search(r"f-score:\s+(\d\.\d+)", "\n".join(summary)):
         return float(found[1])
     raise java.JavaError("Java printed no score")

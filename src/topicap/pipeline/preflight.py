@@ -9,7 +9,9 @@ from pathlib import Path
 from topicap.io.errors import InputError
 from topicap.pipeline.cache import Run
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import TorchStage
 from topicap.pipeline.stages.dataset import data_of
+from topicap.runtime.nvidia import unusable_gpu
 
 
 def require_all(faults: Sequence[str]) -> None:
@@ -20,7 +22,13 @@ def require_all(faults: Sequence[str]) -> None:
 def machine_faults(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:
     """What this machine lacks in order to make these runs."""
     yield from dict.fromkeys(fault for run in runs for fault in run.stage.faults(run.folder))
+    yield from gpu_faults(runs)
     yield from _space(plan, runs)
+
+
+def gpu_faults(runs: Sequence[Run]) -> Iterator[str]:
+    devices = {run.stage.compute.device for run in runs if isinstance(run.stage, TorchStage)}
+    yield from filter(None, map(unusable_gpu, devices))
 
 
 def _space(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:

@@ -8,8 +8,10 @@ from pathlib import Path
 from pkgutil import iter_modules, resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
+from topicap.io.errors import InputError
 from topicap.io.settings import Natural, Section
 from topicap.pipeline import stages
+from topicap.runtime.nvidia import unusable_gpu
 from topicap.runtime.settings import ComputeSettings
 
 if TYPE_CHECKING:
@@ -98,10 +100,15 @@ class TorchStage(Stage):
     several_gpus: ClassVar[bool] = False  # the others take minutes on one
 
     def set_up_device(self, job: Job) -> "torch.device":
+        import torch
+
         from topicap.runtime.devices import choose_device, tune_for_steps, use_threads
 
         tune_for_steps()
         use_threads(job.threads)
+        # The check before the first job cannot see the node of a cluster's job.
+        if not torch.cuda.is_available() and (fault := unusable_gpu(self.compute.device)):
+            raise InputError(fault)
         return choose_device(self.compute.device)
 
 

@@ -60,6 +60,11 @@ class Work:
     def one_gpu(self, wildcards: Any) -> int:
         return min(1, self.gpus(wildcards))
 
+    def scoring_memory(self, wildcards: Any) -> int:
+        """In megabytes. A run that is finished already starts no Java."""
+        run = self.to_make.get(wildcards.run)
+        return run.stage.memory_mb if run and isinstance(run.stage, ScoresStage) else 1024
+
     def made_by(self, *rules: str) -> Files:
         """The markers of those of a job's inputs that these rules make."""
         return lambda wildcards: _markers(self._inputs(wildcards.run), rules)

@@ -30,12 +30,13 @@ class CaptionsStage(TorchStage):
 
     def run(self, job: Job) -> None:
         from topicap.inference.captioner import Captioner
+        from topicap.runtime.devices import computing_in, inference_precision
 
-        captioner = Captioner.load(self.captioner / "model", self.set_up_device(job), PROJECT)
+        captioner = Captioner.load(self.captioner / "model", device := self.set_up_device(job), PROJECT)
         images = examples_with_features(self.dataset, store := FeatureStore(self.features), "test")
-        captions = captioner.caption_store(
-            store, [i.key for i in images], self.beam, self.compute.batch_images
-        )
+        keys, batch = [image.key for image in images], self.compute.batch_images
+        with computing_in(inference_precision(self.compute.precision, device), device):
+            captions = captioner.caption_store(store, keys, self.beam, batch)
         write_captions(job.folder, dict(zip((image.id for image in images), captions, strict=True)))
         start, *later = read_csv(self.captioner / CURVE)
         no_gain = start["epoch"] == "0" and all(

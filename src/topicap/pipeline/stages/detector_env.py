@@ -9,7 +9,7 @@ from topicap.io.digests import digest
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage
 
-GIGABYTES = {"cpu": 2, "cuda": 6}
+GIGABYTES = {"cpu": 2, "cuda": 8}
 
 
 class DetectorEnvStage(Stage):

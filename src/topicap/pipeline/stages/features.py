@@ -21,8 +21,10 @@ class FeaturesStage(ExtractionStage, TorchStage):
 
     def run(self, job: Job) -> None:
         from topicap.features.grid import GridExtractor
+        from topicap.runtime.devices import inference_precision
 
-        extractor = GridExtractor(self.backbone, self.features, self.set_up_device(job), PROJECT)
+        precision = inference_precision(self.compute.precision, device := self.set_up_device(job))
+        extractor = GridExtractor(self.backbone, self.features, device, PROJECT, precision)
         self.record_unreadable(
             job, self.extract(job, extractor, self.image_files(), self.compute.batch_images)
         )

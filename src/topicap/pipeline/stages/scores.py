@@ -9,6 +9,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
 from topicap.io.records import write_record
 from topicap.metrics.scoring import score_captions
+from topicap.metrics.settings import JAVA_HEAP_MB
 from topicap.metrics.tools import has_java, unavailable
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
@@ -34,6 +35,11 @@ class ScoresStage(Stage):
     @property
     def evaluates(self) -> Path:
         return self.captions
+
+    @property
+    def memory_mb(self) -> int:
+        """The largest heap that its Java may take, and room for Java itself and for Python."""
+        return 1024 + max((JAVA_HEAP_MB.get(m, 0) for m in self.metrics if m not in self.left_out), default=0)
 
     def run(self, job: Job) -> None:
         captions = read_captions(self.captions)
