@@ -24,11 +24,11 @@ def main() -> None:
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - {*WORKLOADS, "launches", *OTHERS}:
         parser.error(f"there is no benchmark {unknown.pop()}")
-    names = [name for name in options.names or WORKLOADS if name in WORKLOADS]
+    names = [name for name in options.names if name in WORKLOADS]
     if "launches" in options.names:
         launches.run(names or list(WORKLOADS), options)
-    elif names:
-        steps.run(names, options)
+    elif names or not options.names:  # all are in memory at once, so the largest run only when named
+        steps.run(names or [name for name in WORKLOADS if not name.endswith("-sae")], options)
     for name in options.names:
         if name in OTHERS:
             resolve_name(f"benchmarks.{name.replace('-', '_')}:run")(options)

@@ -4,22 +4,13 @@ import resource
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from topicap.runtime.devices import seconds
 from topicap.runtime.products import library, linear
-
-
-def seconds(work: Callable[[], object], device: torch.device) -> float:
-    wait = torch.get_device_module(device).synchronize
-    wait()
-    started = perf_counter()
-    work()
-    wait()
-    return perf_counter() - started
 
 
 def operations(work: Callable[[], object]) -> int:

@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 import torch
 import yaml
-from torch import Tensor
 
 from benchmarks import corpus
 from topicap import bundle
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
-from topicap.models.decoder import Decoder, Sizes, build_decoder
+from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.sae import SAEBranch, SentenceDecoder
 from topicap.models.settings import CLTASettings
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import all_rows
 from topicap.pipeline.config.schema import Recipe
+from topicap.pipeline.estimate.stand_ins import end_as_captions_do
 from topicap.runtime.devices import computing_in
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData, CaptionTask
@@ -82,28 +82,9 @@ def _self_critical_task(model: str, bench: Bench) -> SelfCritical:
 
 def self_critical(model: str, bench: Bench) -> Step:
     task = _self_critical_task(model, bench)
-    _end_as_captions_do(
-        task.captioner.decoder, corpus.chances_to_end(task.data.train, task.captioner.max_words)
-    )
+    captions = (tokens for image in task.data.train for tokens in image.tokens)
+    end_as_captions_do(task.captioner.decoder, captions, Vocabulary.end, task.captioner.max_words)
     return bench.training(task)
-
-
-def _end_as_captions_do(decoder: Decoder, chances: list[float]) -> None:
-    """An untrained model never stops. Make each row end at each position with a real caption's chance."""
-    start, position = decoder.start, iter(chances)
-
-    def restart(*arguments: object) -> object:
-        nonlocal position
-        position = iter(chances)
-        return start(*arguments)  # type: ignore[arg-type]
-
-    def decide(layer: object, inputs: object, logits: Tensor) -> Tensor:
-        ends = torch.rand(len(logits), device=logits.device) < next(position)
-        logits[:, Vocabulary.end] = 60 * ends - 30
-        return logits
-
-    decoder.start = restart  # type: ignore[assignment]
-    decoder.to_words.register_forward_hook(decide)
 
 
 def beam_search(model: str, bench: Bench) -> Step:

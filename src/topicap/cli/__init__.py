@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 from topicap import __version__
-from topicap.cli import caption, compare, init, inspect, runs, score, table
+from topicap.cli import caption, compare, estimate, init, inspect, runs, score, table
 from topicap.io.errors import InputError
 
 COMMANDS = {
     "init": init,
     "inspect": inspect,
+    "estimate": estimate,
     "table": table,
     "runs": runs,
     "caption": caption,

@@ -4,7 +4,8 @@ import ctypes
 import logging
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from time import perf_counter
 
 import numpy as np
 import torch
@@ -84,3 +85,13 @@ def inference_precision(wanted: str, device: torch.device) -> torch.dtype:
 
 def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, precision, enabled=precision != torch.float32)
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    """The time until the device has finished the work."""
+    wait = torch.get_device_module(device).synchronize
+    wait()
+    started = perf_counter()
+    work()
+    wait()
+    return perf_counter() - started

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+import torch
+import yaml
+from configs import DEMO, TINY, config, make, tiny_plan
+
+from topicap.cli import main
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.estimate import jobs, rehearsal
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.features import add_features
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch, tmp_path):
+    """Every piece of work is done, and is said to take one second. Processes start at once."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(rehearsal, "seconds", lambda work, device: (work(), 1.0)[1])
+    monkeypatch.setattr(rehearsal, "SECONDS_TO_TIME", 0)
+    monkeypatch.setattr(rehearsal.Rehearsal, "start_seconds", lambda *_: 0.0)
+    monkeypatch.setattr(rehearsal, "tune_for_steps", lambda: None)
+    monkeypatch.setattr(rehearsal, "use_threads", lambda wanted: torch.get_num_threads())
+
+
+def estimate(tmp_path, capsys, settings, *options):
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(settings))
+    assert main(["estimate", "--configfile", str(DEMO), str(TINY), "mine.yaml", *options]) == 0
+    return capsys.readouterr().out
+
+
+def test_it_lists_every_job_of_the_targets_and_makes_none(tmp_path, capsys):
+    settings = {"rows": ["t-oe-att-xe", "updown-clta-sae-scst"], "evaluation": {"metrics": ["cider"]}}
+    targets = ["--target", "results/table2.csv", "--target", "prior/table1.csv"]
+    found = json.loads(estimate(tmp_path, capsys, settings, "--json", *targets))
+    without_downloads = set(jobs.COSTS) - {"download", "detector_env", "regions", "imported"}
+    assert {job["rule"] for job in found["jobs"]} == without_downloads | {"scenes", "dataset", "vocabulary"}
+    assert all(job["hours"] > 0 for job in found["jobs"])
+    assert found["hours"] == pytest.approx(sum(job["hours"] for job in found["jobs"]))
+    assert not list(tmp_path.glob("work/*/*/settings.json"))
+
+
+def test_its_steps_and_bytes_are_those_of_the_real_jobs_and_finished_ones_are_left_out(tmp_path, capsys):
+    settings = {"recipes": {"updown": {"xe": {"epochs": 3, "batch_images": 7}}}}
+    target = ["--target", "models/updown-xe"]
+    found = json.loads(estimate(tmp_path, capsys, settings, "--json", *target))
+    by_rule, plan = {job["rule"]: job for job in found["jobs"]}, tiny_plan(tmp_path, settings)
+    steps = len(range(0, plan.settings.dataset.scenes.train, 7))
+    validations = plan.settings.dataset.scenes.val / plan.settings.dataset.scenes.train
+    assert 3600 * by_rule["captioner"]["hours"] == pytest.approx(3 * (steps + validations))
+
+    model = make(plan, add_captioner(plan, plan.row("updown-xe"), 1)) / "model/weights.safetensors"
+    store = sum(path.stat().st_size for path in add_features(plan, "regions").glob("*.arrow"))
+    assert 1e9 * by_rule["captioner"]["gigabytes"] == pytest.approx(model.stat().st_size, rel=0.1)
+    assert 1e9 * by_rule["features"]["gigabytes"] == pytest.approx(store, rel=0.1)
+    assert estimate(tmp_path, capsys, settings, *target) == "Every job is finished.\n"
+
+
+def test_the_detector_on_coco_is_estimated_before_any_download(tmp_path):
+    small = {"features": {"regions": {"short_side": 32, "proposals": 40}}, "compute": {"detector_env": "cpu"}}
+    plan = Plan(load_settings(config(small, {"compute": {"device": "cpu"}})))
+    found = list(jobs.estimates(plan, plan.unfinished([add_features(plan, "regions")])))
+    shards = [job for job in found if job.rule == "regions"]
+    # For each image, one second for the body, and one for each 20 proposals.
+    assert len(shards) == 16 and sum(job.hours for job in shards) == pytest.approx(123_287 * 3 / 3600)
+    assert sum(job.gigabytes for job in shards) == pytest.approx(18.7, abs=0.1)
+    assert {"download", "detector_env", "backbone"} < {job.rule for job in found}
+    assert not (tmp_path / "data").exists()
+
+
+def test_it_reads_the_configs_of_a_projects_snakefile(tmp_path, capsys):
+    main(["init", "."])
+    (tmp_path / "config/config.yaml").write_text("rows: [updwn-xe]\n")
+    assert main(["estimate"]) != 0 and "updwn-xe" in capsys.readouterr().err
