@@ -9,9 +9,9 @@ rule scores:
         work.log("scores"),
     benchmark:
         work.benchmark("scores")
+    localrule: True
     resources:
         mem_mb=work.scoring_memory,
-    localrule: True
     script:
         "../scripts/scores.py"
 

@@ -42,7 +42,7 @@ class GridExtractor(Extractor[np.ndarray]):
     def __call__(self, images: Sequence[np.ndarray]) -> list[Features]:
         pixels = torch.from_numpy(np.stack(images)).to(self.device, memory_format=torch.channels_last)
         with (
-            torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
+            torch.backends.cudnn.flags(torch.backends.cudnn.enabled, benchmark=True, allow_tf32=False),
             computing_in(self.precision, self.device),
         ):
             pooled, maps = self.network(pixels)

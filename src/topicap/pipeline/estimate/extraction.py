@@ -83,7 +83,7 @@ def _detector(rehearsal: Rehearsal, settings: FeatureSettings) -> Extraction:
     pixels = torch.rand(1, 3, short, short * 4 // 3, device=device)
     timed = min(settings.proposals, CPU_PROPOSALS) if device.type == "cpu" else settings.proposals
     proposals = torch.rand(timed, 1024, 14, 14, device=device)
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with torch.backends.cudnn.flags(torch.backends.cudnn.enabled, allow_tf32=False):
         seconds = rehearsal.seconds_each(lambda _: body(pixels))
         seconds += rehearsal.seconds_each(lambda _: head(proposals)) * settings.proposals / timed
     weights = sum(4 * weight.numel() for part in (body, head) for weight in part.parameters())
