@@ -40,7 +40,7 @@ features:
     files: null                        # for `imported`: the file or folder of features (docs/features.md)
     ids: auto                          # what they call an image by: name, or Karpathy's imgid
   resnet:                              # the guided paper's two backbones
-    backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, or huggingface:<name on the hub>
+    backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, huggingface:<name on the hub>, or module:Class
     image_size: 224                    # the side of the square that the backbone sees
     crop: true                         # true: the backbone's own centre crop; false: the whole picture
     grid: 7                            # its feature map is pooled to grid × grid regions
@@ -51,8 +51,8 @@ recipes:
   updown:
     features: regions
     model:
-      decoder: updown       # or aoanet, guided
-      attention: additive   # or multi-head, clta, multi-head-clta; for guided also none
+      decoder: updown       # or aoanet, guided, or your own module:Class (docs/extending.md)
+      attention: additive   # or multi-head, clta, multi-head-clta; module:Class; for guided also none
       width: 1000           # of the LSTMs and of the projected regions
       word_width: 1000
       attention_width: 512  # of additive attention

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from configs import make, nested, result, tiny_plan, trained
@@ -95,7 +96,7 @@ def test_what_is_left_of_a_damaged_training_run_is_set_aside(plan, lost):
 def test_a_stopped_run_with_a_cut_file_starts_again(plan, monkeypatch, capsys, cut):
     plan = tiny_plan(plan.settings.work_dir.parent, nested("recipes.updown.xe.epochs", 2))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(cache, "finish", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(cache, "finish", Mock(side_effect=KeyboardInterrupt))
         trained(plan)
     (checkpoint,) = plan.settings.work_dir.glob("captioner/*/checkpoint.pt")
     path = checkpoint.parent / cut

@@ -57,5 +57,4 @@ class Provenance:
     stage: str
     folder: Path
     settings: Mapping[str, Any]
-    seconds: float
-    versions: Mapping[str, str]
+    record: Path  # a JSON file with the `seconds` of its last job and the `versions` of its libraries

@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from topicap import __version__
 from topicap.io.files import read_csv, write_text
 from topicap.io.records import read_record
+from topicap.io.text import read_json
 from topicap.report import charts
 from topicap.report.comparisons import comparison_row
 from topicap.report.inputs import Gallery, Provenance, TableRow, TrainedModel
@@ -50,6 +51,7 @@ def write_page(
         topics=[(r.folder.name, TOPICS[r.stage], top_words(r.folder, 10)) for r in runs if r.stage in TOPICS],
         photos=gallery_of(gallery, rows, models),
         provenance=provenance,
+        read_json=read_json,
     )
     write_text(path, page)
 

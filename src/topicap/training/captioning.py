@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,7 +22,10 @@ from topicap.runtime.devices import send
 from topicap.text.settings import TextSettings
 from topicap.text.tokens import Writing
 from topicap.training.priors import Priors
+from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
 from topicap.training.task import Task
+
+S = TypeVar("S", bound=CrossEntropySettings | SelfCriticalSettings)
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,16 @@ class Batch(NamedTuple):
         return Batch(self.examples, self.images.to(device), self.captions.to(device), topics)
 
 
-class CaptionTask(Task[Batch]):
+class CaptionTask(Task[Batch], Generic[S]):
     criterion = "val_cider"
 
-    def __init__(self, captioner: Captioner, data: CaptionData, priors: Priors, folder: Path) -> None:
+    def __init__(
+        self, captioner: Captioner, data: CaptionData, priors: Priors, folder: Path, settings: S
+    ) -> None:
         self.captioner, self.data, self.priors, self.folder = captioner, data, priors, folder
         self.module = nn.ModuleDict({"decoder": captioner.decoder, "priors": priors})
-        self.examples = len(data.train)
+        self.settings, self.examples, self.epochs = settings, len(data.train), settings.epochs
+        self.batch_size, self.clip_value = settings.batch_images, settings.clip_value
         self.words = partial(scored_words, writing=Writing.of([t for image in data.val for t in image.texts]))
         self.val_cider = CiderD([[self.words(text) for text in image.texts] for image in data.val])
 

@@ -29,11 +29,8 @@ class Classifying(Task[Labelled]):
         self.module = classifier = TopicClassifier(**self.sizes)
         classifier.calibrate(*train)
         self.train, self.val, self.settings, self.folder = train, val, settings, folder
-        self.examples, self.batch_size, self.epochs = (
-            len(train.pooled),
-            settings.batch_images,
-            settings.epochs,
-        )
+        self.examples, self.epochs = len(train.pooled), settings.epochs
+        self.batch_size = settings.batch_images
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.SGD(self.module.parameters(), momentum=self.settings.momentum)

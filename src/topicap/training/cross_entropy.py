@@ -1,13 +1,9 @@
 """Training a captioner on the true captions, with scheduled sampling and label smoothing."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor
 
-from topicap.inference.captioner import Captioner
-from topicap.training.captioning import Batch, CaptionData, CaptionTask
-from topicap.training.priors import Priors
+from topicap.training.captioning import Batch, CaptionTask
 from topicap.training.settings import CrossEntropySettings
 from topicap.training.task import Curve
 from topicap.training.word_loss import word_loss
@@ -15,23 +11,7 @@ from topicap.training.word_loss import word_loss
 MOST_SAMPLING = 0.25  # scheduled sampling stops rising here, where the papers' schedules end
 
 
-class CrossEntropy(CaptionTask):
-    def __init__(
-        self,
-        captioner: Captioner,
-        data: CaptionData,
-        priors: Priors,
-        folder: Path,
-        settings: CrossEntropySettings,
-    ) -> None:
-        super().__init__(captioner, data, priors, folder)
-        self.settings = settings
-        self.epochs, self.batch_size, self.clip_value = (
-            settings.epochs,
-            settings.batch_images,
-            settings.clip_value,
-        )
-
+class CrossEntropy(CaptionTask[CrossEntropySettings]):
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         return self.settings.learning_rate * self.settings.decay ** (epoch // self.settings.decay_every)
 

@@ -79,11 +79,8 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
         self.module = self.model = OrderEmbeddings(**self.sizes)
         self.vocabulary, self.train, self.val = vocabulary, train, val.first(FOLD)
         self.settings, self.folder = settings, folder
-        self.examples, self.batch_size, self.epochs = (
-            len(train.captions),
-            settings.batch_captions,
-            settings.epochs,
-        )
+        self.examples, self.epochs = len(train.captions), settings.epochs
+        self.batch_size = settings.batch_captions
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         return self.settings.learning_rate * self.settings.decay ** self.stalls(curve, self.settings.patience)

@@ -1,45 +1,30 @@
 """Self-critical sequence training (Rennie et al., 2017): policy gradient on CIDEr-D."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from topicap.inference.captioner import Captioner
 from topicap.inference.search import sample
 from topicap.metrics.cider import CiderD
 from topicap.runtime.devices import send
 from topicap.runtime.workers import weighted
-from topicap.training.captioning import Batch, CaptionData, CaptionTask
-from topicap.training.priors import Priors
+from topicap.training.captioning import Batch, CaptionTask
 from topicap.training.settings import SelfCriticalSettings
 from topicap.training.task import Curve
 
 
-class SelfCritical(CaptionTask):
+class SelfCritical(CaptionTask[SelfCriticalSettings]):
     """Dropout is off, so the policy that is rewarded is the one that will write the test captions."""
 
     starts_trained = True
 
-    def __init__(
-        self,
-        captioner: Captioner,
-        data: CaptionData,
-        priors: Priors,
-        folder: Path,
-        settings: SelfCriticalSettings,
-    ) -> None:
-        super().__init__(captioner, data, priors, folder)
-        self.settings = settings
-        self.epochs, self.batch_size, self.clip_value = (
-            settings.epochs,
-            settings.batch_images,
-            settings.clip_value,
-        )
-        # The end token counts as a word; otherwise it pays to stop on "with a".
-        self.reward = CiderD([list(map(captioner.tokenizer.reference, image.tokens)) for image in data.train])
+    @cached_property
+    def reward(self) -> CiderD:
+        """The end token counts as a word; otherwise it pays to stop on "with a"."""
+        return CiderD([list(map(self.captioner.tokenizer.reference, i.tokens)) for i in self.data.train])
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         patience = self.settings.halve_after
@@ -47,17 +32,13 @@ class SelfCritical(CaptionTask):
 
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)
+        for layer in decoder.modules():
+            if isinstance(layer, nn.RNNBase) and not layer.dropout:
+                layer.train()  # in a user's decoder: cuDNN has no backward pass in eval mode
         memory, count = decoder.encode(images), self.settings.samples
         with_greedy = self.settings.baseline == "greedy"
-        drawn = sample(
-            decoder,
-            self.captioner.tokenizer,
-            memory,
-            len(images),
-            count,
-            self.captioner.max_words,
-            with_greedy,
-        )
+        tokenizer, max_words = self.captioner.tokenizer, self.captioner.max_words
+        drawn = sample(decoder, tokenizer, memory, len(images), count, max_words, with_greedy)
         samples = self._as_written(drawn.captions)
         rewards, baselines = self._rewards(samples, drawn.greedy, examples)
         advantages = send(torch.from_numpy(rewards - baselines).flatten().float(), device)

@@ -1,22 +1,22 @@
 """The results that show the config's `rows`: the table, comparisons, captions, report and models."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from topicap.features.settings import IMPORTED
 from topicap.inference.model_folder import write_model_folder
-from topicap.io.digests import recall
-from topicap.pipeline.cache import FINISHED, SETTINGS, files_of
+from topicap.pipeline.cache import FINISHED, files_of
 from topicap.pipeline.config.rows import select_rows
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import gallery, table_row, trained_model
+from topicap.pipeline.stage import Role
 from topicap.pipeline.stages.backbone import BackboneStage, add_backbone
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.report.comparisons import write_comparisons
-from topicap.report.inputs import Gallery, Provenance, TableRow, TrainedModel
+from topicap.report.inputs import Provenance, TableRow
 from topicap.report.table import write_captions, write_table
 
 NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
@@ -33,38 +33,21 @@ def _pairs(plan: Plan) -> list[tuple[TableRow, TableRow]]:
 
 
 def report(plan: Plan) -> Writer:
-    rows = selected_rows(plan)
-    return partial(
-        _write_report,
-        rows=rows,
-        pairs=_pairs(plan),
-        gallery=gallery(plan, GALLERY_IMAGES),
-        models={row.name: trained_model(plan, plan.row(row.name)) for row in rows},
-        captioners={row.name: [plan.runs[f].needs["captioner"] for f in row.captions] for row in rows},
-        lineages={
-            row.name: [run.folder for run in plan.lineage(row.scores) if run.stage.rule not in NOT_REPORTED]
-            for row in rows
-        },
-    )
-
-
-def _write_report(
-    path: Path,
-    rows: Sequence[TableRow],
-    pairs: Sequence[tuple[TableRow, TableRow]],
-    gallery: Gallery,
-    models: Mapping[str, TrainedModel],
-    captioners: Mapping[str, Sequence[Path]],
-    lineages: Mapping[str, Sequence[Path]],
-) -> None:
     from topicap.report.page import write_page
 
-    def provenance(folder: Path) -> Provenance:
-        finished, settings = recall(folder / FINISHED), recall(folder / SETTINGS).get("settings", {})
-        return Provenance(folder.parent.name, folder, settings, finished["seconds"], finished["versions"])
-
-    runs = {name: list(map(provenance, folders)) for name, folders in lineages.items()}
-    write_page(path, rows, pairs, gallery, models, captioners, runs)
+    rows = selected_rows(plan)
+    models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
+    captioners = {row.name: [plan.runs[f].needs["captioner"] for f in row.captions] for row in rows}
+    provenance = {
+        row.name: [
+            Provenance(run.stage.rule, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED)
+            for run in plan.lineage(row.scores)
+            if run.stage.rule not in NOT_REPORTED
+        ]
+        for row in rows
+    }
+    page = partial(write_page, rows=rows, pairs=_pairs(plan), gallery=gallery(plan, GALLERY_IMAGES))
+    return partial(page, models=models, captioners=captioners, provenance=provenance)
 
 
 def model(plan: Plan, name: str) -> Writer:
