@@ -14,6 +14,7 @@ from toy_models import pack, toy_features, toy_images
 
 import topicap
 from topicap.cli import main
+from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
 from topicap.models.decoder import Decoder, Sizes, build_decoder
@@ -184,6 +185,16 @@ def test_a_model_that_replaces_a_class_does_not_inherit_its_keys():
     }
     plan = plan_of(plain)
     assert add_captioner(plan, plan.row("plain-xe"), 1) == add_captioner(plan, plan.row("updown-xe"), 1)
+
+
+def test_a_decoder_may_tie_its_weights():
+    edit(
+        "convolutional.py",
+        "\n    def encode",
+        "        self.to_words.weight = self.embed_word.weight\n\n    def encode",
+    )
+    decoder = Captioner.load(trained(plan_of(), "convolutional-xe") / "model", code=user_code.PROJECT).decoder
+    assert decoder.to_words.weight is decoder.embed_word.weight
 
 
 def test_an_exception_in_a_job_gives_the_users_file_and_line(capsys):

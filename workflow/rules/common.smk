@@ -12,7 +12,7 @@ def if_outdated(name):
     def trigger(wildcards):
         # An upgrade changes every script, and Snakemake would start a job for each finished run.
         # A Snakefile with rules of its own keeps Snakemake's usual triggers, which those rules need.
-        if all(rule.name in OUR_RULES or not rule.output for rule in workflow.rules):
+        if all(each.name in OUR_RULES or not each.output for each in workflow.rules):
             workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
         result = name.format(**wildcards)
         return ancient(results.now) if results.is_current(result) else results.now

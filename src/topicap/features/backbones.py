@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from topicap.features.preprocessing import Preprocessing
 from topicap.features.settings import USER_CLASS, source_of
-from topicap.features.weights import WEIGHTS, load_local_weights
+from topicap.features.weights import WEIGHTS, load_local_weights, own_tensors
 from topicap.io.files import atomic, read_stored_json, write_json
 from topicap.runtime.user_code import PROJECT, REGISTERED, Code, import_class
 
@@ -52,9 +52,7 @@ def fetch_backbone(backbone: str, weights: str, folder: Path) -> None:
         if weights not in ("pretrained", "untrained"):
             load_local_weights(network, backbone, Path(weights))
         with atomic(folder / WEIGHTS) as scratch:
-            save_file(
-                {key: value.contiguous().clone() for key, value in network.state_dict().items()}, scratch
-            )
+            save_file(own_tensors(network), scratch)
         preprocessing = network.preprocessing
     else:
         preprocessing = library_of(backbone).fetch(backbone.partition(":")[2], weights, folder)

@@ -1,4 +1,4 @@
-"""Loading a backbone's weights from a file, without running any code that it holds."""
+"""A network's weights, to and from a file. Loading runs no code that the file holds."""
 
 import pickle
 from pathlib import Path
@@ -10,6 +10,11 @@ from safetensors.torch import load_file
 from topicap.io.errors import InputError, some_of
 
 WEIGHTS = "model.safetensors"
+
+
+def own_tensors(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Copies of its state on the host: safetensors refuses weights that are tied or not contiguous."""
+    return {name: value.to("cpu", copy=True).contiguous() for name, value in module.state_dict().items()}
 
 
 def load_local_weights(network: torch.nn.Module, name: str, path: Path, unused: tuple[str, ...] = ()) -> None:

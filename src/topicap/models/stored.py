@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from topicap.features.weights import own_tensors
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, read_stored_json, write_json
 from topicap.text.tokenizer import Tokenizer
@@ -23,7 +24,7 @@ def save_model(
 ) -> None:
     write_json(folder / DESCRIPTION, {"format": FORMAT, **description})
     with atomic(folder / WEIGHTS) as scratch:
-        save_file(model.state_dict(), scratch, {"vocabulary": tokenizer.identity if tokenizer else ""})
+        save_file(own_tensors(model), scratch, {"vocabulary": tokenizer.identity if tokenizer else ""})
 
 
 def read_description(folder: Path) -> dict[str, Any]:

@@ -92,9 +92,9 @@ def build_id(folder: Path | None) -> str:
     return recall(folder / FINISHED).get("id", "") if folder else ""
 
 
-def is_finished(stage: Stage, folder: Path) -> bool:
+def is_finished(cls: type[Stage], folder: Path, inputs: dict[str, Path]) -> bool:
     evaluated = recall(folder / FINISHED).get("evaluated", "")
-    return has_whole_files(type(stage), folder) and evaluated == build_id(stage.evaluates)
+    return has_whole_files(cls, folder) and evaluated == build_id(inputs.get(cls.evaluates))
 
 
 def clear_damage(stage: Stage, folder: Path) -> None:
@@ -127,7 +127,7 @@ def finish(stage: Stage, folder: Path, seconds: float) -> None:
         "seconds": round(seconds, 1),
         "versions": {library: version(library) for library in LIBRARIES},
         "id": uuid.uuid4().hex,
-        "evaluated": build_id(stage.evaluates),
+        "evaluated": build_id(stage.inputs.get(stage.evaluates)),
         "sizes": {p.relative_to(folder).as_posix(): p.stat().st_size for p in files_of(type(stage), folder)},
     }
     write_json(folder / FINISHED, record)

@@ -28,10 +28,10 @@ def run_rule(cls: type[Stage], snakemake: Any) -> None:
 def run_job(cls: type[Stage], job: Job, log_file: Path, gpus: int = 1) -> None:
     """A finished run is left exactly as it is."""
     with reporting(log_file), _alone_in(job.folder):
-        stage, started = cache.read_stage(cls, job.folder), monotonic()
-        if cache.is_finished(stage, job.folder):
+        if cache.is_finished(cls, job.folder, cache.stored_inputs(job.folder)):
             log.info(f"{job.folder} is finished already.")
         else:
+            stage, started = cache.read_stage(cls, job.folder), monotonic()
             cache.clear_damage(stage, job.folder)
             if isinstance(stage, TorchStage):
                 _run_on_devices(stage, job, gpus, log_file)

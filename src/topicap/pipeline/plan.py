@@ -19,9 +19,8 @@ class Plan:
         self.settings, self.faults = settings, faults
         self.runs: dict[Path, Run] = {}
         self.digests = settings.work_dir / DIGESTS
-        self._folders: dict[str, Path] = {}  # by hash
-        for folder in sorted(settings.work_dir.glob("*/*-" + "[0-9a-f]" * 12), key=_progress):
-            self._folders[hash_of(folder)] = folder
+        there = (f for rule in Stage.by_rule() for f in settings.work_dir.glob(f"{rule}/*-{'[0-9a-f]' * 12}"))
+        self._folders = {hash_of(folder): folder for folder in sorted(there, key=_progress)}
 
     @cached_property
     def rows(self) -> dict[str, Row]:
@@ -37,9 +36,8 @@ class Plan:
         parts = dict(parts or {})
         assert parts.keys() <= stage.inputs.keys()
         inputs = {key: hash_of(folder) for key, folder in stage.inputs.items()} | parts
-        found = digest([stage.rule, stage.version, stage.dump(Role.SETTING, exclude_defaults=True), inputs])[
-            :12
-        ]
+        settings = stage.dump(Role.SETTING, exclude_defaults=True)
+        found = digest([stage.rule, stage.version, settings, inputs])[:12]
         folder = self._folders.setdefault(found, self.settings.work_dir / stage.rule / f"{name}-{found}")
         self.runs.setdefault(folder, Run(stage, name, folder, parts, tuple(after)))
         return folder
@@ -60,7 +58,10 @@ class Plan:
 
     def is_finished(self, folder: Path) -> bool:
         stage = self.runs[folder].stage
-        return is_finished(stage, folder) and (not stage.evaluates or self.is_finished(stage.evaluates))
+        evaluated = stage.inputs.get(stage.evaluates)
+        return is_finished(type(stage), folder, stage.inputs) and (
+            not evaluated or self.is_finished(evaluated)
+        )
 
     def unfinished(self, folders: Iterable[Path]) -> list[Run]:
         """The runs that jobs must make before all of these are finished."""

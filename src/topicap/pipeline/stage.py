@@ -53,14 +53,10 @@ class Stage(Section):
     version: ClassVar[int]  # raise it when the results change: Snakemake cannot see edits to the library
     files: ClassVar[tuple[str, ...]]  # patterns, each of which a finished run matches
     optional_files: ClassVar[tuple[str, ...]] = ()
+    evaluates: ClassVar[str] = ""  # the input whose quality it measures. When that is made again, so is this
 
     def run(self, job: Job) -> None:
         raise NotImplementedError
-
-    @property
-    def evaluates(self) -> Path | None:
-        """The input whose quality this run measures. When that is made again, so is this."""
-        return None
 
     def faults(self, folder: Path) -> Iterator[str]:
         """What this machine lacks in order to run the job."""

@@ -167,11 +167,11 @@ def user_errors() -> Iterator[None]:
     """Turn an exception that passed through a user's file into a message with that file and line."""
     try:
         yield
-    except SyntaxError as error:
-        raise InputError(f"{_shown(error.filename or '')}, line {error.lineno}: {error.msg}") from error
     except InputError:
         raise
     except Exception as error:
+        if isinstance(error, SyntaxError) and error.filename:
+            raise InputError(f"{_shown(error.filename)}, line {error.lineno}: {error.msg}") from error
         files = user_files()
         frames = [f for f in traceback.extract_tb(error.__traceback__) if _shown(f.filename) in files]
         if not frames:

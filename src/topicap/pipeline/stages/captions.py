@@ -18,15 +18,12 @@ from topicap.runtime.user_code import PROJECT
 
 class CaptionsStage(TorchStage):
     rule, version, files = "captions", 1, (FILE, "summary.json")
+    evaluates = "captioner"
 
     beam: int
     captioner: Input[Path]
     dataset: Input[Path]
     features: Input[Path]
-
-    @property
-    def evaluates(self) -> Path:
-        return self.captioner
 
     def run(self, job: Job) -> None:
         from topicap.inference.captioner import Captioner

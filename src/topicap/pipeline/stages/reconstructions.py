@@ -16,6 +16,7 @@ from topicap.text.vocabulary import Vocabulary
 
 class ReconstructionsStage(TorchStage):
     rule, version, files = "reconstructions", 1, ("scores.json",)
+    evaluates = "sae"
 
     train_words: int
     decode_words: int
@@ -23,10 +24,6 @@ class ReconstructionsStage(TorchStage):
     sae: Input[Path]
     dataset: Input[Path]
     vocabulary: Input[Path]
-
-    @property
-    def evaluates(self) -> Path:
-        return self.sae
 
     def run(self, job: Job) -> None:
         """Each caption's reconstruction is scored against all the captions of its image."""

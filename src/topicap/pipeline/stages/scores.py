@@ -25,16 +25,13 @@ class ScoresStage(Stage):
     """The tools at hand are among its settings, so that installing Java or CoreNLP scores again."""
 
     rule, version, files = "scores", 1, ("scores.json",)
+    evaluates = "captions"
 
     metrics: list[str]
     left_out: list[str]
     java: bool
     captions: Input[Path]
     dataset: Input[Path]
-
-    @property
-    def evaluates(self) -> Path:
-        return self.captions
 
     @property
     def memory_mb(self) -> int:
