@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory")
+OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling")
 
 
 def main() -> None:
