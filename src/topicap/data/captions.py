@@ -43,8 +43,8 @@ def add_tokens(source: Source) -> None:
     """COCO's and Flickr's English captions get the papers' tokens. Their translations do not."""
     texts = [caption.text for entry in source.entries for caption in entry.captions]
     is_published = source.name in PUBLISHED and sum(map(str.isascii, texts)) >= 0.9 * len(texts)
-    given = [" ".join(c.tokens) or c.text for entry in source.entries for c in entry.captions]
-    writing = Writing() if is_published else Writing.of(given)
+    given = (" ".join(c.tokens) or c.text for entry in source.entries for c in entry.captions)
+    writing = Writing() if is_published else Writing.of(list(given))
 
     def tokens(caption: Caption) -> tuple[str, ...]:
         if not caption.tokens and is_published:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from topicap.data.folders import walk
@@ -22,7 +23,11 @@ class ImageFiles:
         for folder, names in walk(root, depth, skip="annotations"):
             prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
             self.paths += [prefix + name for name in sorted(names)]
-        self._index = NameIndex((file, file) for file in self.paths)
+        self._exact = set(self.paths)
+
+    @cached_property
+    def _index(self) -> NameIndex[str]:
+        return NameIndex((file, file) for file in self.paths)
 
     def has_image(self, name: str) -> bool:
         return any(is_image(file) for file, _ in self._index.namesakes(name)[:_FEW])
@@ -52,6 +57,8 @@ class ImageFiles:
     def _certain(self, entry: Entry) -> list[str]:
         if entry.embedded:
             return [Path(os.path.relpath(entry.embedded, self.root)).as_posix()]
+        if entry.path in self._exact:
+            return [entry.path]
         for path in dict.fromkeys((entry.path, entry.name, plain_name(entry.name))):
             fitting = [pair for pair in self._index.fitting(path) if _may_be(path, pair[0])]
             if fitting and fitting[0][0].count("/") >= path.count("/"):

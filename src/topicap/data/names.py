@@ -109,5 +109,7 @@ def closest(name: str, pairs: list[tuple[str, T]]) -> list[tuple[str, T]]:
 def _endings(path: str) -> list[str]:
     """`A/B/007.jpg` ends in `a/b/7`, `b/7` and `7`."""
     key = image_key(path)
-    parts = [*posix(path).lower().split("/")[:-1], key.lstrip("0") if key.isdigit() else key]
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    endings = [key.lstrip("0") if key.isdigit() else key]
+    for folder in posix(path).lower().split("/")[-2::-1] if "/" in path else ():
+        endings.insert(0, f"{folder}/{endings[0]}")
+    return endings

@@ -86,7 +86,7 @@ def _image(record: Any, key: str) -> Entry:
 def _annotation(record: Any, keys: tuple[str, ...]) -> tuple[int | str, list[Caption]]:
     """A flagged one has no captions."""
     captions = [Caption(get_caption(record, key)) for key in keys]
-    is_flagged = any(is_set(record[flag]) for flag in FLAGS if flag in record)
+    is_flagged = not record.keys().isdisjoint(FLAGS) and any(is_set(record.get(flag)) for flag in FLAGS)
     return get_id(record, "image_id"), [] if is_flagged else captions
 
 

@@ -49,7 +49,8 @@ def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
 
 def get_caption(record: Any, key: str) -> str:
     """Return a caption's text. Exported tables write an empty one as null or NaN."""
-    return "" if isinstance(record, dict) and is_absent(record.get(key, 0)) else get(record, key, str)
+    text = record.get(key, 0) if isinstance(record, dict) else 0
+    return text if isinstance(text, str) else "" if is_absent(text) else get(record, key, str)
 
 
 def is_absent(value: Any) -> bool:
