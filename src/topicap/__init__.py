@@ -37,5 +37,14 @@ def load(
     from topicap.runtime.user_code import Code, user_errors
 
     trusted = Code(None if code is None else Path(code).expanduser())
-    with user_errors():
-        return PhotoCaptioner(Path(path).expanduser(), choose_device(device), trusted)
+    folder, chosen = Path(path).expanduser(), choose_device(device)
+    try:
+        with user_errors():
+            return PhotoCaptioner(folder, chosen, trusted)
+    except (InputError, ImportError, MemoryError):
+        raise
+    except Exception as error:  # each library that reads one of its files has errors of its own
+        raise InputError(
+            f"{folder} cannot be loaded. It is damaged, or a newer topicap wrote it. "
+            f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        ) from error

@@ -1,12 +1,19 @@
 """`topicap caption` and `topicap.load`, with model folders copied elsewhere."""
 
 import json
+import os
 import pickle
+import re
 import shutil
+from collections import defaultdict
+from itertools import cycle
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
-from configs import make, nested, result, tiny_plan
+from configs import make, nested, result, tiny_plan, trained
 from PIL import Image
 
 import topicap
@@ -58,6 +65,57 @@ def test_a_folder_gives_cocos_results_and_pictures_of_attention(plan, photos, tm
     assert [Image.open(path).format for path in (tmp_path / "seen").iterdir()] == ["PNG"] * 3
 
 
+def test_odd_names_give_a_line_each_and_an_unwritable_picture_loses_no_caption(
+    plan, photos, tmp_path, capsys
+):
+    (odd := tmp_path / "odd").mkdir()
+    for photo, name in zip(photos, ["two\nlines\t.jpg", "é" * 124 + ".jpg", "blocked.jpg"], strict=True):
+        shutil.copy(photo, odd / name)
+    (tmp_path / "seen/blocked.jpg.attention.png").mkdir(parents=True)
+    model = copied(plan, "aoanet-xe", tmp_path)
+    capsys.readouterr()
+    assert main(["caption", model, str(odd), "--attention", str(tmp_path / "seen")]) == 1
+    printed = capsys.readouterr()
+    assert [line.count("\t") for line in printed.out.splitlines()] == [1, 1, 1]
+    assert "blocked.jpg.attention.png cannot be written" in printed.err
+    assert sum(path.is_file() for path in (tmp_path / "seen").iterdir()) == 2
+
+
+def _zero_the_end(path):
+    path.write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+
+
+def _replacing(old, new):
+    return lambda path: path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("weights.safetensors", _zero_the_end, "weights.safetensors is missing or damaged"),
+        ("backbone/*.safetensors", _zero_the_end, "backbone/.* is missing or damaged"),
+        ("backbone/*.safetensors", Path.unlink, "backbone/.* is missing or damaged"),
+        ("model.json", _replacing('"multi-head"', '"bilinear"'), "a newer topicap.*attention"),
+        ("model.json", _replacing('"decoder"', '"later": 1, "decoder"'), "a newer topicap.*later"),
+        ("vocabulary.json", _replacing('"words"', '"wrods"'), "damaged.*words"),
+    ],
+)
+def test_a_damaged_or_newer_folder_is_refused(plan, tmp_path, file, damage, message):
+    folder = Path(copied(plan, "aoanet-xe", tmp_path))
+    damage(next(folder.glob(file)))
+    with pytest.raises(topicap.InputError, match=message):
+        topicap.load(folder)
+
+
+def test_the_weights_can_be_read_by_whoever_can_read_the_rest(plan):
+    umask = os.umask(0o027)
+    try:
+        folder = result(plan, "models/aoanet-xe")
+    finally:
+        os.umask(umask)
+    assert {path.stat().st_mode & 0o777 for path in folder.rglob("*.safetensors")} == {0o640}
+
+
 def test_a_model_without_attention_captions_and_says_that_it_draws_nothing(plan, photos, tmp_path, capsys):
     model = copied(plan, "topic-xe", tmp_path)
     assert main(["caption", model, photos[0], "--beam", "3"]) == 0
@@ -102,3 +160,26 @@ def test_any_script_and_any_number_of_captions_train_and_score(tmp_path, letters
     assert set(
         topicap.load(result(plan, "models/aoanet-scst")).caption(tmp_path / "data" / images[0].file)
     ) <= {*letters, " "}
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")  # where no font with Chinese characters is installed
+def test_chinese_captions_in_parquet_with_the_pictures_train_and_are_written_without_spaces(tmp_path):
+    write_scenes(tmp_path / "scenes", {"train": 30, "val": 6, "test": 6}, seed=0)
+    scenes = read_dataset(tmp_path / "scenes")
+    spare = cycle(re.findall("..", "红色蓝色绿色黄色圆形方形三角星星左边右边上面下面旁边一个两个背景"))
+    words = defaultdict(spare.__next__)
+    texts = ["".join(words[word] for word in image.captions[0].tokens) + "。" for image in scenes.images]
+    pictures = [(scenes.root / image.file).read_bytes() for image in scenes.images]
+    (tmp_path / "data").mkdir()
+    pq.write_table(pa.table({"image": pictures, "text": texts}), tmp_path / "data/all.parquet")
+    dataset = {"path": str(tmp_path / "data"), "val_share": 0.2, "test_share": 0.2}
+    plan = tiny_plan(
+        tmp_path, {"dataset": dataset, "rows": ["aoanet-xe"]}, nested("recipes.aoanet.xe.epochs", 12)
+    )
+    (row,) = read_csv(result(plan, "table2.csv"))
+    assert float(row["bleu1"]) > 10 and "split into words by ICU" in row["notes"]
+    assert float(read_csv(trained(plan, "aoanet-xe") / "curve.csv")[-1]["val_cider"]) > 0
+    model, photo = str(result(plan, "models/aoanet-xe")), scenes.root / scenes.images[0].file
+    assert len(caption := topicap.load(model).caption(photo)) > 2 and " " not in caption
+    assert main(["caption", model, str(photo), "--attention", str(tmp_path / "seen")]) == 0
+    assert "<h1>" in result(plan, "report.html").read_text()

@@ -42,6 +42,7 @@ def test_captions_that_came_segmented_keep_their_words():
     captions = ["一只 小狗 在 草地上 奔跑", "两个 孩子 在 玩"]
     assert tokenize(captions[0], Writing.of(captions)) == captions[0].split()
     assert not Writing.of([text.replace(" ", "") for text in captions]).segmented
+    assert not Writing.of(["A sign on the wall of a shop that says 小狗在草地上"]).segmented
 
 
 def test_the_papers_tokens_drop_punctuation_inside_words():

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING
 import topicap
 from topicap.data.folders import walk
 from topicap.data.names import coco_id, is_image
+from topicap.io.digests import digest
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 
@@ -40,15 +43,20 @@ def run(args: argparse.Namespace) -> int:
         for path, found in zip(paths, model.each(paths, args.beam), strict=True):
             bar.update()
             if isinstance(found, InputError):
-                bar.write(f"topicap caption: {found}", sys.stderr)
+                bar.write(f"topicap caption: {_on_one_line(str(found))}", sys.stderr)
                 faults += 1
                 continue
             results.append({"image_id": ids[path], "caption": found.caption})
             if not args.json:
-                bar.write(f"{path}\t{found.caption}", sys.stdout)
+                bar.write(f"{_on_one_line(str(path))}\t{found.caption}", sys.stdout)
             if args.attention:
                 name = path.name if ids[path] != str(path) else "_".join(path.parts).lstrip("./_")
-                _draw(args.attention / f"{name}.attention.png", model, path, found)
+                try:
+                    _draw(picture := args.attention / _picture_name(name), model, path, found)
+                except OSError as error:
+                    cause = f"--attention: {picture} cannot be written: {error.strerror}"
+                    bar.write(f"topicap caption: {_on_one_line(cause)}", sys.stderr)
+                    faults += 1
     if args.json:
         print(json.dumps(results, indent=1))
     return 1 if faults else 0
@@ -60,7 +68,7 @@ def _files(given: Sequence[Path]) -> Iterator[Path]:
             yield path
         elif found := [
             folder / name
-            for folder, names in walk(path, depth=32)
+            for folder, names in walk(path)
             for name in names
             if is_image(name) and not name.endswith(".attention.png")
         ]:
@@ -75,6 +83,18 @@ def _ids(paths: Sequence[Path]) -> dict[Path, int | str]:
     return {path: str(path) if names[path.name] > 1 else coco_id(path.name) or path.name for path in paths}
 
 
+def _on_one_line(text: str) -> str:
+    """A file's name may hold tabs and line breaks."""
+    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", lambda sign: ascii(sign[0])[1:-1], text)
+
+
+def _picture_name(name: str) -> str:
+    """A file system takes 255 bytes, so a long name is cut and told apart by its digest."""
+    if len(encoded := os.fsencode(name)) > 200:
+        name = f"{encoded[:180].decode(errors='ignore')}-{digest(name)[:8]}"
+    return f"{name}.attention.png"
+
+
 def _draw(picture: Path, model: "PhotoCaptioner", path: Path, found: "Captioned") -> None:
     from topicap.data.images import open_image
     from topicap.report.attention import draw_attention, word_attention
@@ -82,7 +102,4 @@ def _draw(picture: Path, model: "PhotoCaptioner", path: Path, found: "Captioned"
     photo = open_image(path)
     if not (seen := word_attention(model.captioner, found.features, found.caption, photo.size)):
         raise InputError("--attention: this model has no attention to draw.")
-    try:
-        draw_attention(picture, photo, model.captioner.tokenizer.words_of(found.caption), seen)
-    except OSError as error:
-        raise InputError(f"--attention: {picture} cannot be written: {error.strerror}") from error
+    draw_attention(picture, photo, model.captioner.tokenizer.words_of(found.caption), seen)

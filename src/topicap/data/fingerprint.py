@@ -1,6 +1,5 @@
 """What a dataset holds, as digests: by split, and images and captions apart."""
 
-import hashlib
 import logging
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from topicap.data.embedded import is_embedded, read_embedded
 from topicap.data.read import read_dataset
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
-from topicap.io.digests import digest, file_digests, recall, walk
+from topicap.io.digests import content_digest, digest, file_digests, recall, walk
 from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
@@ -42,7 +41,7 @@ def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple
     dataset = read_dataset(path, **settings.reading)
     files = [image.file for image in dataset.images]
     keys = {
-        file: hashlib.sha256(read_embedded(dataset.root / file)).hexdigest()[:32]
+        file: content_digest(read_embedded(dataset.root / file))
         for file in files
         if is_embedded(f"{dataset.root}/{file}")
     }

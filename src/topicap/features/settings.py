@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, field_validator, model_validator
 
 from topicap.io.hints import CLOSE, nearest, one_of
-from topicap.io.settings import Count, Location, Section
+from topicap.io.settings import Count, Few, Location, Section, Width
 from topicap.runtime.user_code import is_class_name
 
 TORCHVISION_BACKBONES = (
@@ -57,13 +57,13 @@ def _is_misspelt(source: str, name: str) -> bool:
 class FeatureSettings(Section):
     backbone: str
     weights: str = "pretrained"
-    image_size: Annotated[Count, Field(ge=32)] = 224
+    image_size: Annotated[Count, Field(ge=32, le=4_096)] = 224
     crop: bool = True
-    grid: Count = 7
+    grid: Few = 7
     min_regions: Count = 36
     max_regions: Count = 36
-    proposals: Count = 300
-    short_side: Annotated[Count, Field(ge=32)] | None = None
+    proposals: Width = 300
+    short_side: Annotated[Count, Field(ge=32, le=4_096)] | None = None
     files: Location | None = None
     ids: Literal["auto", "name", "imgid"] = "auto"
 

@@ -15,8 +15,10 @@ from topicap.features.grid import GridExtractor
 from topicap.features.settings import DETECTRON2, IMPORTED, FeatureSettings
 from topicap.features.store import Features
 from topicap.inference.captioner import Captioner
+from topicap.inference.model_folder import check_weights
 from topicap.io.errors import InputError
 from topicap.io.records import read_record
+from topicap.io.settings import FEW
 from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import Code, user_errors
@@ -38,7 +40,9 @@ class PhotoCaptioner:
             raise InputError(
                 f"{folder} is not a model's folder, such as results/models/updown-xe: it has no row.json."
             )
-        self.beam: int = read_record(folder, "row")["beam"]
+        row = read_record(folder, "row")
+        check_weights(folder, row)
+        self.beam = int(row["beam"])
         self.captioner = Captioner.load(folder, device, code)
         # As the workflow computed, so that a photograph gets the caption that it got there.
         self.device = device
@@ -81,8 +85,8 @@ class PhotoCaptioner:
         self, images: Sequence[Path | Image.Image], beam: int | None
     ) -> Iterator[Captioned | InputError]:
         """For each image in turn, its caption, or why it cannot be read."""
-        if beam is not None and beam < 1:
-            raise InputError(f"The beam is {beam}, and should be at least 1.")
+        if beam is not None and not 1 <= beam <= FEW:
+            raise InputError(f"The beam is {beam}, and should be from 1 to {FEW:,}.")
         batches = (images[start : start + BATCH] for start in range(0, len(images), BATCH))
         for read in prefetch(lambda batch: list(map(self.extractor.try_to_read, batch)), batches, ahead=1):
             good = [image for image in read if not isinstance(image, InputError)]

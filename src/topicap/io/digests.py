@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,11 @@ def recall(path: Path) -> dict[str, Any]:
         return {}
 
 
+def content_digest(content: Path | bytes) -> str:
+    with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
+
+
 def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
     """The digests of files below `root`. Each is read once, then remembered by its size and time."""
     remembered = memory / f"files-{digest(str(root.resolve()))}.json"
@@ -59,8 +65,7 @@ def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
             stamp = [status.st_size, status.st_mtime_ns]
             if known.get(file, [])[:2] == stamp:
                 return known[file]
-            with (root / file).open("rb") as opened:
-                return [*stamp, hashlib.file_digest(opened, "sha256").hexdigest()[:32]]
+            return [*stamp, content_digest(root / file)]
         except OSError as error:
             raise InputError(f"{root / file} cannot be read: {error.strerror}") from error
 

@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,3 +103,12 @@ def link_or_copy(source: Path, target: Path) -> None:
     except OSError:
         with atomic(target) as scratch:
             shutil.copyfile(source, scratch)
+
+
+def give_usual_mode(path: Path) -> None:
+    """The mode that the umask gives a new file. safetensors lets only the owner read what it writes."""
+    (probe := path.with_name(f".{uuid.uuid4().hex}.partial")).touch()  # asking for the umask would change it
+    mode = probe.stat().st_mode
+    probe.unlink()
+    with suppress(PermissionError):  # a link to a colleague's file keeps the mode that they gave it
+        path.chmod(mode)

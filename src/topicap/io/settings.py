@@ -32,6 +32,10 @@ def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 Number = BeforeValidator(_not_a_switch)
 Count = Annotated[int, Field(ge=1), Number]
+# Far above any real setting, so that a slip of the finger stops the run before it fills the memory.
+Width = Annotated[Count, Field(le=16_384)]  # of a layer, or a number of topics or proposals
+FEW = 1_000
+Few = Annotated[Count, Field(le=FEW)]  # beams, samples, words of a caption, cells along a grid
 Natural = Annotated[int, Field(ge=0, lt=2**32), Number]
 Positive = Annotated[float, Field(gt=0), Number]
 Share = Annotated[float, Field(ge=0, lt=1), Number]

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from topicap.io.hints import one_of
-from topicap.io.settings import Count, Natural, Section, Share
+from topicap.io.settings import Count, Natural, Section, Share, Width
 from topicap.runtime.user_code import REGISTERED, Code, UserClass, import_class, is_class_name
 
 
@@ -21,8 +21,8 @@ class ModelSettings(Section):
 
     decoder: str
     attention: str
-    width: Count
-    word_width: Count
+    width: Width
+    word_width: Width
     dropout: Share
 
     user_classes: ClassVar[Mapping[str, UserClass]] = MappingProxyType({})  # by their names in the config
@@ -38,7 +38,7 @@ class ModelSettings(Section):
 
 
 class AdditiveSettings(ModelSettings):
-    attention_width: Count = 512
+    attention_width: Width = 512
 
 
 class MultiHeadSettings(ModelSettings):
@@ -54,7 +54,7 @@ class MultiHeadSettings(ModelSettings):
 class CLTASettings(ModelSettings):
     """A model with these settings is trained towards an LDA prior."""
 
-    topics: Annotated[Count, Field(ge=2)] = 128
+    topics: Annotated[Width, Field(ge=2)] = 128
     normalize: bool = False
 
 
@@ -71,14 +71,14 @@ class UpDownSettings(ModelSettings):
 
 
 class AoANetSettings(UpDownSettings, MultiHeadSettings):
-    refiner_layers: Natural = 6
+    refiner_layers: Annotated[Natural, Field(le=100)] = 6
 
 
 class GuidedSettings(ModelSettings):
     """A model with these settings is given a trained topic classifier, and order embeddings if it asks."""
 
     order_embeddings: bool = True
-    mlp_width: Count = 1024
+    mlp_width: Width = 1024
     mu: Annotated[Share, Field(gt=0)] = 0.5
 
     @model_validator(mode="before")

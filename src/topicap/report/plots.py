@@ -5,14 +5,25 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from topicap.io.files import atomic, read_csv
 from topicap.io.parquet import open_parquet
 from topicap.io.records import FORMAT
 
+# matplotlib's own font has no Chinese, Japanese, Korean or Thai. These come with Linux, macOS and Windows.
+FALLBACK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Noto Sans Thai", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Malgun Gothic", "Leelawadee UI"),
+)
+
 
 def save(figure: Figure, path: Path) -> None:
+    installed = set(fontManager.get_font_names())
+    for text in figure.findobj(Text):
+        text.set_fontfamily([*text.get_fontfamily(), *(name for name in FALLBACK_FONTS if name in installed)])
     with atomic(path) as scratch:
         figure.savefig(scratch, format="png", dpi=130)
 

@@ -5,9 +5,8 @@ import sys
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from topicap.text.unspaced import is_unspaced, segment
+from topicap.text.unspaced import is_segmented, segment
 
 _INSIDE_WORDS = "'`\u2018\u2019\u00b4\u00b7\u05f3\u05f4"  # apostrophes, and Catalan's and Hebrew's signs
 _INSIDE_NUMBERS = ".,:/"
@@ -53,9 +52,7 @@ class Writing:
     @classmethod
     def of(cls, captions: Sequence[str]) -> "Writing":
         turkish = sum(_DOTLESS_I in text or _DOTTED_I in text for text in captions)
-        sample = " ".join(islice(filter(is_unspaced, captions), 1000))
-        segmented = len(segment(sample).split()) < 1.5 * len(sample.split())
-        return cls(turkish=turkish > len(captions) / 5, segmented=segmented)
+        return cls(turkish=turkish > len(captions) / 5, segmented=is_segmented(captions))
 
     def lower(self, text: str) -> str:
         if not text.isascii():

@@ -1,6 +1,8 @@
 """Scripts that are written without spaces: those of Chinese, Japanese, Thai, Lao, Khmer and Burmese."""
 
 import re
+from collections.abc import Iterable
+from itertools import islice
 
 _LETTERS = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai and Lao, Burmese, Khmer
@@ -22,6 +24,12 @@ def segment(text: str) -> str:
     from icu4py.breakers import WordBreaker  # here, so that other languages never load its 30 MB of data
 
     return _RUN.sub(lambda run: f" {' '.join(WordBreaker(run[0], ''))} ", text)
+
+
+def is_segmented(captions: Iterable[str]) -> bool:
+    """Whether their author has put spaces between the words already, so that ICU finds few more."""
+    runs = _RUN.findall(" ".join(islice(filter(is_unspaced, captions), 1000)))
+    return len(segment(" ".join(runs)).split()) < 1.5 * len(runs)
 
 
 def join_words(words: list[str]) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from topicap.io.settings import Count, Factor, Positive, Section, Share
+from topicap.io.settings import Count, Factor, Few, Positive, Section, Share, Width
 
 Training = Literal["xe", "scst"]
 TRAININGS: tuple[Training, ...] = get_args(Training)
@@ -26,7 +26,7 @@ class SelfCriticalSettings(Section):
     epochs: Count
     batch_images: Count
     learning_rate: Positive
-    samples: Count = 5
+    samples: Few = 5
     baseline: Literal["greedy", "mean"] = "greedy"
     halve_after: Count | None = None
     clip_value: Positive | None = 0.1
@@ -50,7 +50,7 @@ class RegulariserSettings(Section):
 
 
 class AutoEncoderSettings(Section):
-    width: Count
+    width: Width
     epochs: Count
     batch_captions: Count
     learning_rate: Positive
@@ -60,7 +60,7 @@ class AutoEncoderSettings(Section):
 
 class ClassifierSettings(Section):
     label_threshold: Annotated[Share, Field(gt=0)]
-    widths: tuple[Count, ...]
+    widths: tuple[Width, ...]
     dropout: Share
     epochs: Count
     batch_images: Count
@@ -71,8 +71,8 @@ class ClassifierSettings(Section):
 
 
 class RetrievalSettings(Section):
-    width: Count
-    word_width: Count
+    width: Width
+    word_width: Width
     absolute: bool
     margin: Positive
     epochs: Count

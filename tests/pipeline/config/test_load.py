@@ -31,6 +31,10 @@ def test_the_default_config_shows_every_key():
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
+        ("recipes.aoanet.model.width", 800_000, "width: 800000 should be less than or equal to 16384"),
+        ("recipes.aoanet.model.refiner_layers", 600, "refiner_layers: 600 should be less than"),
+        ("recipes.aoanet.beam", 10**6, "beam: 1000000 should be less than"),
+        ("features.resnet.image_size", 22_400, "image_size: 22400 should be less than"),
         ("seed", 3, "seed: unknown key; the nearest valid one is seeds"),
         ("datset.path", "x", "datset: unknown key; the nearest valid one is dataset"),
         ("recipes.updown.xe.epoch", 3, "the nearest valid one is recipes.updown.xe.epochs"),

@@ -13,6 +13,7 @@ from topicap.io.settings import (
     Count,
     Distinct,
     Factor,
+    Few,
     Location,
     Name,
     Names,
@@ -21,6 +22,7 @@ from topicap.io.settings import (
     Positive,
     Section,
     Share,
+    Width,
 )
 from topicap.metrics.settings import EvaluationSettings
 from topicap.models.settings import RELEASED_KEYS, ModelSettings, model_settings, settings_class
@@ -74,7 +76,7 @@ class Recipe(Section):
     features: Name
     model: Annotated[dict[str, Any], AfterValidator(_check_model)]  # as given, for overrides to build on
     xe: CrossEntropySettings
-    beam: Count
+    beam: Few
     scst: SelfCriticalSettings | None = None
     kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
     sae: RegulariserSettings = RegulariserSettings()
@@ -96,7 +98,7 @@ class PriorSettings(Section):
 
 class GuidanceSettings(Section):
     seed: Natural
-    topics: Annotated[Count, Field(ge=2)]
+    topics: Annotated[Width, Field(ge=2)]
     lda: LdaSettings
     classifier: ClassifierSettings
     retrieval: RetrievalSettings

@@ -8,15 +8,18 @@ from pathlib import Path
 from pydantic import Field
 
 from topicap.data import coco_download
+from topicap.data.changes import caption_change
 from topicap.data.dataset import Split
 from topicap.data.fingerprint import Fingerprint, fingerprint, fingerprint_of, read_with_keys
 from topicap.data.read import locate
 from topicap.data.repeats import in_two_splits
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import FILE, write_dataset
+from topicap.io.digests import recall
 from topicap.io.errors import InputError
+from topicap.io.integrity import is_whole
 from topicap.io.settings import Section
-from topicap.pipeline.cache import DIGESTS, hash_of
+from topicap.pipeline.cache import DIGESTS, SETTINGS, hash_of
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Role, Stage, Unhashed
 from topicap.pipeline.stages.download import add_download
@@ -60,6 +63,22 @@ class DatasetStage(ReadsRawData):
         for problem in [*found.problems, *in_two_splits(found.images, keys)]:
             log.warning(problem)
         write_dataset(job.folder, found, keys)
+        if (earlier := self._with_other_captions(job)) and (change := caption_change(earlier, job.folder)):
+            log.warning(
+                f"Models are trained anew, because {change}. The earlier models stay in "
+                f"{job.work_dir / 'captioner'}, and their model folders still load."
+            )
+
+    def _with_other_captions(self, job: Job) -> Path | None:
+        """The latest reading of these pictures, unless one of them had the same training captions."""
+        files = sorted(job.folder.parent.glob(f"*/{FILE}"), key=lambda file: file.stat().st_mtime)
+        stored = {f.parent: recall(f.parent / SETTINGS).get("settings", {}) for f in files if is_whole(f)}
+        captions = {
+            folder: settings["captions"]["train"]
+            for folder, settings in stored.items()
+            if folder != job.folder and settings.get("pictures") == self.pictures
+        }
+        return None if self.captions["train"] in captions.values() else next(reversed(captions), None)
 
 
 @cache

@@ -15,7 +15,7 @@ from topicap.pipeline.cache import DIGESTS
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage, Unhashed
 from topicap.pipeline.stages.dataset import Subset
-from topicap.text.tokens import tokenize
+from topicap.text.tokens import Writing, tokenize
 
 log = logging.getLogger(__name__)
 FORMAT = 1
@@ -37,7 +37,9 @@ class ExtraCaptionsStage(Stage):
             )
         if path_digest(path, job.work_dir / DIGESTS) != self.digest:
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
-        captions = [tokens for tokens in map(tokenize, read_text(path).splitlines()) if tokens]
+        lines = read_text(path).splitlines()
+        writing = Writing.of(lines)
+        captions = [tokens for line in lines if (tokens := tokenize(line, writing))]
         if not captions:
             raise InputError(f"priors.extra_captions: {path} holds no words.")
         write_parquet(job.folder / FILE, [pa.table({"tokens": captions})], FORMAT)

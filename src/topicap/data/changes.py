@@ -1,0 +1,30 @@
+"""Saying how two stored readings of the same pictures differ, so that a new training comes as no surprise."""
+
+from pathlib import Path
+
+from topicap.data.stored import read_split
+
+
+def caption_change(earlier: Path, now: Path) -> str | None:
+    """How the captions differ of the images that both train on, with an example."""
+    before = {image.id: image for image in read_split(earlier, "train")}
+    pairs = [(before[image.id], image) for image in read_split(now, "train") if image.id in before]
+    if changed := [(old, new) for old, new in pairs if old.texts != new.texts]:
+        old, new = changed[0]
+        return (
+            f"{len(changed):,} training images have other captions than before: "
+            f"{new.file} had {old.texts} and now has {new.texts}"
+        )
+    split = [
+        (text, then, tokens)
+        for old, new in pairs
+        for text, then, tokens in zip(new.texts, old.tokens, new.tokens, strict=True)
+        if then != tokens
+    ]
+    if not split:
+        return None
+    text, then, tokens = split[0]
+    return (
+        f"{len(split):,} training captions are split into other words than before: "
+        f"{text!r} was {' | '.join(then)} and is now {' | '.join(tokens)}"
+    )

@@ -1,0 +1,37 @@
+"""A run says why the same pictures need a new model."""
+
+import pytest
+from configs import make, tiny_plan
+from data.dataset_folders import write
+
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.text.tokens import tokenize_as_karpathy
+
+
+@pytest.fixture
+def log_of(tmp_path):
+    def log_of(caption, test_caption="A cat"):
+        splits = {"train": caption, "val": "A cat", "test": test_caption}
+        lines = [f"{write(tmp_path / f'set/{s}.jpg', s).name},{text},{s}\n" for s, text in splits.items()]
+        write(tmp_path / "set/c.csv", "".join(["image,caption,split\n", *lines]))
+        plan = tiny_plan(tmp_path, {"dataset": {"path": str(tmp_path / "set")}})
+        (log := tmp_path / "work/jobs.log").unlink(missing_ok=True)
+        make(plan, add_dataset(plan))
+        return log.read_text()
+
+    return log_of
+
+
+def test_other_tokens_are_shown_with_an_example(log_of, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("topicap.data.captions.tokenize", lambda text, _: tokenize_as_karpathy(text))
+        assert "trained anew" not in log_of("A red/blue kite")
+    assert "'A red/blue kite' was a | redblue | kite and is now a | red | blue | kite" in log_of(
+        "A red/blue kite"
+    )
+
+
+def test_other_captions_are_shown_only_where_training_reads_them(log_of):
+    log_of("A red kite")
+    assert "trained anew" not in log_of("A red kite", test_caption="A black cat")
+    assert "train.jpg had ['A red kite'] and now has ['A blue kite']" in log_of("A blue kite")
