@@ -77,6 +77,23 @@ def test_a_samples_probability_stops_at_its_end_token(kind):
     torch.testing.assert_close(found, gradients(expected.sum(), decoder))
 
 
+@every_kind
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_real_gpu_gives_the_cpus_loss_gradients_and_captions(kind):
+    def results(device):
+        decoder = toy_decoder(kind, sharpness=2)
+        priors = Priors(branch=SAEBranch(decoder, SentenceDecoder(12, 5), frozen=False))
+        both = torch.nn.ModuleList([decoder, priors]).to(device)
+        captions, memory = pack(CAPTIONS).to(device), decoder.encode(IMAGES.to(device))
+        prediction = decoder.predict(memory, captions)
+        own = F.cross_entropy(prediction.logits, captions.targets)
+        loss = priors(own, prediction, captions, None, 0)["loss"]
+        found = {name: gradient.cpu() for name, gradient in gradients(loss, both).items()}
+        return loss.cpu(), found, search.beam_search(decoder, WORDS, memory, 3, 3, 7)
+
+    torch.testing.assert_close(results(torch.device("cuda")), results(CPU), atol=1e-4, rtol=1e-3)
+
+
 def test_the_counter_counts_kernels_and_waits_but_not_views():
     values = torch.ones(4)
 
