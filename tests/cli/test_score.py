@@ -79,6 +79,10 @@ def test_images_are_paired(write, layout, names):
     [
         {"42": "birds", "0": "dog"},
         {"42": ["birds"], "0": ["dog"]},
+        [
+            {"image_id": n, "caption": t, "captions": [DOG], "split": "minival"}
+            for n, t in [(42, "birds"), (0, "dog")]
+        ],
         {"42": [{"caption": "birds"}], "0": [{"caption": "dog"}]},
         [{"image": FILES[1], "prediction": "x", "text": "birds"}, {"image": FILES[0], "text": "dog"}],
     ],

@@ -115,3 +115,22 @@ def test_text_files_are_read_where_the_table_holds_labels(read, tmp_path):
 def test_a_detectors_boxes_beside_the_images_are_no_captions(read):
     with pytest.raises(InputError, match="holds labels"):
         read("0 0.5 0.5 0.2 0.3\n", "a.txt")
+
+
+def test_tags_one_to_a_line_are_not_joined_into_a_sentence(read):
+    with pytest.raises(InputError, match="holds labels"):
+        read("dog\nsand\nsea\n", "a.txt")
+
+
+def test_nested_namesakes_do_not_displace_the_outer_columns(read):
+    inner = {"path": "b.jpg", "caption": CATS, "split": "test"}
+    dataset = read([{"image": "a.jpg", "caption": DOG, "source": inner}], "c.json")
+    assert (texts(dataset), dataset.images[0].file, dataset.split_name) == ([DOG], "a.jpg", "seeded")
+    assert "columns that are not read as captions: 1 (source.caption)" in dataset.problems
+    with pytest.raises(InputError, match=r"any of en\.caption, de\.caption"):
+        read([{"image": "a.jpg", "en": {"caption": DOG}, "de": {"caption": "Ein Hund rennt"}}], "c.json")
+
+
+def test_a_table_of_classes_does_not_displace_the_text_files(read, tmp_path):
+    write(tmp_path / "a.txt", DOG)
+    assert texts(read("id,description\n1,Animals with four legs\n")) == [DOG]

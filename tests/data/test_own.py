@@ -73,6 +73,8 @@ SAVED = {
     "json list": ("captions.json", json.dumps(RECORDS, indent=2).encode("utf-16")),
     "json under a key": ("captions.json", json.dumps({"version": 1, "data": RECORDS})),
     "json by name": ("captions.json", json.dumps(BY_NAME)),
+    "json by name under a key": ("captions.json", json.dumps({"version": 1, "data": BY_NAME})),
+    "json in parts": ("captions.json", json.dumps({"version": 1, "one": RECORDS[:1], "two": RECORDS[1:]})),
     "json by column": ("captions.json", json.dumps({key: [r[key] for r in RECORDS] for key in RECORDS[0]})),
     "nested": (
         "export.json",

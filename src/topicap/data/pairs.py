@@ -69,11 +69,13 @@ def _images_named(names: list[str], results: Path, images: list[Entry], referenc
 
 
 def _read_results(path: Path) -> list[tuple[str, str]]:
-    """COCO's results format names an image by `image_id`, whatever other columns it has."""
+    """COCO's results format has `image_id` and `caption`, whatever other columns stand beside them."""
     reading = Reading(for_scores=True)
     if not isinstance(source := own.read_records(path, reading), Source):
-        column = "image_id" if source and source[0][1].get("image_id") is not None else None
-        source = own.from_records(path, source, replace(reading, image_column=column))
+        first = source[0][1] if source else {}
+        image = "image_id" if first.get("image_id") is not None else None
+        reading = replace(reading, image_column=image, caption_columns=["caption"] * ("caption" in first))
+        source = own.from_records(path, source, reading)
     limit_captions(source)
     if repeated := [entry.id for entry in source.entries if len(entry.captions) != 1]:
         raise InputError(

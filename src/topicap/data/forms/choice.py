@@ -26,6 +26,7 @@ _LIKE_CAPTION = r"(captions?(str)?|texts?|sentences?|raw|descriptions?|comment|a
 _NOT_CAPTION = (
     r".*(label|class|category|categories|tag|keyword|question|licen[cs]e|author|credit|copyright)s?"
 )
+_NO_HEADER = r"column\d+"
 _SAMPLE = 1000  # the values of a column by which it is judged
 
 
@@ -39,24 +40,18 @@ class Columns:
     labels: list[str]  # those of `captions` that look like labels
 
 
-def _named(columns: Iterable[str], pattern: str) -> list[str]:
-    """By their whole name or their innermost, in any case and without punctuation."""
-    return [
-        column
-        for column in columns
-        if any(
-            re.fullmatch(pattern, re.sub(r"[\W_]+", "", part.casefold()))
-            for part in (column, column.rpartition(".")[2])
-        )
-    ]
+def _named(columns: Iterable[str], pattern: str, nested: bool = False) -> list[str]:
+    """In any case and without punctuation. With `nested`, by the innermost part of the name."""
+    names = {column: column.rpartition(".")[2] if nested else column for column in columns}
+    return [c for c, name in names.items() if re.fullmatch(pattern, re.sub(r"[\W_]+", "", name.casefold()))]
 
 
-def is_header(cells: Sequence[str], reading: Reading) -> bool:
+def is_header(cells: Sequence[str], reading: Reading, images: Sequence[str] = (*IMAGE_NAMES, "id")) -> bool:
     """Whether it has a column that the user named, or names an image and a caption in words that we know."""
     asked = {name.casefold() for name in (reading.image_column or "", *reading.caption_columns) if name}
     if len(cells) > 1 and not asked.isdisjoint(cell.casefold() for cell in cells):
         return True
-    return bool(_named(cells, "|".join([*IMAGE_NAMES, "id"])) and _named(cells, _LIKE_CAPTION))
+    return bool(_named(cells, "|".join(images)) and _named(cells, _LIKE_CAPTION))
 
 
 def leaves(value: Any) -> list[Any]:
@@ -72,45 +67,29 @@ def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
     image = (
         table.asked("image", reading.image_column) if reading.image_column else _image(table, reading, asked)
     )
-    splits = _named(table.values, "split") or _named(table.values, "set|subset|partition")
-    splits = splits or [
-        c for c, v in table.values.items() if v and all(str(x).strip().lower() in SPLIT_WORDS for x in v)
-    ]
-    if len(splits) > 1:
-        raise InputError(f"{path}: the split could be in any of {some_of(splits)}. Call one of them `split`.")
-
-    others = [column for column in table.values if column not in (image, *splits)]
-    named = _named(others, _LIKE_CAPTION)
-    unnamed = [column for column in others if column not in named and not _named([column], _NOT_CAPTION)]
-    lists = [
-        column
-        for column in (*asked, *named, *_named(others, "tokens"))
-        if _holds_word_lists(table.values[column])
-    ]
-    lists = [column for column in lists if not (reading.for_scores and column == "value")]
+    split = None if reading.for_scores else _split(table)
+    others = {column: values for column, values in table.values.items() if column not in (image, split)}
+    named = _named(others, _LIKE_CAPTION) or _named(others, _LIKE_CAPTION, nested=True)
+    # In `{image: [...]}` and in a text file, single words are more likely tags than a sentence.
+    may_be_words = [column for column in named if column not in ("value", "txt")]
+    may_be_words += asked + _named(others, "tokens", nested=True)
+    lists = [column for column in may_be_words if _holds_word_lists(table.values[column])]
 
     def has_sentences(column: str) -> bool:
         return column in lists or _are_sentences(table.values[column], 1.5 if column in named else 2.5)
 
-    likely = named + [column for column in unnamed if has_sentences(column)]
-    if likely and likely == _named(
-        likely, r"column\d+"
-    ):  # in a sheet with no header, a short column may be the rest of a caption
-        likely += [
-            c
-            for c in _named(unnamed, r"column\d+")
-            if c not in likely and any(map(_length, _texts(table.values[c])))
-        ]
-    captions = asked or _named(others, _CAPTION) or table.one_kind(named or likely)
-    labels = [
-        column for column in captions if any(_texts(table.values[column])) and not has_sentences(column)
-    ]
-    if labels == captions and not (asked or reading.for_scores or _named(captions, _CAPTION)):
-        raise table.doubt(
-            NoCaptions, f"{some_of(labels)} holds labels or single words, not sentences", "caption"
-        )
-    left_out = [column for column in likely if column not in captions and table.values[column]]
-    return Columns(image, captions, splits[0] if splits else None, lists, left_out, [] if asked else labels)
+    unfit = {*named, *_named(others, _NOT_CAPTION)}
+    likely = named + [column for column in others if column not in unfit and has_sentences(column)]
+    if likely and likely == _named(likely, _NO_HEADER):  # a short column may then be the rest of a caption
+        likely = [c for c in _named(others, _NO_HEADER) if any(map(_length, _texts(others[c])))]
+    captions = asked or _named(named, _CAPTION)
+    captions = captions or table.one_kind(_named(named, _CAPTION, nested=True) or named or likely)
+    labels = [c for c in captions if not asked and _texts(others[c]) and not has_sentences(c)]
+    if labels == captions and not (reading.for_scores or _named(captions, _CAPTION, nested=True)):
+        cause = f"{some_of(labels)} holds labels or single words, not sentences"
+        raise table.doubt(NoCaptions, cause, "caption")
+    left_out = [column for column in likely if column not in captions and others[column]]
+    return Columns(image, captions, split, lists, left_out, labels)
 
 
 class _Table:
@@ -147,6 +126,15 @@ class _Table:
         return kind("\n".join([f"{self.path}: {cause}. Its columns, with a value of each:", *lines, advice]))
 
 
+def _split(table: _Table) -> str | None:
+    words = {c: {str(x).strip().lower() for x in v} for c, v in table.values.items() if v and "." not in c}
+    splits = _named(table.values, "split") or _named(table.values, "set|subset|partition")
+    splits = splits or [column for column in words if words[column] <= SPLIT_WORDS.keys()]
+    if len(splits) > 1:
+        raise InputError(f"{table.path}: the split could be in any of {some_of(splits)}. Call one `split`.")
+    return splits[0] if splits else None
+
+
 def _sample(values: list[Any]) -> str:
     first = next(iter(leaves(values)), "")
     return "(a picture)" if isinstance(first, Embedded) else " ".join(str(first).split())[:70]
@@ -156,14 +144,14 @@ def _image(table: _Table, reading: Reading, captions: list[str]) -> str:
     """File names come before names without a suffix, and those that have files before those that do not."""
     values = {column: leaves(v)[:_SAMPLE] for column, v in table.values.items() if column not in captions}
     names = {c: [plain_name(str(x)) for x in v if len(str(x)) < 2000] for c, v in values.items()}
-    named = list(dict.fromkeys(column for name in IMAGE_NAMES for column in _named(values, name)))
+    named = [c for nested in (False, True) for name in IMAGE_NAMES for c in _named(values, name, nested)]
     pictures = [column for column in values if any(isinstance(x, Embedded) for x in values[column])]
     files = [column for column in values if 2 * sum(map(is_image, names[column])) > len(values[column])]
     held = [
         column for column in values if 2 * sum(map(reading.has_image, names[column])) > len(values[column])
     ]
     best = [column for column in files if column in held] or [column for column in held if column in named]
-    for columns in (pictures, best, files, named, held, _named(values, "id")):
+    for columns in (pictures, best, files, named[:1], held, _named(values, "id")):
         if len(columns := [column for column in named if column in columns][:1] or columns) > 1:
             raise table.doubt(InputError, f"the images could be in any of {some_of(columns)}", "image")
         if columns:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
-from topicap.data.forms.choice import is_header
+from topicap.data.forms.choice import IMAGE_NAMES, is_header
 from topicap.data.forms.sheets import WORKBOOKS
 from topicap.data.names import IMAGE_NAME, image_key
 from topicap.data.source import Reading
@@ -28,7 +28,8 @@ def looks_like_captions(path: Path) -> bool:
         return names_an_image and bool(re.search(_KEY_OF_TEXT, start) or re.search(_USUAL_KEY, start))
     lines = [line[:500] for line in start.splitlines()[:50]]
     return any(
-        re.search(_BESIDE_TEXT, line) or is_header(re.split(_SEPARATOR, line), Reading()) for line in lines
+        re.search(_BESIDE_TEXT, line) or is_header(re.split(_SEPARATOR, line), Reading(), IMAGE_NAMES)
+        for line in lines
     )
 
 

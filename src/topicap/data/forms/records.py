@@ -57,7 +57,11 @@ def _objects(path: Path, document: Any) -> Iterator[tuple[str, Any]]:
         and not any(map(is_image, document))
         and (len(lists) == 1 or len(lists) < len(document) or "annotations" in lists)
     ):
-        yield from _objects(path, lists.get("annotations") or max(lists.values(), key=len))
+        main = lists.get("annotations") or max(lists.values(), key=len)
+        alike = (each for each in lists.values() if each[0].keys() == main[0].keys())
+        yield from _objects(path, [record for each in alike for record in each])
+    elif len(by_name := [p for p in parts.values() if isinstance(p, dict) and any(map(is_image, p))]) == 1:
+        yield from _objects(path, by_name[0])
     elif (
         len(parts) == len(document)
         and is_header(list(parts), Reading())
