@@ -4,3 +4,4 @@ channels:
   - nodefaults
 dependencies:
   - detectron2=0.6=cpu*
+  - setuptools<82  # detectron2 imports pkg_resources

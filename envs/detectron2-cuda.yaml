@@ -8,6 +8,7 @@ channels:
   - nodefaults
 dependencies:
   - detectron2=0.6=cpu_py313*
+  - setuptools<82  # detectron2 imports pkg_resources
   - pytorch=2.9.1
   - torchvision=0.25.0
   - pip

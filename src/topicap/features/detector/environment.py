@@ -65,7 +65,7 @@ def unusable(python: Path) -> str | None:
     """Why this Python cannot run the detector, if it cannot."""
     try:
         done = subprocess.run(
-            [python, "-I", "-c", "import detectron2.modeling"], capture_output=True, text=True
+            [python, "-I", "-c", "import detectron2.model_zoo"], capture_output=True, text=True
         )
     except OSError as error:
         return error.strerror
