@@ -74,6 +74,7 @@ class Stage(Section):
         return {n: resolve_name(f"{stages.__name__}.{n}:{n.title().replace('_', '')}Stage") for n in names}
 
     @classmethod
+    @cache
     def keys(cls, role: Role) -> dict[str, str]:
         """The fields that have this role, each with its name in hashes and in `settings.json`."""
         return {

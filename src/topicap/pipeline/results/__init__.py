@@ -1,6 +1,6 @@
 """The files of `results/`: for each, the runs that it shows and the function of `report/` that writes it.
 
-A result that needs matplotlib imports it when it is asked for, which keeps other dry runs quick.
+A result that needs matplotlib or SciPy imports it when it is asked for, which keeps other dry runs quick.
 """
 
 import re

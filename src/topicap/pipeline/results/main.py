@@ -15,7 +15,6 @@ from topicap.pipeline.stage import Role
 from topicap.pipeline.stages.backbone import BackboneStage, add_backbone
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
-from topicap.report.comparisons import write_comparisons
 from topicap.report.inputs import Provenance, TableRow
 from topicap.report.table import write_captions, write_table
 
@@ -30,6 +29,12 @@ def selected_rows(plan: Plan) -> list[TableRow]:
 def _pairs(plan: Plan) -> list[tuple[TableRow, TableRow]]:
     rows = {row.name: row for row in selected_rows(plan)}
     return [(rows[a], rows[b]) for a, b in plan.settings.comparisons if a in rows and b in rows]
+
+
+def comparisons(plan: Plan) -> Writer:
+    from topicap.report.comparisons import write_comparisons
+
+    return partial(write_comparisons, pairs=_pairs(plan))
 
 
 def report(plan: Plan) -> Writer:
@@ -65,7 +70,7 @@ def _export(folder: Path, row: str, beam: int, captioner: Path, backbone: Path |
 
 RESULTS: dict[str, Callable[[Plan], Writer]] = {
     "table2.csv": lambda plan: partial(write_table, rows=selected_rows(plan)),
-    "comparisons.csv": lambda plan: partial(write_comparisons, pairs=_pairs(plan)),
+    "comparisons.csv": comparisons,
     "captions.csv": lambda plan: partial(write_captions, dataset=add_dataset(plan), rows=selected_rows(plan)),
     "report.html": report,
 }
