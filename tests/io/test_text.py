@@ -13,6 +13,13 @@ def test_text_is_the_same_however_it_was_saved(tmp_path, encoding, line_end):
     assert read_text(path) == "a café\n“two”\n"
 
 
+def test_an_english_sheet_with_a_few_accents_and_curly_quotes_is_windows_1252(tmp_path):
+    captions = ["A dog runs", "A man\u2019s hat in a café", "Two cats sleep"] * 10
+    text = "image,caption\n" + "".join(f"img{n}.jpg,{caption}\n" for n, caption in enumerate(captions))
+    (path := tmp_path / "captions.csv").write_bytes(text.encode("cp1252"))
+    assert read_text(path) == text
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -10,6 +10,9 @@ import chardet
 from topicap.io.errors import InputError
 
 MOST_LEVELS = 64
+# The first two write other scripts in ASCII, so a plain `~{` or `+` would be taken for them. English with
+# a few accents and curly quotes would be taken for the others.
+_UNLIKELY = ("hz", "utf-7", "mac-cyrillic", "mac-greek", "mac-iceland", "mac-latin2", "mac-turkish")
 
 
 class Text(NamedTuple):
@@ -23,9 +26,8 @@ def decode_file(path: Path, encoding: str | None = None) -> Text:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    # These two write other scripts in ASCII, so a plain `~{` or `+` would be taken for them.
     encoding = (
-        encoding or chardet.detect(raw, max_bytes=len(raw) + 1, exclude_encodings=["hz", "utf-7"])["encoding"]
+        encoding or chardet.detect(raw, max_bytes=len(raw) + 1, exclude_encodings=_UNLIKELY)["encoding"]
     )
     if not encoding:
         raise InputError(f"{path} is damaged, or is not text.")
