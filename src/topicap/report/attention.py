@@ -3,15 +3,17 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
 from topicap.features.store import Features
-from topicap.inference.captioner import Captioner
 from topicap.report.plots import save
+
+if TYPE_CHECKING:  # building the DAG imports this module, and no torch
+    from topicap.inference.captioner import Captioner
 
 SIDE = 256
 DARKEST = 0.2  # of a place that got no attention
@@ -23,7 +25,7 @@ class WordAttention(NamedTuple):
 
 
 def word_attention(
-    model: Captioner, features: Features, caption: str, size: tuple[int, int]
+    model: "Captioner", features: Features, caption: str, size: tuple[int, int]
 ) -> WordAttention | None:
     """None for a model without attention, and for regions whose places are unknown."""
     weights = model.explain(features, caption).attention
