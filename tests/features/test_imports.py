@@ -174,19 +174,19 @@ def test_a_table_needs_no_image_file_and_a_lacking_image_stops_it_until_skipped(
         nested("features.regions", {"backbone": "imported", "files": str(source)}),
     ]
     plan = tiny_plan(tmp_path, *layers)
-    with_images = add_scores(plan, plan.row("updown-xe"), 1).folder
+    with_images = add_scores(plan, plan.row("updown-xe"), 1)
     for half in ("train2014", "val2014"):
         shutil.rmtree(tmp_path / "data" / half)
     plan = tiny_plan(tmp_path, *layers)
     with pytest.raises(SystemExit):
         make(plan, add_features(plan, "regions"))
     assert "line 15: image 15 has" in capsys.readouterr().err
-    assert not add_features(plan, "regions").is_finished(plan.settings.work_dir)
+    assert not plan.is_finished(add_features(plan, "regions"))
 
     plan = tiny_plan(tmp_path, *layers, nested("dataset.skip_bad_images", True))
     (row,) = read_csv(result(plan, "table2.csv"))
     assert row["features"] == "imported from source" and "skipped: 1" in row["notes"] and row["cider"]
-    assert add_scores(plan, plan.row("updown-xe"), 1).folder == with_images
+    assert add_scores(plan, plan.row("updown-xe"), 1) == with_images
     assert "<h1>" in result(plan, "report.html").read_text()
     assert main(["caption", str(result(plan, "models/updown-xe")), "a.jpg"]) == 1
     assert "trained on imported features" in capsys.readouterr().err
