@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from configs import tiny_plan
 from PIL import Image
 from torchvision import models
 
@@ -14,6 +15,8 @@ from topicap.features.grid import GridExtractor
 from topicap.features.settings import FeatureSettings
 from topicap.features.store import FeatureStore, write_shard
 from topicap.io.errors import InputError
+from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.stages.backbone import add_backbone
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)).resize((410, 290))
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8))
@@ -106,6 +109,39 @@ def test_hugging_face_from_a_local_folder(tmp_path, kind):
     hidden = network(pixels).last_hidden_state[0]
     assert_same(features.regions, hidden.flatten(1).T if kind == "resnet" else hidden[-16:])
     assert_same(features.pooled, hidden.mean((1, 2)) if kind == "resnet" else hidden[0])
+
+
+@pytest.mark.parametrize("family", ["Siglip", "CLIP"])
+def test_a_vision_tower_has_its_own_preprocessing_and_pooled_vector(tmp_path, family):
+    square, text = {"height": 64, "width": 64}, {"hidden_size": 8, "num_attention_heads": 2, "vocab_size": 9}
+    sizes = {"size": square} if family == "Siglip" else {"size": {"shortest_edge": 64}, "crop_size": square}
+    config = getattr(transformers, f"{family}Config")(
+        vision_config=VIT | {"intermediate_size": 8}, text_config=text | {"num_hidden_layers": 1}
+    )
+    network = transformers.AutoModel.from_config(config).eval()
+    processor = getattr(transformers, f"{family}ImageProcessor")(**sizes)
+    for part in (network, processor):
+        part.save_pretrained(tmp_path / "own")
+    pixels, features = extract(
+        tmp_path / "backbone", "huggingface:own", tmp_path / "own", image_size=64, grid=4
+    )
+    torch.testing.assert_close(pixels, processor(PHOTO, return_tensors="pt").pixel_values, atol=0.04, rtol=0)
+    theirs = network.vision_model(pixels)
+    assert_same(features.regions, theirs.last_hidden_state[0, -16:])
+    assert_same(features.pooled, theirs.pooler_output[0])
+    assert not any("text" in name for name in load_backbone(tmp_path / "backbone").state_dict())
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [("ViTMAE", VIT), ("ViTMAE", VIT | {"mask_ratio": 0.0}), ("Swin", {}), ("Bert", {}), ("VideoMAE", VIT)],
+)
+def test_a_model_without_a_feature_map_is_refused_by_name_before_any_job(tmp_path, kind, sizes):
+    (config := getattr(transformers, f"{kind}Config")(**sizes)).save_pretrained(tmp_path / "own")
+    own = {"backbone": "huggingface:own", "weights": str(tmp_path / "own")}
+    plan = tiny_plan(tmp_path, {"features": {"regions": own}})
+    (fault,) = machine_faults(plan, [plan.runs[add_backbone(plan, "regions")]])
+    assert f"{tmp_path / 'own'} is a {config.model_type} model" in fault
 
 
 def test_a_folder_with_no_model_is_named(tmp_path):

@@ -1,5 +1,6 @@
 """Convolutional networks and vision transformers from the Hugging Face hub, or from a saved folder."""
 
+import copy
 import inspect
 from pathlib import Path
 from typing import Any
@@ -16,53 +17,67 @@ from topicap.io.errors import InputError, some_of
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
 
+TWO_TOWERS = ("siglip", "clip")  # of these, the text tower is left out
+OWN_POOLER = (
+    "topicap_own_pooler"  # a key of the saved config. Released folders lack it, and keep their features
+)
+
 
 class HuggingFaceBackbone(Backbone):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
-        self.network = AutoModel.from_pretrained(  # the folder may be a stranger's, so none of it is run
-            folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
-        any_size = "interpolate_pos_encoding" in inspect.signature(self.network.forward).parameters
+        self.network = network
+        any_size = "interpolate_pos_encoding" in inspect.signature(network.forward).parameters
         self.options = {"interpolate_pos_encoding": True} if any_size else {}
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.network(pixel_values=pixels, **self.options).last_hidden_state
+        output = self.network(pixel_values=pixels, **self.options)
+        hidden = output.last_hidden_state
         if hidden.ndim == 4:
             return hidden.mean((2, 3)), hidden
         # A transformer: the class token, any register tokens, then the patches row by row.
         side = pixels.shape[-1] // self.network.config.patch_size
         patches = hidden[:, -side * side :]
-        pooled = hidden[:, 0] if hidden.shape[1] > side * side else patches.mean(1)
+        if getattr(self.network.config, OWN_POOLER, False):
+            pooled = output.pooler_output
+        else:
+            pooled = hidden[:, 0] if hidden.shape[1] > side * side else patches.mean(1)
         return pooled, patches.mT.unflatten(2, (side, side))
 
 
 def load(name: str, folder: Path) -> Backbone:
-    return HuggingFaceBackbone(folder)
+    return HuggingFaceBackbone(
+        AutoModel.from_pretrained(  # the folder may be a stranger's, so none of it is run
+            folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+        )
+    )
 
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
     source = name if weights in ("pretrained", "untrained") else weights
+    if fault := unobtainable(name, source):
+        raise InputError(fault)
     try:
-        processor = AutoImageProcessor.from_pretrained(source)
+        processor, config = AutoImageProcessor.from_pretrained(source), _vision_config(source)
         if weights == "untrained":
-            network, missing = AutoModel.from_config(AutoConfig.from_pretrained(source)), []
+            network, missing = AutoModel.from_config(config), []
         else:
-            network, report = AutoModel.from_pretrained(source, output_loading_info=True)
+            network, report = AutoModel.from_pretrained(source, config=config, output_loading_info=True)
             missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(_not_loaded(name, source, error)) from error
     if missing:
         raise InputError(f"{source} lacks some of its weights: {some_of(missing)}")
-    config = network.config
-    staged_transformer = hasattr(config, "window_size")
-    if network.main_input_name != "pixel_values" or config.is_encoder_decoder or staged_transformer:
-        raise InputError(
-            f"{source} is a {config.model_type} model. A backbone is a convolutional network or a plain "
-            "vision transformer, such as microsoft/resnet-50 or facebook/dinov2-small."
-        )
     network.save_pretrained(folder)
     return _preprocessing(processor.to_dict())
+
+
+def _vision_config(source: str) -> Any:
+    config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    if config.model_type in TWO_TOWERS:
+        config = config.vision_config
+        setattr(config, OWN_POOLER, True)
+    return config
 
 
 def _not_loaded(name: str, source: str, error: Exception) -> str:
@@ -72,13 +87,39 @@ def _not_loaded(name: str, source: str, error: Exception) -> str:
     )
 
 
-def unobtainable(name: str) -> str | None:
-    """Why the model cannot be had from the hub or its cache, if it cannot."""
+def unobtainable(name: str, source: str = "") -> str | None:
+    """Why the model cannot be had from the hub, its cache or the folder `source`, or cannot be a backbone."""
     try:
-        AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = _vision_config(source := source or name)
     except (OSError, ValueError) as error:
-        return _not_loaded(name, name, error)
-    return None
+        return _not_loaded(name, source, error)
+    if _gives_a_feature_map(config):
+        return None
+    return (
+        f"{source} is a {config.model_type} model, which does not give one feature for each place in a "
+        "picture. A backbone is a convolutional network, a plain vision transformer, SigLIP or CLIP, such as "
+        "microsoft/resnet-50, facebook/dinov2-small or google/siglip-base-patch16-224."
+    )
+
+
+@torch.no_grad()
+def _gives_a_feature_map(config: Any) -> bool:
+    """It tries one layer with random weights, twice. A model that masks patches at random fails that."""
+    is_staged_transformer = hasattr(config, "window_size")
+    if config.is_encoder_decoder or is_staged_transformer or not hasattr(config, "num_channels"):
+        return False
+    config, side = copy.deepcopy(config), getattr(config, "image_size", 224)
+    if hasattr(config, "patch_size") and hasattr(config, "num_hidden_layers"):
+        config.num_hidden_layers = 1
+    try:
+        with torch.random.fork_rng(devices=[]):
+            backbone = HuggingFaceBackbone(AutoModel.from_config(config)).eval()
+            pixels = torch.rand(1, 3, side, side)
+            return torch.equal(backbone(pixels)[1], backbone(pixels)[1])
+    except (
+        Exception
+    ):  # each kind of model that wants other inputs, or gives other outputs, fails in its own way
+        return False
 
 
 def _preprocessing(own: dict[str, Any]) -> Preprocessing:

@@ -42,17 +42,12 @@ class BackboneStage(Stage):
             url = DETECTORS[name].url
             if not (folder / DETECTORS[name].file).exists() and (cause := unreachable(url)):
                 yield f"{url} cannot be downloaded ({cause}). Fetch it elsewhere and name it in `weights`."
-        elif (source, self.weights) in _NEED_THE_NETWORK:
+        elif source == "huggingface" or (source, self.weights) == ("torchvision", "pretrained"):
             from topicap.features.backbones import library_of
 
-            yield from filter(None, [library_of(self.backbone).unobtainable(name)])
-
-
-_NEED_THE_NETWORK = {
-    ("torchvision", "pretrained"),
-    ("huggingface", "pretrained"),
-    ("huggingface", "untrained"),
-}
+            local = [self.weights_path] * (self.weights not in ("pretrained", "untrained"))
+            if self.weights:  # a path that is not there has been reported already
+                yield from filter(None, [library_of(self.backbone).unobtainable(name, *local)])
 
 
 def _source_digest(backbone: str) -> str:
