@@ -14,7 +14,7 @@ dataset:
   skip_bad_images: false  # true: leave out missing and unreadable images, and count them in the table
   scenes: {train: 600, val: 100, test: 100}  # how many are generated when `path` is null
 
-rows:  # of results/table2.csv, each <model>-<training>; the models are listed below
+rows:  # of results/table2.csv, each <model>-<training>, or <model> if it has one training; see `models` below
   [topic-xe, t-oe-vgg-xe, t-oe-resnet-xe, t-oe-att-xe,
    updown-xe, updown-clta-sae-xe, aoanet-xe, aoanet-clta-sae-xe,
    updown-scst, updown-clta-sae-scst, aoanet-scst, aoanet-clta-sae-scst]
@@ -45,30 +45,36 @@ features:
     crop: true                         # true: the backbone's own centre crop; false: the whole picture
     grid: 7                            # its feature map is pooled to grid × grid regions
   vgg: {backbone: "torchvision:vgg19"}
+  pretrained:                          # the model of the `pretrained` rows: its name on the hub, or its folder
+    backbone: pretrained:HuggingFaceTB/SmolVLM-256M-Instruct
 
 # How a kind of captioner is built, trained and decoded.
 recipes:
   updown:
     features: regions
     model:
-      decoder: updown       # or aoanet, guided, or your own module:Class (docs/extending.md)
+      decoder: updown       # or aoanet, guided, transformer, or your own module:Class (docs/extending.md)
       attention: additive   # or multi-head, clta, multi-head-clta; module:Class; for guided also none
       width: 1000           # of the LSTMs and of the projected regions
       word_width: 1000
       attention_width: 512  # of additive attention
       dropout: 0.5
     xe:                     # cross-entropy training, with Adam
-      epochs: 30
+      epochs: 30            # raising it goes on from the shorter run
+      patience: null        # stop after this many epochs with no better validation CIDEr
       batch_images: 10
       learning_rate: 5.0e-4
       decay: 0.8            # the rate is multiplied by this ...
       decay_every: 3        # ... after this many epochs
+      warmup_steps: 0       # over these first batches the rate rises from 0
+      weight_decay: 0.0     # as in AdamW
       clip_value: 0.1       # each gradient entry is clipped to ± this; null: not at all
       label_smoothing: 0.0
       sampling_step: 0.05   # scheduled sampling: the chance of feeding the model its own word rises by this ...
       sampling_every: 5     # ... after this many epochs, up to 0.25
     scst:                   # self-critical training, from the best cross-entropy epoch
       epochs: 20
+      patience: null
       batch_images: 10
       learning_rate: 5.0e-5
       halve_after: null     # halve the rate after this many epochs with no better validation CIDEr
@@ -77,6 +83,18 @@ recipes:
       baseline: greedy      # the greedy caption's reward; mean: that of the image's other samples
       keep_priors: false    # true: the KL and auto-encoder terms stay in the loss
     beam: 5                 # for the test split; validation is always greedy
+    search:                 # (docs/decoding.md)
+      length_penalty: 0.0   # beams are ranked by log-probability over length to this power
+      no_repeat_ngram: null # no run of this many words comes twice in a caption
+      groups: 1             # diverse beam search divides the beam into this many groups, ...
+      diversity: 0.5        # ... in which a word that an earlier group has just taken costs this much
+      top_k: null           # sample among this many likeliest words, in place of beam search ...
+      top_p: null           # ... or among the fewest that hold this share of the probability
+      temperature: 1.0
+      seed: 0
+    start_from: null        # a row or a model folder, whose weights training starts from (docs/experiments.md)
+    priors: {}              # overrides of `priors` below, for this recipe alone ...
+    guidance: {}            # ... and of `guidance`
     train_share: 1.0        # of the training images
     kl_weight: 0.1          # γ, which pulls CLTA's topics towards the LDA's
     sae:                    # the auto-encoder as a regulariser
@@ -115,6 +133,7 @@ recipes:
       decoder: guided
       attention: additive
       order_embeddings: true  # false: guided by the classifier's output and the pooled feature
+      one_topic: false        # true: a caption trains with its own one topic, and an image gets its likeliest
       width: 512
       word_width: 256
       attention_width: 512
@@ -133,8 +152,51 @@ recipes:
       sampling_every: 1
     scst: {epochs: 15, batch_images: 10, learning_rate: 5.0e-5}  # not in the paper
     beam: 1
+  transformer:
+    features: regions
+    model:
+      decoder: transformer
+      attention: multi-head     # its cross-attention; or multi-head-clta
+      width: 512
+      word_width: 512
+      heads: 8
+      encoder_layers: 6
+      decoder_layers: 6
+      feed_forward_width: 2048
+      dropout: 0.1
+      region_dropout: 0.5       # of the image's features
+    xe:
+      epochs: 15
+      batch_images: 10
+      learning_rate: 3.0e-4
+      warmup_steps: 20000
+      decay: 0.8
+      decay_every: 2
+      clip_value: 0.1
+      label_smoothing: 0.0
+      sampling_step: 0.0        # above 0 it trains by steps, which is slower
+      sampling_every: 1
+    scst: {epochs: 15, batch_images: 10, learning_rate: 1.0e-5, baseline: mean}
+    beam: 3
+  pretrained:                   # a vision-language model, tuned with LoRA (docs/own-photos.md)
+    features: pretrained
+    model:
+      decoder: pretrained
+      attention: none
+      prompt: Give a brief caption.
+      rank: 8                   # of the adapters
+    xe: &tuning
+      {epochs: 2, batch_images: 8, learning_rate: 1.0e-3, decay: 0.3, decay_every: 1, weight_decay: 0.01,
+       clip_value: null, label_smoothing: 0.0, sampling_step: 0.0, sampling_every: 1}
+    beam: 1
+  nearest:                      # the caption on which the nearest training images agree most
+    features: regions
+    model: {decoder: nearest, attention: none, neighbours: 10}
+    xe: {<<: *tuning, epochs: 0}
+    beam: 1
 
-# The models that `rows` and `papers` can name. Each is a recipe, or another model, with some overrides.
+# The models that `rows` and `papers` can name. Each has some overrides on one base: a `recipe`, another model
+# (`like`), a sweep's best trial (`winner_of: <sweep>`), or an `ensemble: [rows]`.
 models:
   updown:
     recipe: updown
@@ -176,6 +238,26 @@ models:
   topic: {like: t-oe-resnet, overrides: {model: {order_embeddings: false}}, published_cider: {xe: 80.2}}
   att: {like: t-oe-att, overrides: {model: {order_embeddings: false, mu: 0.3}}}
 
+  transformer: {recipe: transformer}
+  transformer-clta: {like: transformer, overrides: {model: {attention: multi-head-clta}}}
+  transformer-clta-sae: {like: transformer-clta, overrides: {sae: {kind: denoising}}}
+
+  pretrained: {recipe: pretrained}
+  pretrained-zero: {like: pretrained, overrides: {xe: {epochs: 0}}}  # as published
+  nearest: {recipe: nearest}
+
+# Settings to try, for results/sweeps.csv and for `winner_of` (docs/experiments.md). For example:
+#   rate:
+#     row: updown-xe
+#     settings:                   # any keys of a recipe, each with a list or a range
+#       model.dropout: [0.3, 0.5]
+#       xe.learning_rate: {low: 1.0e-4, high: 1.0e-3, log: true, integer: false}
+#     trials: 8                   # drawn at random; null: every combination of the lists
+#     seed: 0                     # of that draw
+#     seeds: [1]                  # each trial is trained with these; null: the first of `seeds`
+#     overrides: {train_share: 0.25}  # for the trials alone, not for the winner
+sweeps: {}
+
 # The claims that results/comparisons.csv tests, each a baseline and a method, where `rows` has both.
 comparisons:
   - [topic-xe, t-oe-resnet-xe]
@@ -186,6 +268,7 @@ comparisons:
   - [aoanet-xe, aoanet-clta-sae-xe]
   - [updown-scst, updown-clta-sae-scst]
   - [aoanet-scst, aoanet-clta-sae-scst]
+  - [transformer-xe, transformer-clta-sae-xe]
 
 # What the prior-knowledge paper learns from text before its captioners.
 priors:
@@ -202,6 +285,7 @@ priors:
     epoch_captions: null  # an epoch is a fresh draw of this many captions; null: all
     batch_captions: 128
     learning_rate: 2.0e-3
+    decay: 1.0          # the rate is multiplied by this after each epoch
     teacher_forcing: 0.5  # the chance that the decoder reads the true word, not its own
   word_drop: 0.5        # the chance that the denoising auto-encoder's input hides a word
 
@@ -224,6 +308,8 @@ guidance:
     width: 1024                   # of the order embeddings and of the GRU
     word_width: 300
     absolute: false               # true: take absolute values before normalising
+    rectify: false                # true: set negative values to 0 after normalising
+    topic_weight: 1.0             # of the loss's two terms with topics
     margin: 0.05
     epochs: 15
     batch_captions: 128
@@ -255,6 +341,9 @@ papers:
 
 evaluation:
   metrics: [bleu, meteor, rouge_l, cider, spice]  # one that cannot be computed is left empty, with a note
+
+# The image folders that results/submission/<row>.zip captions; null: the one of that name in dataset.path.
+submission: {val2014: null, test2014: null}
 
 # How the work is done. Changing these reruns nothing.
 compute:

@@ -22,6 +22,10 @@ recipes:
     model: {width: 48, word_width: 32, attention_width: 32, mlp_width: 48}
     xe: *xe
     scst: *scst
+  transformer:
+    model: {width: 48, word_width: 48, heads: 4, encoder_layers: 1, decoder_layers: 1, feed_forward_width: 96, dropout: 0.0, region_dropout: 0.0}
+    xe: {<<: *xe, warmup_steps: 10}
+    scst: *scst
 
 models:
   updown-low-rate: {overrides: {xe: {learning_rate: 5.0e-3}}}
@@ -29,6 +33,7 @@ models:
   updown-clta256: {overrides: {model: {topics: 16}}}
   updown-clta512: {overrides: {model: {topics: 32}}}
   aoanet-clta: {overrides: {model: {topics: 8}}}
+  transformer-clta: {overrides: {model: {topics: 8}}}
 
 priors:
   sae: {width: 48, epochs: 4, batch_captions: 64, learning_rate: 1.0e-2}

@@ -1,4 +1,4 @@
-# Your own captioned photographs, from a few hundred to some thousands: one small model on DINOv2 features.
+# Your own captioned photographs, from a few hundred to some thousands.
 # Every other key is in config.yaml.
 
 dataset:
@@ -6,7 +6,9 @@ dataset:
   val_share: 0.1     # held out to choose the epoch, unless the captions come with a split
   test_share: 0.1    # held out for the table
 
-rows: [aoanet-xe]
+# A pretrained model tuned on your captions, the same as published, the nearest photograph's caption,
+# and a small model that learns from your captions alone. results/models/best is the best on validation.
+rows: [pretrained, pretrained-zero, nearest, aoanet-xe]
 
 text:
   min_count: 2

@@ -16,6 +16,8 @@ recipes:
   guided:
     model: {width: 32, attention_width: 8, mlp_width: 32}
     xe: *xe
+  transformer:
+    xe: *xe
 priors:
   sae: {width: 12, epochs: 2}
 guidance:

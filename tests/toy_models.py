@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from topicap.features.store import Features
+from topicap.inference.beams import beam_search
 from topicap.models.decoder import Images, Sizes, build_decoder
+from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
 from topicap.models.fast.loop_layers import LoopMatrix
 from topicap.models.settings import model_settings
@@ -20,6 +22,8 @@ KINDS = [
     ("aoanet", "multi-head-clta"),
     ("guided", "additive"),
     ("guided", "none"),
+    ("transformer", "multi-head"),
+    ("transformer", "multi-head-clta"),
 ]
 
 
@@ -40,6 +44,8 @@ def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
         "refiner_layers": 2,
         "dropout": 0.0,
     }
+    if kind[0] == "transformer":
+        sizes |= {"encoder_layers": 1, "decoder_layers": 2, "feed_forward_width": 10, "region_dropout": 0.0}
     model = model_settings({"decoder": kind[0], "attention": kind[1]} | sizes | settings)
     guide = {
         "classifier": {"pooled": 4, "topics": 3, "widths": [5], "dropout": 0.5},
@@ -75,3 +81,23 @@ def plain_matrices(monkeypatch):
 def gradients(loss, module):
     names, parameters = zip(*((n, p) for n, p in module.named_parameters() if p.requires_grad), strict=True)
     return dict(zip(names, torch.autograd.grad(loss, parameters), strict=True))
+
+
+def best_beams(*arguments):
+    """Each image's best caption, as `greedy` gives them."""
+    return [found[0].words for found in beam_search(*arguments)]
+
+
+def encode(decoder, features):
+    return decoder.encode(toy_images(features, next(decoder.parameters()).dtype))
+
+
+@torch.no_grad()
+def next_words(decoder, image, prefix):
+    """The log-probabilities after `prefix`, for one image alone, from scratch."""
+    memory, active = encode(decoder, [image]), ActiveCaptions.full(1, 1, "cpu")
+    state = decoder.start(memory, active)
+    for word in (END, *prefix):
+        step = decoder.step(memory, active, decoder.read(torch.tensor([word])), state)
+        state = step.state
+    return decoder.logits(step.output)[0].log_softmax(0).tolist()

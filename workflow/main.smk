@@ -11,6 +11,10 @@ onstart:
     results.start()
 
 
+onsuccess:
+    results.finish()
+
+
 RULES_BEFORE = {rule.name for rule in workflow.rules}
 
 
@@ -22,6 +26,7 @@ include: "rules/topics.smk"
 include: "rules/retrieval.smk"
 include: "rules/sae.smk"
 include: "rules/captioner.smk"
+include: "rules/sweeps.smk"
 include: "rules/evaluate.smk"
 include: "rules/report.smk"
 

@@ -1,11 +1,11 @@
 """Image captioning with topic priors.
 
     import topicap
-    topicap.load("results/models/updown-xe").caption(["dog.jpg", "beach.png"])
+    topicap.load("results/models/best").caption(["dog.jpg", "beach.png"])
 
-The public surface is `load`, its result's `caption`, `InputError` and the names in `topicap.models`; beside
-them, the `topicap` command, the config keys, the workflow's targets and the tables' columns. All other
-modules are internal.
+The public surface is `load`, its result's `caption` and `candidates`, `InputError` and the names in
+`topicap.models`; beside them, the `topicap` command, the config keys, the workflow's targets and the tables'
+columns. All other modules are internal.
 """
 
 from os import PathLike
@@ -40,7 +40,7 @@ def load(
     folder, chosen = Path(path).expanduser(), choose_device(device)
     try:
         with user_errors():
-            return PhotoCaptioner(folder, chosen, trusted)
+            return PhotoCaptioner.open(folder, chosen, trusted)
     except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:  # each library that reads one of its files has errors of its own

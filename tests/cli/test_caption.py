@@ -6,7 +6,7 @@ import pickle
 import re
 import shutil
 from collections import defaultdict
-from itertools import cycle
+from itertools import cycle, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ from topicap.cli import main
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
 from topicap.inference.captions_file import read_captions
+from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.files import read_csv
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.scenes import add_scenes
@@ -183,3 +184,71 @@ def test_chinese_captions_in_parquet_with_the_pictures_train_and_are_written_wit
     assert len(caption := topicap.load(model).caption(photo)) > 2 and " " not in caption
     assert main(["caption", model, str(photo), "--attention", str(tmp_path / "seen")]) == 0
     assert "<h1>" in result(plan, "report.html").read_text()
+
+
+def test_several_captions_come_with_their_probabilities_and_the_search_has_flags(
+    plan, photos, tmp_path, capsys
+):
+    folder = copied(plan, "aoanet-xe", tmp_path)
+    model = topicap.load(folder)
+    capsys.readouterr()
+    assert main(["caption", folder, photos[0], "--count", "3", "--no-repeat-ngram", "1"]) == 0
+    lines = [line.split("\t") for line in capsys.readouterr().out.splitlines()]
+    found = model.candidates(photos[0], 3, no_repeat_ngram=1)
+    assert lines == [[photos[0], one.caption, f"{one.probability:.4g}"] for one in found] and len(lines) == 3
+    assert all(len(set(one.caption.split())) == len(one.caption.split()) for one in found)
+    assert 1 > found[0].confidence > found[0].probability > found[1].probability > found[2].probability
+    assert (
+        model.caption(photos, top_p=1, seed=1)
+        == model.caption(photos, top_p=1, seed=1)
+        != model.caption(photos, top_p=1)
+    )
+    assert main(["caption", folder, photos[0], "--top-p", "2"]) == 1
+    assert "top_p: it should be less than or equal to 1" in capsys.readouterr().err
+    with pytest.raises(topicap.InputError, match="top: there is no such option"):
+        model.caption(photos, top=3)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl"])
+def test_a_sheet_is_a_dataset_and_is_never_overwritten_once_corrected(plan, photos, tmp_path, capsys, suffix):
+    model, sheet = copied(plan, "aoanet-xe", tmp_path), tmp_path / f"photos/captions.{suffix}"
+    Path(photos[0]).rename(tmp_path / "photos/=é, 1.jpg")
+    command = ["caption", model, str(sheet.parent), "--output", str(sheet)]
+    assert main(command) == main(command) == 0 and "confidence" in sheet.read_text()
+    images = read_dataset(sheet.parent, val_share=0.3, test_share=0.3).images
+    assert len(images) == 3
+    for image in images:
+        assert [caption.text for caption in image.captions] == [
+            topicap.load(model).caption(sheet.parent / image.file)
+        ]
+
+    sheet.write_text(corrected := sheet.read_text().replace(images[0].captions[0].text, "My own words."))
+    (other := tmp_path / f"theirs.{suffix}").write_text("mine")
+    capsys.readouterr()
+    assert main(command) == main([*command[:-1], str(other)]) == 1
+    assert (sheet.read_text(), other.read_text()) == (corrected, "mine")
+    assert re.search("has been edited(.|\n)*exists already", capsys.readouterr().err)
+
+
+def test_a_sheet_goes_on_after_an_interruption(plan, photos, tmp_path, monkeypatch):
+    sheet, asked, each = tmp_path / "captions.csv", [], PhotoCaptioner.each
+    command = [
+        "caption",
+        copied(plan, "aoanet-xe", tmp_path),
+        str(tmp_path / "photos"),
+        "--output",
+        str(sheet),
+    ]
+
+    def interrupted(model, images, *more):
+        asked.append(len(images))
+        yield from islice(each(model, images, *more), 2)
+        if len(images) > 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(PhotoCaptioner, "each", interrupted)
+    assert main(command) == 130 and len(read_csv(sheet)) == 2
+    with (tmp_path / ".captions.csv.journal").open("a") as journal:
+        journal.write('\n{"format": 1, "ima')
+    assert main(command) == 0 and asked == [3, 1]
+    assert [tmp_path / row["image"] for row in read_csv(sheet)] == list(map(Path, photos))

@@ -7,28 +7,23 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toy_models import END, KINDS, UNKNOWN, WORDS, toy_decoder, toy_features, toy_images
+from toy_models import (
+    END,
+    KINDS,
+    UNKNOWN,
+    WORDS,
+    best_beams,
+    encode,
+    next_words,
+    toy_decoder,
+    toy_features,
+    toy_images,
+)
 
-from topicap.inference.search import beam_search, greedy, sample
-from topicap.models.fast.active import ActiveCaptions
+from topicap.inference.search import greedy, sample
 from topicap.models.fast.sampling import draw
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
-
-
-def encode(decoder, features):
-    return decoder.encode(toy_images(features, next(decoder.parameters()).dtype))
-
-
-@torch.no_grad()
-def next_words(decoder, image, prefix):
-    """The log-probabilities after `prefix`, for one image alone, from scratch."""
-    memory, active = encode(decoder, [image]), ActiveCaptions.full(1, 1, "cpu")
-    state = decoder.start(memory, active)
-    for word in (END, *prefix):
-        step = decoder.step(memory, active, decoder.read(torch.tensor([word])), state)
-        state = step.state
-    return decoder.logits(step.output)[0].log_softmax(0).tolist()
 
 
 def plain_beam_search(decoder, image, beam, max_words):
@@ -54,7 +49,7 @@ def test_beam_one_is_greedy(kind):
         decoder = toy_decoder(kind, words=6, seed=seed, sharpness=5)
         memory = encode(decoder, toy_features([3, 5, 1, 4] * 3))
         captions = greedy(decoder, WORDS, memory, 12, 7)
-        assert beam_search(decoder, WORDS, memory, 12, 1, 7) == captions
+        assert best_beams(decoder, WORDS, memory, 12, 1, 7) == captions
         lengths.update(map(len, captions))
     assert len(lengths) > 2
 
@@ -73,7 +68,7 @@ def test_a_wide_beam_is_exhaustive_search(kind):
             scores = [sum(after[c[:at]][word] for at, word in enumerate((*c, END)[:most])) for c in captions]
             best.append(list(max(zip(scores, captions, strict=True))[1]))
         memory = encode(decoder, features)
-        assert beam_search(decoder, WORDS, memory, 3, 64, most) == best
+        assert best_beams(decoder, WORDS, memory, 3, 64, most) == best
         beat_greedy += greedy(decoder, WORDS, memory, 3, most) != best
     assert beat_greedy
 
@@ -83,7 +78,7 @@ def test_a_wide_beam_is_exhaustive_search(kind):
 def test_a_narrow_beam_is_the_textbook_search(kind, beam):
     decoder, features = toy_decoder(kind, words=7, seed=beam, sharpness=5), toy_features([3, 2, 4, 4])
     expected = [plain_beam_search(decoder, image, beam, 5) for image in features]
-    assert beam_search(decoder, WORDS, encode(decoder, features), 4, beam, 5) == expected
+    assert best_beams(decoder, WORDS, encode(decoder, features), 4, beam, 5) == expected
 
 
 @given(
@@ -99,8 +94,8 @@ def test_a_caption_does_not_depend_on_its_batch_or_its_padding(kind, region_coun
         images.regions[~images.mask] = 100.0
     together = decoder.encode(images)
     alone = [encode(decoder, [image]) for image in features]
-    assert beam_search(decoder, WORDS, together, len(alone), beam, 6) == [
-        beam_search(decoder, WORDS, m, 1, beam, 6)[0] for m in alone
+    assert best_beams(decoder, WORDS, together, len(alone), beam, 6) == [
+        best_beams(decoder, WORDS, m, 1, beam, 6)[0] for m in alone
     ]
     assert greedy(decoder, WORDS, together, len(alone), 6) == [
         greedy(decoder, WORDS, m, 1, 6)[0] for m in alone
@@ -115,7 +110,7 @@ def test_captions_have_one_word_to_the_most_and_none_unknown(kind, beam, end_bia
     decoder.to_words.bias.data[[END, UNKNOWN]] = torch.tensor([end_bias, 20.0])
     memory = encode(decoder, toy_features([3, 2]))
     for caption in (
-        beam_search(decoder, WORDS, memory, 2, beam, 9)
+        best_beams(decoder, WORDS, memory, 2, beam, 9)
         + greedy(decoder, WORDS, memory, 2, 9)
         + sample(decoder, WORDS, memory, 2, 3, 9).captions
     ):
@@ -155,12 +150,12 @@ def test_the_special_tokens_are_the_tokenizers_own():
     decoder, features = toy_decoder(KINDS[0], words=7, seed=2, sharpness=5), toy_features([3, 2, 4, 4] * 2)
     decoder.to_words.bias.data[UNKNOWN] = -1e4
     memory = encode(decoder, features)
-    expected = [greedy(decoder, WORDS, memory, 8, 6), beam_search(decoder, WORDS, memory, 8, 3, 6)]
+    expected = [greedy(decoder, WORDS, memory, 8, 6), best_beams(decoder, WORDS, memory, 8, 3, 6)]
     for weights in decoder.to_words.parameters():
         weights.data = weights.data.roll(-1, 0)
     embedding = decoder.embed_word[0].weight
     embedding.data = embedding.data[[0, *range(2, 7), 1]]
     other = SimpleNamespace(start=0, end=6, unknown=None)
-    found = [greedy(decoder, other, memory, 8, 6), beam_search(decoder, other, memory, 8, 3, 6)]
+    found = [greedy(decoder, other, memory, 8, 6), best_beams(decoder, other, memory, 8, 3, 6)]
     assert found == [[[word - 1 for word in caption] for caption in captions] for captions in expected]
     assert len({len(caption) for captions in found for caption in captions}) > 1

@@ -4,11 +4,11 @@ rule captioner:
         dataset=made_by("dataset"),
         vocabulary=made_by("vocabulary"),
         features=made_by("features", "joined_regions", "imported"),
-        topics=made_by("caption_topics"),  # rows with CLTA
+        topics=made_by("caption_topics", "image_topics"),  # rows with CLTA, or with one topic a caption
         sae=made_by("sae"),  # rows with the auto-encoder
         classifier=made_by("classifier"),  # guided rows
         retrieval=made_by("retrieval"),  # guided rows with order embeddings
-        start=made_by("captioner"),  # self-critical rows
+        start=made_by("captioner"),  # self-critical rows, rows with start_from, and ensembles
     output:
         work.done("captioner"),
     log:

@@ -25,3 +25,21 @@ rule corenlp:
     localrule: True
     script:
         "../scripts/corenlp.py"
+
+
+rule submission:
+    """Caption all of COCO's val2014 and test2014."""
+    input:
+        captioner=made_by("captioner"),
+        backbone=made_by("backbone"),
+    output:
+        work.done("submission"),
+    log:
+        work.log("submission"),
+    benchmark:
+        work.benchmark("submission")
+    threads: work.threads
+    resources:
+        gpu=work.one_gpu,
+    script:
+        "../scripts/submission.py"

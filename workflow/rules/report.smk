@@ -3,6 +3,8 @@ rule table2:
     input:
         captions=results.shows("table2.csv", "captions"),
         scores=results.shows("table2.csv", "scores"),
+        captioners=results.shows("table2.csv", "captioner"),
+        sweeps=results.shows("table2.csv", "sweep"),
         config=if_outdated("table2.csv"),
         models=results.models,
     output:
@@ -21,6 +23,7 @@ rule model:
     input:
         captioner=results.shows("models/{row}", "captioner"),
         backbone=results.shows("models/{row}", "backbone"),
+        sweeps=results.shows("models/{row}", "sweep"),
         config=if_outdated("models/{row}"),
     output:
         directory(results.path("models/{row,[^/]+}")),
@@ -33,8 +36,25 @@ rule model:
         "../scripts/result.py"
 
 
+rule submission_zip:
+    """A row's captions for COCO's evaluation server."""
+    input:
+        captions=results.shows("submission/{row}.zip", "submission"),
+        sweeps=results.shows("submission/{row}.zip", "sweep"),
+        config=if_outdated("submission/{row}.zip"),
+    output:
+        results.path("submission/{row,[^/]+}.zip"),
+    log:
+        work.log("results", "submission-{row}"),
+    localrule: True
+    params:
+        result=results.result("submission/{row}.zip"),
+    script:
+        "../scripts/result.py"
+
+
 rule summary:
-    """The same rows compared, their captions, or a page that shows it all."""
+    """The same rows compared, their captions, the sweeps, or a page that shows it all."""
     input:
         captions=results.shows("{name}", "captions"),
         scores=results.shows("{name}", "scores"),
@@ -42,9 +62,10 @@ rule summary:
         features=results.shows("{name}", "features", "joined_regions", "imported"),
         models=results.shows("{name}", "captioner", "sae", "classifier", "retrieval"),
         topics=results.shows("{name}", "caption_topics", "image_topics"),
+        sweeps=results.shows("{name}", "sweep"),
         config=if_outdated("{name}"),
     output:
-        report(results.path("{name,comparisons.csv|captions.csv|report.html}"), category="Main results"),
+        report(results.path("{name,comparisons.csv|captions.csv|sweeps.csv|sweeps.png|report.html}"), category="Main results"),
     log:
         work.log("results", "{name}"),
     localrule: True
@@ -76,6 +97,7 @@ rule paper_result:
         features=results.shows("{paper}/{name}", "features", "joined_regions", "imported"),
         models=results.shows("{paper}/{name}", "captioner", "sae", "classifier", "retrieval"),
         topics=results.shows("{paper}/{name}", "caption_topics", "image_topics"),
+        sweeps=results.shows("{paper}/{name}", "sweep"),
         config=if_outdated("{paper}/{name}"),
     output:
         report(
@@ -86,6 +108,26 @@ rule paper_result:
     localrule: True
     params:
         result=results.result("{paper}/{name}"),
+    script:
+        "../scripts/result.py"
+
+
+rule diagnostic:
+    """A look inside the rows' models. No other rule reads it."""
+    input:
+        dataset=results.shows("diagnostics/{name}.csv", "dataset"),
+        features=results.shows("diagnostics/{name}.csv", "features", "joined_regions", "imported"),
+        models=results.shows("diagnostics/{name}.csv", "captioner", "sae"),
+        topics=results.shows("diagnostics/{name}.csv", "caption_topics", "image_topics"),
+        sweeps=results.shows("diagnostics/{name}.csv", "sweep"),
+        config=if_outdated("diagnostics/{name}.csv"),
+    output:
+        report(results.path("diagnostics/{name}.csv"), category="Diagnostics"),
+    log:
+        work.log("results", "diagnostic-{name}"),
+    localrule: True
+    params:
+        result=results.result("diagnostics/{name}.csv"),
     script:
         "../scripts/result.py"
 

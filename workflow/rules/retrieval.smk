@@ -5,6 +5,7 @@ rule retrieval:
         vocabulary=made_by("vocabulary"),
         features=made_by("features", "joined_regions", "imported"),
         classifier=made_by("classifier"),
+        topics=made_by("image_topics"),  # rows with one topic a caption
     output:
         work.done("retrieval"),
     log:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import topicap
+from topicap.cli.caption_sheet import Sheet
 from topicap.data.folders import walk
 from topicap.data.names import coco_id, is_image
 from topicap.io.digests import digest
@@ -20,46 +21,126 @@ from topicap.io.progress import progress_bar
 if TYPE_CHECKING:
     from topicap.inference.photo_captioner import Captioned, PhotoCaptioner
 
-HELP = "caption image files with a trained model"
+HELP = "caption image files with a trained model or, if none is named, with a pretrained one"
+BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SEARCH_FLAGS = {
+    "length_penalty": (float, "rank beams by log-probability over length to this power"),
+    "no_repeat_ngram": (int, "let no run of this many words come twice in a caption"),
+    "groups": (int, "divide the beam into this many groups, which avoid each other's words"),
+    "diversity": (float, "what a word costs that an earlier group has just taken"),
+    "top_k": (int, "sample among this many likeliest words"),
+    "top_p": (float, "sample among the fewest words that hold this share of the probability"),
+    "temperature": (float, "of sampling"),
+    "seed": (int, "of sampling"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a folder from results/models/")
-    parser.add_argument("images", metavar="IMAGE", type=Path, nargs="+", help="a file, or a folder of them")
-    parser.add_argument("--beam", type=int, help="the beam size; by default, the row's own")
-    parser.add_argument("--json", action="store_true", help="print COCO's results format")
+    parser.usage = "%(prog)s [MODEL] IMAGE [IMAGE ...] [options]"
+    parser.add_argument(
+        "paths",
+        metavar="[MODEL] IMAGE",
+        type=Path,
+        nargs="+",
+        help="a folder from results/models/, then files or folders of images",
+    )
+    forms = parser.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print COCO's results format")
+    forms.add_argument(
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="write a .csv, .json or .jsonl file, with a confidence for each caption",
+    )
+    parser.add_argument(
+        "--count", type=int, metavar="N", help="give N captions an image, with their probabilities"
+    )
     parser.add_argument("--attention", type=Path, metavar="FOLDER", help="draw where each word looked")
+    parser.add_argument(
+        "--base", metavar="NAME", help=f"with no MODEL, the pretrained one; by default, {BASE}"
+    )
     parser.add_argument(
         "--code", type=Path, metavar="FOLDER", help="where the modules of your own classes are"
     )
     parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    search = parser.add_argument_group("the search, by default the row's own")
+    search.add_argument("--beam", type=int, metavar="N", help="the beam size")
+    for key, (kind, meaning) in SEARCH_FLAGS.items():
+        search.add_argument(
+            f"--{key.replace('_', '-')}", type=kind, metavar="N" if kind is int else "X", help=meaning
+        )
 
 
 def run(args: argparse.Namespace) -> int:
-    paths = list(_files(args.images))
-    model, results, faults = topicap.load(args.model, args.device, args.code), [], 0
-    ids = _ids(paths)
-    with progress_bar("captions", len(paths), "image", quiet_for=5) as bar:
-        for path, found in zip(paths, model.each(paths, args.beam), strict=True):
-            bar.update()
-            if isinstance(found, InputError):
-                bar.write(f"topicap caption: {_on_one_line(str(found))}", sys.stderr)
-                faults += 1
-                continue
-            results.append({"image_id": ids[path], "caption": found.caption})
-            if not args.json:
-                bar.write(f"{_on_one_line(str(path))}\t{found.caption}", sys.stdout)
-            if args.attention:
-                name = path.name if ids[path] != str(path) else "_".join(path.parts).lstrip("./_")
-                try:
-                    _draw(picture := args.attention / _picture_name(name), model, path, found)
-                except OSError as error:
-                    cause = f"--attention: {picture} cannot be written: {error.strerror}"
-                    bar.write(f"topicap caption: {_on_one_line(cause)}", sys.stderr)
+    folder, given = _model_and_images(args)
+    paths, sheet = list(_files(given)), Sheet(args.output) if args.output else None
+    model = topicap.load(folder, args.device, args.code) if folder else _pretrained(args)
+    search = {key: getattr(args, key) for key in SEARCH_FLAGS if getattr(args, key) is not None}
+    count, todo, ids, results, faults = 1 if args.count is None else args.count, paths, _ids(paths), [], 0
+    if sheet:
+        sheet.open_journal(digest([model.identity, args.beam, count, search]))
+        todo = [path for path in paths if not sheet.journal.get(path)]
+    try:
+        with progress_bar("captions", len(paths), "image", len(paths) - len(todo), 0 if sheet else 5) as bar:
+            for path, found in zip(todo, model.each(todo, args.beam, count, **search), strict=True):
+                bar.update()
+                if not isinstance(found, InputError):
+                    if sheet:
+                        sheet.journal.add(path, found.candidates)
+                    for one in found.candidates:
+                        more = {"probability": one.probability} if args.count else {}
+                        results.append({"image_id": ids[path], "caption": one.caption, **more})
+                        if not (args.json or sheet):
+                            cells = [
+                                _on_one_line(str(path)),
+                                _on_one_line(one.caption),
+                                *(f"{p:.4g}" for p in more.values()),
+                            ]
+                            bar.write("\t".join(cells), sys.stdout)
+                fault = (
+                    str(found)
+                    if isinstance(found, InputError)
+                    else _draw(args.attention, model, path, ids[path], found)
+                )
+                if fault:
+                    bar.write(f"topicap caption: {_on_one_line(fault)}", sys.stderr)
                     faults += 1
+    finally:
+        if sheet and (written := sheet.write(paths, bool(args.count))):
+            print(
+                f"{sheet.path} has the captions of {written:,} of the {len(set(paths)):,} images.",
+                file=sys.stderr,
+            )
     if args.json:
         print(json.dumps(results, indent=1))
     return 1 if faults else 0
+
+
+def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]]:
+    """The first path is the model, unless it is an image or a folder of them.
+
+    So a mistyped model is an error.
+    """
+    first, *others = args.paths
+    is_model = (first / "row.json").exists() or (first / "model.json").exists()
+    has_images = first.is_dir() and any(any(map(is_image, names)) for _, names in walk(first))
+    if not is_model and (has_images or is_image(first.name) or not others):
+        return None, args.paths
+    if not others:
+        raise InputError(f"{first} is a model. Name the images, or their folder, after it.")
+    if args.base:
+        raise InputError(f"--base is for captioning with no trained model, and {first} is one.")
+    return first, others
+
+
+def _pretrained(args: argparse.Namespace) -> "PhotoCaptioner":
+    from topicap.inference.photo_captioner import PhotoCaptioner
+    from topicap.runtime.devices import choose_device
+
+    if not any(path.exists() for path in args.paths):
+        raise InputError(f"There is no file or folder {args.paths[0]}.")
+    print(f"No model folder was named, so {args.base or BASE} writes the captions.", file=sys.stderr)
+    return PhotoCaptioner.pretrained(args.base or BASE, choose_device(args.device))
 
 
 def _files(given: Sequence[Path]) -> Iterator[Path]:
@@ -95,11 +176,25 @@ def _picture_name(name: str) -> str:
     return f"{name}.attention.png"
 
 
-def _draw(picture: Path, model: "PhotoCaptioner", path: Path, found: "Captioned") -> None:
+def _draw(
+    folder: Path | None, model: "PhotoCaptioner", path: Path, image_id: int | str, found: "Captioned"
+) -> str:
+    """If a folder is given, draw the attention there. Returns why the picture could not be written, if so."""
+    if folder is None:
+        return ""
     from topicap.data.images import open_image
     from topicap.report.attention import draw_attention, word_attention
 
-    photo = open_image(path)
+    photo, name = open_image(path), path.name if image_id != str(path) else "_".join(path.parts).lstrip("./_")
     if not (seen := word_attention(model.captioner, found.features, found.caption, photo.size)):
         raise InputError("--attention: this model has no attention to draw.")
-    draw_attention(picture, photo, model.captioner.tokenizer.words_of(found.caption), seen)
+    try:
+        draw_attention(
+            picture := folder / _picture_name(name),
+            photo,
+            model.captioner.tokenizer.words_of(found.caption),
+            seen,
+        )
+    except OSError as error:
+        return f"--attention: {picture} cannot be written: {error.strerror}"
+    return ""

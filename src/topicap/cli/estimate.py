@@ -37,15 +37,17 @@ def run(args: argparse.Namespace) -> int:
     from topicap.pipeline.estimate.jobs import estimates
     from topicap.pipeline.plan import Plan
     from topicap.pipeline.preflight import gpu_faults, require_all
-    from topicap.pipeline.results import PAPER_RESULTS, add_result
+    from topicap.pipeline.results import add_result, of_paper
     from topicap.report.text_tables import as_text
 
-    plan = Plan(load_settings(read_configs(bundle.DEFAULT_CONFIG, *_project_configs(), *args.configfile)))
+    plan = Plan(
+        load_settings(read_configs(bundle.DEFAULT_CONFIG, *_project_configs(), *args.configfile)), guess=True
+    )
     names = []
     for target in args.target or ["table2.csv"]:
-        of_paper = [name for name in PAPER_RESULTS if name.startswith(f"{target}/")]
-        names += of_paper or [target.removeprefix(f"{plan.settings.results_dir}/")]
-    left = {run.folder: run for name in names for run in plan.unfinished(add_result(plan, name).needs)}
+        names += of_paper(target) or [target.removeprefix(f"{plan.settings.results_dir}/")]
+    needs = [folder for name in names for folder in add_result(plan, name).needs]
+    left = {run.folder: run for run in plan.unfinished([*needs, *plan.sweeps.values()])}
     order = TopologicalSorter({folder: run.needs.values() for folder, run in left.items()}).static_order()
     runs, jobs = [left[folder] for folder in order if folder in left], []
     rules = [run.stage.rule for run in runs]

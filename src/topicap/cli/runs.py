@@ -6,7 +6,7 @@ import sys
 
 from topicap.io.errors import InputError
 
-HELP = "list the runs in the work folder, with their sizes and whether the config that ran last uses them"
+HELP = "list the runs in the work folder, with their sizes, scores and settings, and whether they are in use"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +30,9 @@ def run(args: argparse.Namespace) -> int:
         print(f"{plan.settings.work_dir} holds no runs.")
         return 0
     lines = [
-        {"folder": run.folder, "size": _size(run.size), "state": run.state}
+        {"folder": run.folder, "size": _size(run.size), "state": run.state, "validation": run.score}
         | {"now named": "" if run.folder.name.startswith(run.name) else run.name, "belongs to": run.belongs}
+        | {"differs in": " ".join(f"{key}={value}" for key, value in run.differs.items())}
         for run in runs
     ]
     print(as_text(lines))

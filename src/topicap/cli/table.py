@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from topicap.io.errors import InputError
@@ -38,19 +39,27 @@ def _so_far() -> tuple[Rows, list[str]]:
     """The finished rows, and a line on each of the others."""
     from topicap.pipeline import last_run  # here, so that the other commands start sooner
     from topicap.pipeline.inventory import state_of
-    from topicap.pipeline.plan import Plan
+    from topicap.pipeline.plan import Plan, Undecided
     from topicap.pipeline.results import add_result
-    from topicap.pipeline.results.main import selected_rows
+    from topicap.pipeline.results.rows import table_row
     from topicap.report.table import row_cells
 
     if not last_run.FILE.exists():
         return _from_file(MAIN), []
     plan = Plan(last_run.last_settings(), faults=[])
-    table = add_result(plan, MAIN.name)
-    if plan.faults or (table.is_current() and table.path.is_file()):
-        return _from_file(table.path), []
+    with suppress(Undecided):
+        table = add_result(plan, MAIN.name)
+        if plan.faults or (table.is_current() and table.path.is_file()):
+            return _from_file(table.path), []
     rows, waiting = [], []
-    for row in selected_rows(plan):
+    for name in plan.settings.rows:
+        try:
+            row = table_row(plan, plan.row(name))
+        except Undecided as undecided:
+            waiting.append(
+                f"{name} is not finished: it waits for the sweep {plan.runs[undecided.sweep].name}"
+            )
+            continue
         if unfinished := plan.unfinished([*row.captions, *row.scores]):
             states = {f"{run.stage.rule} {state_of(run.folder)}" for run in unfinished}
             started = sorted(state for state in states if not state.endswith(("not started", "finished")))

@@ -32,6 +32,8 @@ class Backbone(nn.Module, ABC):
         224, 0.875, int(Image.Resampling.BILINEAR), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
     )
 
+    most_in_a_batch: int | None = None
+
     @abstractmethod
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """[B, 3, size, size] -> pooled [B, P], feature map [B, D, height, width]."""

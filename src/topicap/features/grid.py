@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 
-from topicap.features.backbones import load_backbone
+from topicap.features.backbones import Backbone, load_backbone
 from topicap.features.extractor import Extractor
-from topicap.features.settings import FeatureSettings
+from topicap.features.settings import PRETRAINED, FeatureSettings
 from topicap.features.store import Features
 from topicap.io.errors import InputError
 from topicap.runtime.devices import computing_in
@@ -23,14 +23,18 @@ from topicap.runtime.user_code import REGISTERED, Code
 class GridExtractor(Extractor[np.ndarray]):
     def __init__(
         self,
-        backbone: Path,
+        backbone: Path | Backbone,
         settings: FeatureSettings,
         device: torch.device,
         code: Code = REGISTERED,
         precision: torch.dtype = torch.float32,
     ) -> None:
-        network = load_backbone(backbone, code)
+        network = load_backbone(backbone, code) if isinstance(backbone, Path) else backbone
         use_fastest_products(network)
+        self.most_in_a_batch, self.base = network.most_in_a_batch, {}
+        if settings.source == PRETRAINED:  # its decoder knows one size of picture, and one grid
+            own = {"image_size": network.preprocessing.size, "grid": network.grid}
+            settings, self.base = settings.model_copy(update=own), {"base": network.base}
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.preprocessing = network.preprocessing.at(settings.image_size, settings.crop)
         self.settings, self.device, self.precision = settings, device, precision
@@ -60,4 +64,9 @@ class GridExtractor(Extractor[np.ndarray]):
 
     def describe(self) -> dict[str, Any]:
         precision = {"precision": "bf16"} if self.precision == torch.bfloat16 else {}
-        return {"grid": self.settings.grid, "preprocessing": asdict(self.preprocessing), **precision}
+        return {
+            "grid": self.settings.grid,
+            "preprocessing": asdict(self.preprocessing),
+            **precision,
+            **self.base,
+        }

@@ -13,8 +13,8 @@ TORCHVISION_BACKBONES = (
     *("resnext50_32x4d", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2", "wide_resnet101_2"),
     *(f"vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
 )
-DETECTRON2, IMPORTED, USER_CLASS = "detectron2", "imported", "class"
-SOURCES = ("torchvision", "huggingface", DETECTRON2, IMPORTED)
+DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS = "detectron2", "imported", "pretrained", "class"
+SOURCES = ("torchvision", "huggingface", PRETRAINED, DETECTRON2, IMPORTED)
 
 
 def source_of(backbone: str) -> str:
@@ -71,7 +71,7 @@ class FeatureSettings(Section):
     @classmethod
     def _names_its_source(cls, backbone: str) -> str:
         source, _, name = backbone.partition(":")
-        if (source == "huggingface" and name) or (
+        if (source in ("huggingface", PRETRAINED) and name) or (
             is_class_name(backbone) and source not in SOURCES and not _is_misspelt(source, name)
         ):
             return backbone
@@ -83,6 +83,8 @@ class FeatureSettings(Section):
     def _parts_fit(self) -> Self:
         if (self.source == IMPORTED) != (self.files is not None):
             raise ValueError(f"`files` and `backbone: {IMPORTED}` go together")
+        if self.source == PRETRAINED and self.weights not in ("pretrained", "untrained"):
+            raise ValueError(f"a local model is named in the backbone, as `{PRETRAINED}:{self.weights}`")
         if self.source == DETECTRON2 and not self.min_regions <= self.max_regions <= self.proposals:
             raise ValueError("should have min_regions ≤ max_regions ≤ proposals")
         return self
@@ -95,9 +97,18 @@ class FeatureSettings(Section):
     def network(self) -> str:
         return self.backbone.partition(":")[2]
 
+    @property
+    def is_trained_on_the_web(self) -> bool:
+        """SigLIP and CLIP learned from pictures with their captions."""
+        is_tower = self.source == "huggingface" and any(
+            name in self.network.lower() for name in ("siglip", "clip")
+        )
+        return is_tower and self.weights != "untrained"
+
     def as_read(self) -> Self:
         read = {
             IMPORTED: {"files", "ids"},
+            PRETRAINED: {"weights"},
             DETECTRON2: {"weights", "min_regions", "max_regions", "proposals", "short_side"},
         }
         return self.only(read.get(self.source, {"weights", "image_size", "crop", "grid"}))

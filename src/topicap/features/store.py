@@ -28,6 +28,7 @@ class Features:
     pooled: np.ndarray  # [P]
     regions: np.ndarray  # [R, D]; R may differ between images
     boxes: np.ndarray | None = None  # [R, 4]: left, top, right, bottom, in pixels of the upright picture
+    others: tuple["Features", ...] = ()  # for an ensemble, the same image from its other backbones
 
     @classmethod
     def of_regions(cls, regions: np.ndarray, boxes: np.ndarray | None = None) -> "Features":
@@ -101,6 +102,7 @@ class FeatureStore:
         self.folder = folder
         self._shards = [Shard(path) for path in sorted(folder.glob("*.arrow"))]
         self._places = {key: (shard, row) for shard in self._shards for row, key in enumerate(shard.keys)}
+        self.joined: list[tuple[FeatureStore, Mapping[str, str]]] = []
         # The rest of the origin may differ, as when a CPU with bf16 adds to what one without it began.
         if len({shard.origin.get("identity") for shard in self._shards}) > 1:
             raise InputError(f"{folder} mixes the features of different backbones")
@@ -114,6 +116,10 @@ class FeatureStore:
         """Of the pooled vector and of a region."""
         return self._shards[0].pooled.shape[1], self._shards[0].regions.shape[1]
 
+    def join(self, other: "FeatureStore", keys: Mapping[str, str]) -> None:
+        """From now on, give that store's features as `Features.others`. `keys` maps ours to theirs."""
+        self.joined.append((other, keys))
+
     def key_of(self, image: Example) -> str:
         return str(image.id) if self.origin["backbone"] == IMPORTED else image.key
 
@@ -123,9 +129,9 @@ class FeatureStore:
     def __getitem__(self, key: str) -> Features:
         shard, row = self._places[key]
         own = slice(shard.offsets[row], shard.offsets[row + 1])
-        return Features(
-            shard.pooled[row], shard.regions[own], None if shard.boxes is None else shard.boxes[own]
-        )
+        boxes = None if shard.boxes is None else shard.boxes[own]
+        others = tuple(other[keys[key]] for other, keys in self.joined)
+        return Features(shard.pooled[row], shard.regions[own], boxes, others)
 
     def take(self, keys: Iterable[str]) -> Sequence[Features]:
         return [self[key] for key in keys]

@@ -1,5 +1,6 @@
 """A trained captioner: a decoder with its tokenizer, and the folder that stores them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Any
 import torch
 
 from topicap.features.store import Features, FeatureStore
-from topicap.inference.search import beam_search, greedy
+from topicap.inference.beams import beam_search
+from topicap.inference.candidate import Candidate
+from topicap.inference.search import greedy, word_by_word
+from topicap.inference.settings import PLAIN, SearchSettings
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_decoder
+from topicap.models.ensemble import Ensemble
 from topicap.models.fast.captions import Captions
 from topicap.models.settings import model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
+from topicap.text.stored import load_tokenizer
 from topicap.text.tokenizer import Tokenizer
-from topicap.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
@@ -26,61 +31,108 @@ class Captioner:
     decoder: Decoder
     tokenizer: Tokenizer
     origin: dict[str, Any]  # of the features that it was trained on
-    max_words: int
+    max_words: int  # in tokens
+    other_origins: tuple[dict[str, Any], ...] = ()  # an ensemble may read several kinds of features
+
+    @classmethod
+    def ensemble(cls, members: Sequence["Captioner"]) -> "Captioner":
+        if len({member.tokenizer.identity for member in members}) > 1:
+            raise InputError("The members of an ensemble must share a vocabulary, and these do not.")
+        origins = {member.origin["identity"]: member.origin for member in members}
+        reads = [list(origins).index(member.origin["identity"]) for member in members]
+        decoder, (first, *others) = Ensemble([member.decoder for member in members], reads), origins.values()
+        return cls(decoder, members[0].tokenizer, first, max(m.max_words for m in members), tuple(others))
+
+    def _encode(self, features: Sequence[Features]) -> Any:
+        return self.decoder.eval().encode(Images.stack(features).to(next(self.decoder.parameters()).device))
 
     @torch.no_grad()
-    def caption(self, features: Sequence[Features], beam: int = 1) -> list[str]:
-        self.decoder.eval()
-        memory = self.decoder.encode(Images.stack(features).to(next(self.decoder.parameters()).device))
-        if beam == 1:
-            found = greedy(self.decoder, self.tokenizer, memory, len(features), self.max_words)
-        else:
-            found = beam_search(self.decoder, self.tokenizer, memory, len(features), beam, self.max_words)
+    def caption(
+        self, features: Sequence[Features], beam: int = 1, search: SearchSettings = PLAIN, first: int = 0
+    ) -> list[str]:
+        if beam > 1 or search != PLAIN:
+            return [found[0].caption for found in self.candidates(features, beam, search, 1, first)]
+        found = greedy(self.decoder, self.tokenizer, self._encode(features), len(features), self.max_words)
         return [self.tokenizer.decode(words) for words in found]
+
+    @torch.no_grad()
+    def candidates(
+        self, features: Sequence[Features], beam: int, search: SearchSettings, count: int, first: int = 0
+    ) -> list[list[Candidate]]:
+        """Up to `count` for each image.
+
+        The beam grows to hold them. `first` numbers the images, for sampling.
+        """
+        parts = self.decoder, self.tokenizer, self._encode(features), len(features)
+        beam = search.groups * math.ceil(max(beam, count) / search.groups)
+        if search.samples or beam == 1:
+            found = word_by_word(*parts, self.max_words, search, count, first)
+        else:
+            found = beam_search(*parts, beam, self.max_words, search, count)
+        return [[self._candidate(*one) for one in image] for image in found]
+
+    def _candidate(self, words: list[int], log_probability: float) -> Candidate:
+        tokens = min(len(words) + 1, self.max_words)
+        return Candidate(
+            self.tokenizer.decode(words), math.exp(log_probability), math.exp(log_probability / tokens)
+        )
 
     @torch.no_grad()
     def explain(self, features: Features, caption: str) -> Prediction:
         """The decoder's pass over a caption that it wrote, with the attention and topics of each token."""
         device, words = next(self.decoder.parameters()).device, self.tokenizer.words_of(caption)
         target = self.tokenizer.target(words, len(words))
-        captions = Captions.pack([[target]], self.tokenizer.start).to(device)
-        return self.decoder.predict(self.decoder.encode(Images.stack([features]).to(device)), captions)
+        return self.decoder.predict(
+            self._encode([features]), Captions.pack([[target]], self.tokenizer.start).to(device)
+        )
 
-    def caption_store(self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int) -> list[str]:
-        if store.origin["identity"] != self.origin["identity"]:
-            raise InputError(
-                f"{store.folder} holds other features ({_describe(store.origin)}) than the model "
-                f"was trained on ({_describe(self.origin)})."
-            )
+    def caption_store(
+        self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int, search: SearchSettings = PLAIN
+    ) -> list[str]:
+        stores = [store, *(other for other, _ in store.joined)]
+        for given, origin in zip(stores, (self.origin, *self.other_origins), strict=True):
+            if given.origin["identity"] != origin["identity"]:
+                raise InputError(
+                    f"{given.folder} holds other features ({_describe(given.origin)}) than the model "
+                    f"was trained on ({_describe(origin)})."
+                )
         captions: list[str] = []
         with progress_bar("captions", len(keys), "image", quiet_for=10) as bar:
             for features in prefetch(
                 store.take, (keys[at : at + batch] for at in range(0, len(keys), batch))
             ):
-                captions += self.caption(features, beam)
+                captions += self.caption(features, beam, search, len(captions))
                 bar.update(len(features))
         return captions
 
     def save(self, folder: Path) -> None:
         self.tokenizer.save(folder)
-        description = {
-            "model": self.decoder.settings.model_dump(),
-            "sizes": asdict(self.decoder.sizes),
-            "features": self.origin,
-            "max_words": self.max_words,
-            "code": self.decoder.settings.code,
-        }
-        save_model(folder, self.decoder, description, self.tokenizer)
+        description = _description(self.decoder) | {"features": self.origin, "max_words": self.max_words}
+        others = {"other_features": self.other_origins} if self.other_origins else {}
+        save_model(folder, self.decoder, description | others, self.tokenizer)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device | str = "cpu", code: Code = REGISTERED) -> "Captioner":
-        stored, vocabulary = read_description(folder), Vocabulary.load(folder)
-        settings = model_settings(stored["model"], code)
-        for name, digest in settings.code.items():
-            code.check_unchanged(name, digest, stored.get("code", {}).get(name))
-        decoder = build_decoder(settings, Sizes(**stored["sizes"]))
-        load_weights(folder, decoder, vocabulary)
-        return cls(decoder.to(device).eval(), vocabulary, stored["features"], stored["max_words"])
+        stored, tokenizer = read_description(folder), load_tokenizer(folder)
+        load_weights(folder, decoder := _build(stored, code), tokenizer)
+        others = tuple(stored.get("other_features", ()))
+        return cls(decoder.to(device).eval(), tokenizer, stored["features"], stored["max_words"], others)
+
+
+def _description(decoder: Decoder) -> dict[str, Any]:
+    if isinstance(decoder, Ensemble):
+        return {"members": list(map(_description, decoder.members)), "reads": decoder.reads}
+    sizes = {name: size for name, size in asdict(decoder.sizes).items() if size is not None}
+    return {"model": decoder.settings.model_dump(), "sizes": sizes, "code": decoder.settings.code}
+
+
+def _build(stored: dict[str, Any], code: Code) -> Decoder:
+    if "members" in stored:
+        return Ensemble([_build(member, code) for member in stored["members"]], stored["reads"])
+    settings = model_settings(stored["model"], code)
+    for name, digest in settings.code.items():
+        code.check_unchanged(name, digest, stored.get("code", {}).get(name))
+    return build_decoder(settings, Sizes(**stored["sizes"]))
 
 
 def _describe(origin: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""A model's captions of the test split, kept in COCO's results format."""
+"""A model's captions of a split, kept in COCO's results format."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,12 +6,17 @@ from pathlib import Path
 from topicap.io.files import write_json
 from topicap.io.text import read_json
 
-FILE = "test_captions.json"
+FILE, VALIDATION = "test_captions.json", "val_captions.json"
 
 
-def write_captions(folder: Path, captions: Mapping[int | str, str]) -> None:
-    write_json(folder / FILE, [{"image_id": image, "caption": text} for image, text in captions.items()])
+def write_captions(folder: Path, captions: Mapping[int | str, str], file: str = FILE) -> None:
+    write_json(folder / file, [{"image_id": image, "caption": text} for image, text in captions.items()])
 
 
-def read_captions(folder: Path) -> dict[int | str, str]:
-    return {result["image_id"]: result["caption"] for result in read_json(folder / FILE)}
+def read_captions(folder: Path, file: str = FILE) -> dict[int | str, str]:
+    return {result["image_id"]: result["caption"] for result in read_json(folder / file)}
+
+
+def read_validation_captions(run: Path) -> dict[int | str, str]:
+    """Those of a training run's best epoch. A run of release 0.1.0 has none."""
+    return read_captions(run / "model", VALIDATION) if (run / "model" / VALIDATION).exists() else {}

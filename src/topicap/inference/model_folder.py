@@ -11,10 +11,20 @@ from topicap.io.integrity import is_whole
 from topicap.io.records import write_record
 
 
-def write_model_folder(folder: Path, model: Iterable[Path], backbone: Iterable[Path], **row: object) -> None:
+def backbone_folder(folder: Path, number: int) -> Path:
+    """`backbone`, and for an ensemble's other features `backbone2` and so on."""
+    return folder / f"backbone{number + 1 if number else ''}"
+
+
+def write_model_folder(
+    folder: Path, model: Iterable[Path], backbones: Iterable[Iterable[Path]], **row: object
+) -> None:
     """Weights are linked. The small files are copied, so that editing one cannot reach its source."""
     digests = {}
-    for sources, target in ((model, folder), (backbone, folder / "backbone")):
+    for sources, target in [
+        (model, folder),
+        *((files, backbone_folder(folder, n)) for n, files in enumerate(backbones)),
+    ]:
         for source in sources:
             if not is_whole(source):
                 raise InputError(f"{source} is missing or cut. Run the command again to make it anew.")

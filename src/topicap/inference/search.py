@@ -1,4 +1,4 @@
-"""Greedy decoding, sampling and beam search, each written once for every decoder.
+"""Greedy decoding and sampling, each written once for every decoder. Beam search is in `beams.py`.
 
 A caption has from one to `max_words` words, and never the unknown word. Results are word numbers without
 the end token. On a CPU, captions that can no longer matter are dropped from the batch as a search goes. On a
@@ -6,19 +6,19 @@ GPU they keep their slots, and what they go on to write is ignored.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from topicap.inference.settings import SearchSettings
 from topicap.models.decoder import StepDecoder
 from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.loop_layers import step_loop
 from topicap.models.fast.route import saves_launches
 from topicap.models.fast.sampling import draw
-from topicap.models.fast.top import top
 from topicap.runtime.devices import send
 from topicap.text.tokenizer import Tokenizer
 
@@ -30,6 +30,19 @@ def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
     if position == 0:
         scores[:, tokenizer.end] = -torch.inf
     return scores
+
+
+def forbid_repeats(scores: Tensor, written: Tensor, size: int) -> None:
+    """Rule out, in place, each word that would complete an n-gram that `written` [N, words so far] holds."""
+    if written.shape[1] >= size:
+        ngrams = written.unfold(1, size, 1)
+        repeats = (ngrams[:, :, :-1] == written[:, None, written.shape[1] - size + 1 :]).all(2)
+        scores.scatter_add_(1, ngrams[:, :, -1], torch.where(repeats, -torch.inf, 0.0).to(scores.dtype))
+
+
+class Found(NamedTuple):
+    words: list[int]
+    log_probability: float  # under the model, with the end token unless the length limit came first
 
 
 class Samples(NamedTuple):
@@ -83,6 +96,52 @@ def sample(
     )
 
 
+@torch.no_grad()
+def word_by_word(
+    decoder: StepDecoder,
+    tokenizer: Tokenizer,
+    memory: Any,
+    images: int,
+    max_words: int,
+    settings: SearchSettings,
+    count: int = 1,
+    first: int = 0,
+) -> list[list[Found]]:
+    """For each image its greedy caption or, if `settings` say so, `count` sampled ones.
+
+    An image's random numbers follow from the seed and its number, counted from `first`, so batches do not
+    matter.
+    """
+    device, position = next(decoder.parameters()).device, iter(range(max_words))
+    seeds = ([settings.seed, first + image] for image in range(images))
+    numbers = [np.random.default_rng(seed).random((count, max_words), np.float32) for seed in seeds]
+    uniform = send(torch.from_numpy(np.concatenate(numbers)), device)
+
+    def choose(logits: Tensor, active: ActiveCaptions) -> Tensor:
+        if not settings.samples:
+            return logits.argmax(1)
+        return draw(truncated(logits, settings), uniform[active.slots, next(position), None])
+
+    totals = torch.zeros(images * count, device=device)
+    captions = _roll_out(
+        decoder, tokenizer, memory, images, count, max_words, choose, settings.no_repeat_ngram, totals
+    )
+    found = list(map(Found, captions, totals.tolist()))
+    return [found[at : at + count] for at in range(0, len(found), count)]
+
+
+def truncated(logits: Tensor, settings: SearchSettings) -> Tensor:
+    """At the temperature, the `top_k` likeliest words, and of those the fewest that hold `top_p` of the
+    chance.
+    """
+    logits = logits.float() / settings.temperature
+    kept, words = logits.topk(min(settings.top_k or logits.shape[1], logits.shape[1]))
+    if settings.top_p and settings.top_p < 1:
+        chances = kept.softmax(1)
+        kept = kept.masked_fill(chances.cumsum(1) - chances >= settings.top_p, -torch.inf)
+    return torch.full_like(logits, -torch.inf).scatter_(1, words, kept)
+
+
 def _draw_some(logits: Tensor, drawn: Tensor) -> Tensor:
     """A drawn word where `drawn` is true, and the likeliest word elsewhere."""
     if saves_launches(logits):  # to select by a mask, the host would wait for the GPU
@@ -98,7 +157,10 @@ def _roll_out(
     per_image: int,
     max_words: int,
     choose: Callable[[Tensor, ActiveCaptions], Tensor],
+    no_repeat_ngram: int | None = None,
+    totals: Tensor | None = None,
 ) -> list[list[int]]:
+    """Each caption's log-probability is added to `totals`, if that is given."""
     active = ActiveCaptions.full(images, per_image, next(decoder.parameters()).device)
     captions = active.slots.new_full((len(active), max_words), tokenizer.end)
     state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
@@ -106,7 +168,13 @@ def _roll_out(
     with step_loop(decoder):
         for position in range(max_words):
             logits, state = decoder.next_logits(memory, active, words, state)
+            log_probabilities = None if totals is None else logits.float().log_softmax(1)
+            if no_repeat_ngram:
+                forbid_repeats(logits, captions[active.slots, :position], no_repeat_ngram)
             words = choose(forbid(logits, tokenizer, position), active)
+            if totals is not None and log_probabilities is not None:
+                chosen = log_probabilities.gather(1, words[:, None]).squeeze(1)
+                totals.index_add_(0, active.slots, torch.where(going, chosen, 0))
             captions[:, position].index_copy_(0, active.slots, words)
             going = going & (words != tokenizer.end)
             if position == max_words - 1 or not going.any():
@@ -115,59 +183,8 @@ def _roll_out(
                 kept = going.nonzero().squeeze(1)
                 active, words, going = active[kept], words[kept], going[kept]
                 state = tuple(part.index_select(0, kept) for part in state)
-    return _without_end(captions, tokenizer.end)
+    return without_end(captions, tokenizer.end)
 
 
-@torch.no_grad()
-def beam_search(
-    decoder: StepDecoder, tokenizer: Tokenizer, memory: Any, images: int, beam: int, max_words: int
-) -> list[list[int]]:
-    """For each image, the likeliest caption found; its score is the sum of its log-probabilities.
-
-    Each step keeps an image's `beam` best continuations. One that ends leaves the beam. Scores only fall,
-    so one that is already below the image's best finished caption is dropped, which changes no result.
-    """
-    device = next(decoder.parameters()).device
-    image = torch.arange(images, device=device)
-    active = ActiveCaptions(image * beam, images, beam)
-    state, words = decoder.start(memory, active), torch.full_like(image, tokenizer.start)
-    scores, prefixes = torch.zeros(images, device=device), image.new_full((images, max_words), tokenizer.end)
-    best_scores, best = torch.full_like(scores, -torch.inf), prefixes.clone()
-    every_slot = ActiveCaptions.full(images, beam, device)
-
-    with step_loop(decoder):
-        for position in range(max_words):
-            logits, state = decoder.next_logits(memory, active, words, state)
-            log_probabilities = forbid(logits.float().log_softmax(1), tokenizer, position)
-
-            # An image's best continuations are among each beam's own best, so only those meet in the grid.
-            each = min(beam, log_probabilities.shape[1])
-            own_best, own_words = top(log_probabilities, each)  # [N, each]
-            grid = active.to_grid(scores[:, None] + own_best, fill=-torch.inf)
-            scores, picks = grid.flatten(1).topk(beam)  # [B, beam]
-            parents = active.to_grid(every_slot.slots[: len(active)]).gather(1, picks // each)
-            words = own_words[parents, picks % each]
-            prefixes = prefixes[parents]  # [B, beam, max_words]
-            prefixes[:, :, position] = words
-
-            ended = (words == tokenizer.end) | (position == max_words - 1)
-            ended_scores, which = torch.where(ended, scores, -torch.inf).max(1)
-            best = torch.where((ended_scores > best_scores)[:, None], prefixes[image, which], best)
-            best_scores = torch.maximum(best_scores, ended_scores)
-
-            going = scores > best_scores[:, None]  # a beam that has just ended is never above the best
-            if not going.any():
-                break
-            if saves_launches(scores):
-                active, scores = every_slot, torch.where(going, scores, -torch.inf)
-            else:
-                active = every_slot if going.all() else every_slot[going.flatten()]
-            scores, words, prefixes, parents = map(active.from_grid, (scores, words, prefixes, parents))
-            state = tuple(part.index_select(0, parents) for part in state)
-            if not saves_launches(scores):
-                active = replace(active, parents=parents)
-    return _without_end(best, tokenizer.end)
-
-
-def _without_end(captions: Tensor, end: int) -> list[list[int]]:
+def without_end(captions: Tensor, end: int) -> list[list[int]]:
     return [caption[: [*caption, end].index(end)] for caption in captions.tolist()]

@@ -7,6 +7,10 @@ class InputError(Exception):
     """A file or a setting cannot be used. The message names it, the cause and, where known, the remedy."""
 
 
+class Diverged(InputError):
+    """A loss or a weight is no longer finite."""
+
+
 class Stopped(Exception):
     """A job was asked to end, and has saved its work."""
 

@@ -39,12 +39,14 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+def write_csv(
+    path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), encoding: str = "utf-8"
+) -> None:
     """Without `columns`, the last row names them. A row may lack some.
 
     Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
     """
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
         writer = csv.DictWriter(file, columns or list(rows[-1]), lineterminator="\n")
         writer.writeheader()
         writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in rows)

@@ -35,6 +35,8 @@ class Sizes:
     pooled: int
     region: int
     guide: dict[str, Any] | None = None  # for a guided decoder, the sizes of the models that guide it
+    base: dict[str, str] | None = None  # for `pretrained`, the name and revision of its base model
+    captions: list[list[str]] | None = None  # for `nearest`, those of each training image
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Images:
     pooled: Tensor  # [B, P]
     regions: Tensor  # [B, R, D]
     mask: Tensor | None = None  # [B, R], true at real regions; None where there is no padding
+    topics: Tensor | None = None  # for a guided decoder, in place of its classifier's: [B] or [B, topics]
+    others: tuple["Images", ...] = ()  # for an ensemble, the same images from its other backbones
 
     @classmethod
     def stack(cls, features: Sequence[Features]) -> "Images":
@@ -53,13 +57,14 @@ class Images:
         mask = (
             None if min(counts) == max(counts) else torch.arange(max(counts)) < torch.tensor(counts)[:, None]
         )
-        return cls(
-            torch.from_numpy(np.stack([image.pooled for image in features])), torch.from_numpy(regions), mask
-        )
+        pooled = torch.from_numpy(np.stack([image.pooled for image in features]))
+        others = tuple(map(cls.stack, zip(*(image.others for image in features), strict=True)))
+        return cls(pooled, torch.from_numpy(regions), mask, others=others)
 
     def to(self, device: torch.device) -> "Images":
-        mask = None if self.mask is None else send(self.mask, device)
-        return Images(send(self.pooled, device).float(), send(self.regions, device).float(), mask)
+        mask, topics = (None if part is None else send(part, device) for part in (self.mask, self.topics))
+        pooled, regions = send(self.pooled, device).float(), send(self.regions, device).float()
+        return Images(pooled, regions, mask, topics, tuple(other.to(device) for other in self.others))
 
     def __len__(self) -> int:
         return len(self.regions)
@@ -173,6 +178,10 @@ class Decoder(StepDecoder[Memory]):
     """A decoder that writes about images."""
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings  # the config keys that it reads
+
+    validates_in_bf16: bool = (
+        False  # where the CPU has it. Smaller models gain too little to bear the rounding
+    )
 
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__()

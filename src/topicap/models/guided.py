@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention
@@ -40,13 +41,14 @@ class Guide(nn.Module):
     """What the decoder needs of the classifier and the order embeddings. They were trained before it and
     stay fixed; they live inside it so that a saved model needs nothing but an image's features."""
 
-    def __init__(self, classifier: dict[str, Any], order: dict[str, Any] | None) -> None:
+    def __init__(self, classifier: dict[str, Any], order: dict[str, Any] | None, one_topic: bool) -> None:
         super().__init__()
         self.classifier = TopicClassifier(**classifier)
-        self.ordered = order is not None
+        self.ordered, self.one_topic = order is not None, one_topic
         if order:
-            self.image = OrderProjection(order["pooled"], order["width"], order["absolute"])
-            self.topic = OrderProjection(order["topics"], order["width"], order["absolute"])
+            how = order["width"], order["absolute"], order.get("rectify", False)
+            self.image = OrderProjection(order["pooled"], *how)
+            self.topic = OrderProjection(order["topics"], *how)
         self.width = order["width"] if order else classifier["pooled"] + classifier["topics"]
         self.requires_grad_(False).eval()
 
@@ -57,9 +59,13 @@ class Guide(nn.Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)
 
-    def forward(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pooled: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """O_i and O_t; without order embeddings, the pooled feature and the topics as they are."""
-        topics = self.classifier(pooled).sigmoid()
+        if given is None:
+            given = self.classifier(pooled).argmax(1) if self.one_topic else self.classifier(pooled).sigmoid()
+        topics = (
+            given if given.ndim == 2 else F.one_hot(given, self.classifier.to_topics.out_features).float()
+        )
         return (self.image(pooled), self.topic(topics)) if self.ordered else (pooled, topics)
 
 
@@ -81,7 +87,7 @@ class GuidedDecoder(Decoder[Memory]):
         assert sizes.guide is not None
         width, word_width = settings.width, settings.word_width
         self.dropout = Dropout(settings.dropout)
-        self.guide = Guide(**sizes.guide)
+        self.guide = Guide(**sizes.guide, one_topic=settings.one_topic)
         self.lam = Balance(0.5) if self.guide.ordered else None
         self.guiding_gates = nn.Linear(self.guide.width, 3 * width)
 
@@ -108,7 +114,7 @@ class GuidedDecoder(Decoder[Memory]):
         self.to_words = LoopLinear(settings.mlp_width, sizes.words)
 
     def encode(self, images: Images) -> Memory:
-        image, topic = self.guide(images.pooled)
+        image, topic = self.guide(images.pooled, images.topics)
         guidance = self.lam(image, topic) if self.lam else torch.cat([image, topic], 1)  # eq. 8
         # Equation 9. One step from a zero state needs neither recurrent weights nor a forget gate.
         i, g, o = self.guiding_gates(guidance).chunk(3, 1)

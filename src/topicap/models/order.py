@@ -17,25 +17,33 @@ LARGE_BLOCK = 2**26
 class OrderProjection(nn.Linear):
     """Equations 2 to 4: a linear map onto the unit sphere."""
 
-    def __init__(self, in_features: int, width: int, absolute: bool) -> None:
+    def __init__(self, in_features: int, width: int, absolute: bool, rectify: bool = False) -> None:
         super().__init__(in_features, width, bias=False)
-        self.absolute = absolute
+        self.absolute, self.rectify = absolute, rectify
 
     def forward(self, inputs: Tensor) -> Tensor:
         embedded = super().forward(inputs)
         embedded = embedded.to(self.weight.dtype)  # violations are small differences: no half precision
-        return F.normalize(embedded.abs() if self.absolute else embedded, dim=1)
+        embedded = F.normalize(embedded.abs() if self.absolute else embedded, dim=1)
+        return embedded.relu() if self.rectify else embedded
 
 
 class OrderEmbeddings(nn.Module):
     def __init__(
-        self, pooled: int, topics: int, words: int, width: int, word_width: int, absolute: bool
+        self,
+        pooled: int,
+        topics: int,
+        words: int,
+        width: int,
+        word_width: int,
+        absolute: bool,
+        rectify: bool = False,
     ) -> None:
         super().__init__()
-        self.image = OrderProjection(pooled, width, absolute)  # eq. 2
-        self.topic = OrderProjection(topics, width, absolute)  # eq. 3
+        self.image = OrderProjection(pooled, width, absolute, rectify)  # eq. 2
+        self.topic = OrderProjection(topics, width, absolute, rectify)  # eq. 3
         self.encoder = SentenceEncoder(words, word_width, width)
-        self.sentence = OrderProjection(width, width, absolute)
+        self.sentence = OrderProjection(width, width, absolute, rectify)
         nn.init.uniform_(self.encoder.embed_word.weight, -0.1, 0.1)
 
     def caption(self, captions: Captions) -> Tensor:
@@ -71,12 +79,20 @@ def ranking_loss(upper: Tensor, lower: Tensor, image: Tensor, margin: float) -> 
 
 
 def order_losses(
-    images: Tensor, captions: Tensor, topics: Tensor, image: Tensor, margin: float
+    images: Tensor,
+    captions: Tensor,
+    topics: Tensor,
+    image: Tensor,
+    margin: float,
+    topic_weight: float = 1.0,
+    topic: Tensor | None = None,
 ) -> dict[str, Tensor]:
-    """Equation 7, and its three terms."""
+    """Equation 7, and its three terms. Where each caption has one `topic`, equal ones are no negatives."""
+    same = image if topic is None else topic
     terms = {
         "image_caption": ranking_loss(images, captions, image, margin),
-        "image_topic": ranking_loss(images, topics, image, margin),
-        "caption_topic": ranking_loss(captions, topics, image, margin),
+        "image_topic": ranking_loss(images, topics, same, margin),
+        "caption_topic": ranking_loss(captions, topics, same, margin),
     }
-    return {"loss": torch.stack(list(terms.values())).sum(), **terms}
+    own, *of_topics = terms.values()
+    return {"loss": torch.stack([own, *(topic_weight * term for term in of_topics)]).sum(), **terms}

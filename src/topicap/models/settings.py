@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from topicap.io.hints import one_of
-from topicap.io.settings import Count, Natural, Section, Share, Width
+from topicap.io.settings import Count, Few, Natural, Section, Share, Width
 from topicap.runtime.user_code import REGISTERED, Code, UserClass, import_class, is_class_name
 
 
@@ -78,6 +78,7 @@ class GuidedSettings(ModelSettings):
     """A model with these settings is given a trained topic classifier, and order embeddings if it asks."""
 
     order_embeddings: bool = True
+    one_topic: bool = False
     mlp_width: Width = 1024
     mu: Annotated[Share, Field(gt=0)] = 0.5
 
@@ -85,6 +86,38 @@ class GuidedSettings(ModelSettings):
     @classmethod
     def _no_mu_without_attention(cls, values: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in values.items() if key != "mu" or values["attention"] != "none"}
+
+
+class TransformerSettings(UpDownSettings, MultiHeadSettings):
+    encoder_layers: Annotated[Natural, Field(le=100)] = 6
+    decoder_layers: Annotated[Count, Field(le=100)] = 6
+    feed_forward_width: Width = 2048
+    region_dropout: Share = 0.5
+
+
+class _WithoutLayers(ModelSettings):
+    """For a decoder whose shape is not ours to choose."""
+
+    width: Width = 1
+    word_width: Width = 1
+    dropout: Share = 0.0
+
+    @model_validator(mode="after")
+    def _has_no_attention(self) -> Self:
+        if self.attention != "none":
+            raise ValueError(f"the decoder {self.decoder} takes `attention: none`")
+        return self
+
+
+class PretrainedSettings(_WithoutLayers):
+    """The language model is the one whose vision encoder gives the row's features."""
+
+    prompt: str = "Give a brief caption."
+    rank: Few = 8
+
+
+class NearestSettings(_WithoutLayers):
+    neighbours: Few = 10
 
 
 class BuiltIn(NamedTuple):
@@ -96,6 +129,9 @@ DECODERS = {
     "updown": BuiltIn("topicap.models.updown:UpDown", UpDownSettings),
     "aoanet": BuiltIn("topicap.models.aoanet:AoANet", AoANetSettings),
     "guided": BuiltIn("topicap.models.guided:GuidedDecoder", GuidedSettings),
+    "transformer": BuiltIn("topicap.models.transformer:Transformer", TransformerSettings),
+    "pretrained": BuiltIn("topicap.models.pretrained:Pretrained", PretrainedSettings),
+    "nearest": BuiltIn("topicap.models.nearest:Nearest", NearestSettings),
 }
 ATTENTIONS = {
     "additive": BuiltIn("topicap.models.attention:AdditiveAttention", AdditiveSettings),

@@ -9,11 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
+
 from topicap.io.digests import recall
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import read_stored_json, write_json
 from topicap.io.integrity import is_whole
-from topicap.pipeline.stage import CHECKPOINT, CURVE, MODEL, Role, Stage, TrainingStage
+from topicap.pipeline.stage import CHECKPOINT, LAST_STATE, MODEL, Role, Stage, TrainingStage
+from topicap.training.curve import CURVE, TENSORBOARD
 
 log = logging.getLogger(__name__)
 S = TypeVar("S", bound=Stage)
@@ -21,6 +24,7 @@ FORMAT = 1
 SETTINGS = "settings.json"
 FINISHED = "finished.json"  # written last. Snakemake does not know of it, so it never deletes it
 MARKER = "done"  # the output that Snakemake knows of
+DIVERGED = "diverged.json"  # of a trial that its sweep goes on without
 LOCK = ".lock"  # held by the job that is filling the folder
 DAMAGED, DIGESTS = "damaged", "digests"  # folders of `work/` that belong to no stage
 LIBRARIES = ("topicap", "torch", "torchvision", "transformers", "pillow", "numpy", "gensim", "pycocoevalcap")
@@ -38,8 +42,11 @@ class Run:
     def needs(self) -> dict[str, Path]:
         return self.stage.inputs | {f"after{n}": folder for n, folder in enumerate(self.after)}
 
-    def write_settings(self) -> None:
-        """A job reads this file and never the config, so a later edit to the config cannot reach it."""
+    def write_settings(self, is_trial: bool = False) -> None:
+        """A job reads this file and never the config, so a later edit to the config cannot reach it.
+
+        A trial is a run that only sweeps need. If it diverges, they go on without it.
+        """
         stored = {
             "format": FORMAT,
             "stage": self.stage.rule,
@@ -48,6 +55,7 @@ class Run:
             "inputs": {key: f"{folder.parent.name}/{folder.name}" for key, folder in self.needs.items()},
             "parts": self.parts,
             "context": self.stage.dump(Role.UNHASHED),
+            "trial": is_trial,
         }
         write_json(self.folder / SETTINGS, stored)
 
@@ -64,7 +72,11 @@ def stored_inputs(folder: Path) -> dict[str, Path]:
 
 
 def read_stage(cls: type[S], folder: Path) -> S:
-    stored = read_stored_json(folder / SETTINGS, FORMAT) | {"inputs": stored_inputs(folder)}
+    inputs: dict[str, Any] = {}
+    for key, path in stored_inputs(folder).items():
+        name, in_tuple, _ = key.partition(".")
+        inputs[name] = (*inputs.get(name, ()), path) if in_tuple else path
+    stored = read_stored_json(folder / SETTINGS, FORMAT) | {"inputs": inputs}
     fields = ((name, stored[role.value], key) for role in Role for name, key in cls.keys(role).items())
     return cls.model_validate({name: values[key] for name, values, key in fields if key in values})
 
@@ -92,14 +104,28 @@ def build_id(folder: Path | None) -> str:
     return recall(folder / FINISHED).get("id", "") if folder else ""
 
 
+def is_running(folder: Path) -> bool:
+    try:
+        with FileLock(folder / LOCK, timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def divergence(folder: Path) -> str:
+    """What happened to a trial that diverged. For any other run it is empty."""
+    return recall(folder / DIVERGED).get("message", "")
+
+
 def is_finished(cls: type[Stage], folder: Path, inputs: dict[str, Path]) -> bool:
-    evaluated = recall(folder / FINISHED).get("evaluated", "")
-    return has_whole_files(cls, folder) and evaluated == build_id(inputs.get(cls.evaluates))
+    record = recall(folder / FINISHED)
+    is_whole_run = bool(record) and not damaged_files(cls, folder)
+    return is_whole_run and record.get("evaluated", "") == build_id(inputs.get(cls.evaluates))
 
 
 def clear_damage(stage: Stage, folder: Path) -> None:
     """Before a job, leave in its folder only what it can go on from."""
-    for scratch in [*folder.glob(".*.partial"), *folder.glob("model/.*.partial")]:
+    for scratch in [*folder.glob(".*.partial"), *folder.glob("model/.*.partial"), *folder.glob(DIVERGED)]:
         scratch.unlink()
     damaged, was_finished = damaged_files(type(stage), folder), (folder / FINISHED).exists()
     if was_finished and damaged:
@@ -110,7 +136,9 @@ def clear_damage(stage: Stage, folder: Path) -> None:
         return
     lost_best_epoch = (folder / CURVE).exists() and not all(is_whole(folder / name) for name in MODEL)
     left = [path for path in folder.iterdir() if path.name not in (SETTINGS, LOCK, MARKER)]
-    if left and (was_finished or lost_best_epoch or not is_whole(folder / CHECKPOINT)):
+    if [path.name for path in left] == [TENSORBOARD]:  # it was stopped before its first checkpoint
+        shutil.rmtree(left[0])
+    elif left and (was_finished or lost_best_epoch or not is_whole(folder / CHECKPOINT)):
         aside = folder.parents[1] / DAMAGED / stage.rule / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"
         aside.mkdir(parents=True)
         shutil.copy(folder / SETTINGS, aside)
@@ -131,4 +159,5 @@ def finish(stage: Stage, folder: Path, seconds: float) -> None:
         "sizes": {p.relative_to(folder).as_posix(): p.stat().st_size for p in files_of(type(stage), folder)},
     }
     write_json(folder / FINISHED, record)
-    (folder / CHECKPOINT).unlink(missing_ok=True)
+    if (folder / CHECKPOINT).exists():
+        (folder / CHECKPOINT).replace(folder / LAST_STATE)

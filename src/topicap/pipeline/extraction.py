@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from topicap.data.read import locate
 from topicap.data.stored import read_files
-from topicap.features.settings import FeatureSettings
+from topicap.features.settings import PRETRAINED, FeatureSettings
 from topicap.io.digests import digest
 from topicap.io.errors import some_of
 from topicap.pipeline.cache import hash_of
@@ -41,9 +41,12 @@ class ExtractionStage(StoreStage):
                 f"{some_of(data.missing)}. Add them, or set dataset.skip_bad_images to true."
             )
         backbone = add_backbone(plan, features)
+        weights = plan.stage(backbone, BackboneStage).weights
         how = wanted.model_dump(exclude={"backbone", "weights"}, exclude_defaults=True)
         stage = cls(
-            features=wanted.model_copy(update={"weights": plan.stage(backbone, BackboneStage).weights}),
+            features=wanted
+            if wanted.source == PRETRAINED
+            else wanted.model_copy(update={"weights": weights}),
             identity=digest([hash_of(backbone), how, version]),
             backbone=backbone,
             dataset=add_dataset(plan),

@@ -9,9 +9,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from topicap.io.files import write_text
+from topicap.io.digests import recall
+from topicap.io.errors import Diverged
+from topicap.io.files import write_json, write_text
 from topicap.pipeline import cache
-from topicap.pipeline.stage import Job, Stage, TorchStage
+from topicap.pipeline.continuation import take_over_shorter_run
+from topicap.pipeline.stage import Job, Stage, TorchStage, TrainingStage
 from topicap.runtime.gpu_lease import lease
 from topicap.runtime.launch import launch
 from topicap.runtime.reporting import reporting
@@ -31,14 +34,28 @@ def run_job(cls: type[Stage], job: Job, log_file: Path, gpus: int = 1) -> None:
         if cache.is_finished(cls, job.folder, cache.stored_inputs(job.folder)):
             log.info(f"{job.folder} is finished already.")
         else:
-            stage, started = cache.read_stage(cls, job.folder), monotonic()
-            cache.clear_damage(stage, job.folder)
-            if isinstance(stage, TorchStage):
-                _run_on_devices(stage, job, gpus, log_file)
-            else:
-                stage.run(job)
-            cache.finish(stage, job.folder, monotonic() - started)
+            try:
+                _fill(cache.read_stage(cls, job.folder), job, gpus, log_file)
+            except Diverged as error:
+                if not recall(job.folder / cache.SETTINGS).get("trial"):
+                    raise
+                write_json(job.folder / cache.DIVERGED, {"message": str(error)})
+                log.warning(f"{error} The sweep goes on without this trial.")
         write_text(job.folder / cache.MARKER, cache.build_id(job.folder))
+
+
+def _fill(stage: Stage, job: Job, gpus: int, log_file: Path) -> None:
+    started = monotonic()
+    cache.clear_damage(stage, job.folder)
+    if isinstance(stage, TrainingStage):
+        take_over_shorter_run(stage, job.folder)
+    if isinstance(stage, TorchStage):
+        for message in filter(None, map(cache.divergence, stage.inputs.values())):
+            raise Diverged(message)
+        _run_on_devices(stage, job, gpus, log_file)
+    else:
+        stage.run(job)
+    cache.finish(stage, job.folder, monotonic() - started)
 
 
 def _run_on_devices(stage: TorchStage, job: Job, granted: int, log_file: Path) -> None:
@@ -53,7 +70,12 @@ def _run_on_devices(stage: TorchStage, job: Job, granted: int, log_file: Path) -
         if workers < 2:
             return stage.run(job)
         threads = str(max(1, job.threads // workers))
-        return launch(["-m", "topicap.pipeline.worker", str(job.folder), threads, str(log_file)], workers)
+        try:
+            return launch(["-m", "topicap.pipeline.worker", str(job.folder), threads, str(log_file)], workers)
+        except SystemExit:
+            if message := cache.divergence(job.folder):
+                raise Diverged(message) from None
+            raise
 
 
 @contextmanager

@@ -9,14 +9,25 @@ from topicap.io.digests import digest, path_digest
 from topicap.io.errors import InputError
 from topicap.pipeline.cache import DIGESTS, FINISHED, Run, S, hash_of, is_finished
 from topicap.pipeline.config.faults import require
-from topicap.pipeline.config.rows import Row, all_rows
+from topicap.pipeline.config.rows import Row, Rows, all_rows
 from topicap.pipeline.config.schema import Settings
+from topicap.pipeline.config.trials import Trial
 from topicap.pipeline.stage import CHECKPOINT, Role, Stage
 
 
+class Undecided(Exception):
+    """A row takes the winner of a sweep that has not finished, so its runs are not known yet."""
+
+    def __init__(self, sweep: Path) -> None:
+        self.sweep = sweep
+
+
 class Plan:
-    def __init__(self, settings: Settings, faults: list[str] | None = None) -> None:
-        self.settings, self.faults = settings, faults
+    def __init__(self, settings: Settings, faults: list[str] | None = None, guess: bool = False) -> None:
+        """With `guess`, the first trial of an unfinished sweep stands in for its winner."""
+        self.settings, self.faults, self.guess = settings, faults, guess
+        self.sweeps: dict[str, Path] = {}  # those that have been planned, by name
+        self.resolver = Rows(settings, self._winner)
         self.runs: dict[Path, Run] = {}
         self.digests = settings.work_dir / DIGESTS
         there = (f for rule in Stage.by_rule() for f in settings.work_dir.glob(f"{rule}/*-{'[0-9a-f]' * 12}"))
@@ -24,10 +35,26 @@ class Plan:
 
     @cached_property
     def rows(self) -> dict[str, Row]:
+        """For their names: here a sweep's first trial stands in for its winner."""
         return all_rows(self.settings)
 
     def row(self, name: str) -> Row:
-        return self.rows[require("row", name, self.rows)]
+        """It raises `Undecided` if the row waits for a sweep."""
+        return self.resolver.named("row", require("row", name, self.rows))
+
+    def _winner(self, name: str) -> Trial:
+        from topicap.pipeline.stages.sweep import (  # which imports this module
+            SweepStage,
+            add_sweep,
+            winner_in,
+        )
+
+        trials = self.stage(sweep := add_sweep(self, name), SweepStage).trials
+        if self.is_finished(sweep):
+            return trials[winner_in(sweep)]
+        if not self.guess:
+            raise Undecided(sweep)
+        return trials[0]
 
     def add(
         self, stage: Stage, name: str, parts: Mapping[str, Any] | None = None, after: Sequence[Path] = ()

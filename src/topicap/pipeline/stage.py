@@ -13,6 +13,8 @@ from topicap.io.settings import Natural, Section
 from topicap.pipeline import stages
 from topicap.runtime.nvidia import unusable_gpu
 from topicap.runtime.settings import ComputeSettings
+from topicap.training.curve import Curve
+from topicap.training.settings import Schedule
 
 if TYPE_CHECKING:
     import torch
@@ -20,7 +22,8 @@ if TYPE_CHECKING:
     from topicap.training.loop import TrainingSetup
 
 T = TypeVar("T")
-CHECKPOINT, CURVE = "checkpoint.pt", "curve.csv"
+CHECKPOINT = "checkpoint.pt"
+LAST_STATE = "last.pt"  # a finished run's last checkpoint, from which a longer run goes on
 MODEL = ("model/model.json", "model/weights.safetensors")
 
 
@@ -32,7 +35,7 @@ class Role(Enum):
     UNHASHED = "context"
 
 
-Input = Annotated[T, Role.INPUT]  # the folder of another run
+Input = Annotated[T, Role.INPUT]  # the folder of another run, or a tuple of them
 Unhashed = Annotated[T, Role.UNHASHED]  # what the result does not depend on: paths and hardware
 
 
@@ -88,7 +91,14 @@ class Stage(Section):
 
     @property
     def inputs(self) -> dict[str, Path]:
-        return {key: folder for name, key in self.keys(Role.INPUT).items() if (folder := getattr(self, name))}
+        """The folders of a tuple are `members.0`, `members.1` and so on."""
+        found: dict[str, Path] = {}
+        for name, key in self.keys(Role.INPUT).items():
+            if isinstance(folders := getattr(self, name), tuple):
+                found |= {f"{key}.{number}": folder for number, folder in enumerate(folders)}
+            elif folders:
+                found[key] = folders
+        return found
 
 
 class TorchStage(Stage):
@@ -113,6 +123,22 @@ class TrainingStage(TorchStage):
     """It resumes from its checkpoint. What is left of a damaged run is set aside, never deleted."""
 
     seed: Natural
+
+    criterion: ClassVar[str]  # the column of its curve that picks the best epoch
+
+    @property
+    def epochs(self) -> int:
+        return next(value.epochs for _, value in self if hasattr(value, "epochs"))
+
+    def up_to(self, epochs: int) -> dict[str, Any]:
+        """The settings that decide its first `epochs`."""
+        keys = self.keys(Role.SETTING)
+        schedules = {keys[name]: value.up_to(epochs) for name, value in self if isinstance(value, Schedule)}
+        return self.dump(Role.SETTING) | schedules
+
+    def has_stopped(self, curve: Curve) -> bool:
+        """Whether its patience would have run out within this curve."""
+        return False
 
     def set_up_training(self, job: Job) -> "TrainingSetup":
         from topicap.runtime.devices import choose_precision

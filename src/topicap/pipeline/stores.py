@@ -85,5 +85,16 @@ def examples_with_features(dataset: Path, store: FeatureStore, split: Split) -> 
     return examples
 
 
+def open_split(dataset: Path, stores: Sequence[Path], split: Split) -> tuple[FeatureStore, list[Example]]:
+    """The first store and its images of a split. An ensemble has more stores, which are joined to it."""
+    first, *others = map(FeatureStore, stores)
+    images = examples_with_features(dataset, first, split)
+    for other in others:
+        theirs = {image.place: image.key for image in examples_with_features(dataset, other, split)}
+        images = [image for image in images if image.place in theirs]
+        first.join(other, {image.key: theirs[image.place] for image in images})
+    return first, images
+
+
 def pooled_features(store: FeatureStore, images: Sequence[Example]) -> np.ndarray:
     return np.stack([store[image.key].pooled for image in images]).astype(np.float32)

@@ -18,12 +18,15 @@ from topicap.pipeline.cache import MARKER, SETTINGS, Run, has_whole_files, store
 from topicap.pipeline.config.files import check_configs
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.last_run import remember
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.preflight import machine_faults, require_all
-from topicap.pipeline.results import PAPER_RESULTS, add_result
+from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
+from topicap.pipeline.results.closing import closing_words
+from topicap.pipeline.results.models import BEST
 from topicap.pipeline.results.result import Result, set_aside_other_dataset
 from topicap.pipeline.stage import Stage
 from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
+from topicap.pipeline.stages.sweep import SweepStage
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
 
@@ -109,20 +112,23 @@ class Results:
     def __init__(self, folder: Path, work: Work, plan: Plan | None, is_dry: Callable[[], bool]) -> None:
         self.folder, self.work, self.plan, self.is_dry = folder, work, plan, is_dry
         self.asked_for: dict[str, Result] = {}
+        self.needed: set[Path] = set()  # the runs that more than a sweep needs
+        self.started = False
         self.now = self.path(NOW)
 
     def path(self, name: str) -> str:
         return str(self.folder / name)
 
     def of_paper(self, paper: str) -> list[str]:
-        return [self.path(name) for name in PAPER_RESULTS if name.startswith(f"{paper}/")]
+        return [self.path(name) for name in of_paper(paper)]
 
     def models(self, wildcards: Any) -> list[str]:
-        return [self.path(f"models/{row}") for row in self.plan.settings.rows] if self.plan else []
+        rows = dict.fromkeys([*self.plan.settings.rows, BEST]) if self.plan else ()
+        return [self.path(f"models/{row}") for row in rows]
 
     def shows(self, name: str, *rules: str) -> Files:
         """The markers of those of a result's runs that these rules make."""
-        return lambda wildcards: _markers(self.result(name)(wildcards).needs, rules)
+        return lambda wildcards: _markers(self._needs(name.format(**wildcards)), rules)
 
     def is_current(self, name: str) -> bool:
         """Whether the result shows what the config asks for, and all of its runs are finished.
@@ -131,41 +137,75 @@ class Results:
         make a missing input while the result exists.
         """
         result = self._add(name)
+        if not isinstance(result, Result):
+            return False
         return result.is_current() and not any(folder.name in self.work.to_make for folder in result.needs)
 
-    def result(self, name: str) -> Callable[[Any], Result]:
+    def result(self, name: str) -> Callable[[Any], Result | list[Path]]:
         return lambda wildcards: self._add(name.format(**wildcards))
 
-    def _add(self, name: str) -> Result:
+    def _needs(self, name: str) -> list[Path]:
+        result = self._add(name)
+        return result.needs if isinstance(result, Result) else result
+
+    def _add(self, name: str) -> Result | list[Path]:
+        """The result or else the sweeps that it waits for.
+
+        Snakemake asks again when one of those has finished.
+        """
         assert self.plan, "results are written by local rules"
-        if name not in self.asked_for:
-            with reporting():
-                self.asked_for[name] = add_result(self.plan, name)
-                if self.is_dry():  # a real run names these with all else that it lacks, when it starts
-                    require_all(self.plan.faults or [])
-            for run in self.plan.unfinished(self.asked_for[name].needs):
-                self.work.to_make[run.folder.name] = run
-                with suppress(OSError):  # without its marker, Snakemake makes a damaged run again
-                    (run.folder / MARKER).unlink()
-        return self.asked_for[name]
+        if name in self.asked_for:
+            return self.asked_for[name]
+        with reporting():
+            try:
+                found: Result | list[Path] = self.asked_for.setdefault(name, add_result(self.plan, name))
+            except Undecided as waiting:
+                found = sweeps_to_run(self.plan, name, waiting.sweep)
+            if self.is_dry():  # a real run names these with all else that it lacks, when it starts
+                require_all(self.plan.faults or [])
+        self._want(found.needs if isinstance(found, Result) else found)
+        return found
+
+    def _want(self, folders: list[Path]) -> None:
+        assert self.plan
+        self.needed.update(
+            run.folder for run in self.plan.lineage(folders, lambda f: f.parent.name != SweepStage.rule)
+        )
+        new = [run for run in self.plan.unfinished(folders) if run.folder.name not in self.work.to_make]
+        for run in new:
+            self.work.to_make[run.folder.name] = run
+            with suppress(OSError):  # without its marker, Snakemake makes a damaged run again
+                (run.folder / MARKER).unlink()
+        if self.started and (new or self.plan.faults):
+            self._prepare(self.plan, new)
 
     def start(self) -> None:
         """Called once before the first job, and never in a dry run."""
-        if not (self.plan and self.asked_for):
-            return
-        plan, to_make = self.plan, list(self.work.to_make.values())
+        if self.plan and (self.asked_for or self.work.to_make):
+            self._prepare(self.plan, list(self.work.to_make.values()))
+            with reporting():
+                set_aside_other_dataset(self.plan)
+                remember(self.plan.settings)
+        self.started = True
+
+    def finish(self) -> None:
+        """Called after the last job. If the table was asked for, say how good the best model is."""
+        if self.plan and "table2.csv" in self.asked_for and Path(self.path(f"models/{BEST}")).exists():
+            with reporting():
+                log.info(closing_words(self.plan, has_report="report.html" in self.asked_for))
+
+    def _prepare(self, plan: Plan, to_make: list[Run]) -> None:
         with reporting():
             checked = to_make if plan.settings.compute.preflight else []
             require_all([*(plan.faults or []), *machine_faults(plan, checked)])
-            for run in plan.runs.values():
-                lost_settings = run.folder.exists() and not recall(run.folder / SETTINGS)
-                if lost_settings or run.folder.name in self.work.to_make:
-                    run.write_settings()
+            lost = [
+                run for run in plan.runs.values() if run.folder.exists() and not recall(run.folder / SETTINGS)
+            ]
+            for run in (*lost, *to_make):
+                run.write_settings(is_trial=run.folder not in self.needed)
             if any(isinstance(run.stage, ScoresStage) for run in to_make):
                 for reason in tools_of(plan).left_out.values():
                     log.warning(f"Left out of the scores: {reason}.")
-            set_aside_other_dataset(plan)
-            remember(plan.settings)
 
 
 def open_workflow(

@@ -10,7 +10,7 @@ from topicap.io.files import write_csv
 from topicap.io.records import read_record
 from topicap.metrics.comparison import compare
 from topicap.report.inputs import TableRow
-from topicap.report.table import cells, join_notes
+from topicap.report.table import SEEN, cells, join_notes
 
 COLUMNS = (
     *("baseline", "method", "dataset", "seeds", "images", "baseline_cider", "method_cider"),
@@ -36,8 +36,10 @@ def comparison_row(baseline: TableRow, method: TableRow) -> dict[str, object]:
     figures = {"baseline_cider": scores[0].mean(), "method_cider": scores[1].mean()}
     figures |= {"difference": found.difference, "low": found.low, "high": found.high}
     figures["published_difference"] = after - before if before and after else None
-    notes = join_notes([method.note, baseline.features_note, method.features_note])
-    return row | cells(figures) | {"verdict": found.verdict, "covers": found.covers, "notes": notes}
+    seen = baseline.is_pretrained or method.is_pretrained
+    notes = join_notes([method.note, baseline.features_note, method.features_note, SEEN * seen])
+    verdict = "not counted" if seen and (baseline.paper or method.paper) else found.verdict
+    return row | cells(figures) | {"verdict": verdict, "covers": found.covers, "notes": notes}
 
 
 def _by_image(row: TableRow) -> dict[int | str, tuple[float, ...]]:

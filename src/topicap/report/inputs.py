@@ -1,10 +1,12 @@
 """What the tables, figures and page are handed. Most of the paths are folders of runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from topicap.data.stored import Example
+from topicap.features.store import Features, FeatureStore
 from topicap.runtime.user_code import PROJECT
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TableRow:
+    name: str
     paper: str
     model: str
     training: str
@@ -23,13 +26,14 @@ class TableRow:
     features_note: str
     seeds: Sequence[int]
     published_cider: float | None
-    captions: Sequence[Path]  # one for each seed
+    beam: int
+    is_pretrained: bool  # its words come from a model that may have seen the test images
+    captioners: Sequence[Path]  # one for each seed
+    captions: Sequence[Path]
     scores: Sequence[Path]
     more_columns: Mapping[str, object]
-
-    @property
-    def name(self) -> str:
-        return f"{self.model}-{self.training}"
+    start_from: str = ""
+    is_baseline: bool = False  # it needs no training: the nearest caption, or a pretrained model as published
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,12 @@ class TrainedModel:
     captioner: Path
     features: Path
     beam: int
+    more_features: Sequence[Path] = ()
+
+    def features_of(self, images: Sequence[Example]) -> list[Features]:
+        stores = [FeatureStore(folder) for folder in (self.features, *self.more_features)]
+        found = ([store[store.key_of(image)] for store in stores] for image in images)
+        return [replace(first, others=tuple(others)) for first, *others in found]
 
     def load(self) -> "Captioner":
         from topicap.inference.captioner import Captioner  # here, so that building the DAG imports no torch
@@ -58,3 +68,13 @@ class Provenance:
     folder: Path
     settings: Mapping[str, Any]
     record: Path  # a JSON file with the `seconds` of its last job and the `versions` of its libraries
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    row: str
+    folder: Path
+    trials: Sequence[Mapping[str, Any]]
+    seeds: Sequence[int]
+    runs: Sequence[str]  # the names of their folders: the first trial's with each seed, then the second's

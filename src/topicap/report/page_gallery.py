@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from topicap.data.images import open_image
-from topicap.features.store import FeatureStore
 from topicap.inference.captions_file import read_captions
 from topicap.report.attention import word_attention
 from topicap.report.gallery import first_images, root_of
@@ -32,9 +31,8 @@ def gallery_of(
         )
     for row, captions in zip(rows, written, strict=True):  # one model in memory at a time
         model = models[row.name].load()
-        store = FeatureStore(models[row.name].features)
-        for image, shown in zip(images, photos, strict=True):
-            found = word_attention(model, store[store.key_of(image)], captions[image.id], shown["size"])
+        for image, features, shown in zip(images, models[row.name].features_of(images), photos, strict=True):
+            found = word_attention(model, features, captions[image.id], shown["size"])
             rounded = found and {
                 name: values.astype(float).round(3).tolist() for name, values in found._asdict().items()
             }

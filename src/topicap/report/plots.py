@@ -9,9 +9,10 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from topicap.io.files import atomic, read_csv
+from topicap.io.files import atomic
 from topicap.io.parquet import open_parquet
 from topicap.io.records import FORMAT
+from topicap.training.curve import read_curve
 
 # matplotlib's own font has no Chinese, Japanese, Korean or Thai. These come with Linux, macOS and Windows.
 FALLBACK_FONTS = (
@@ -29,7 +30,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def _curve(run: Path, column: str) -> list[tuple[float, float]]:
-    return [(float(row["epoch"]), float(row[column])) for row in read_csv(run / "curve.csv")]
+    return [(row["epoch"], row[column]) for row in read_curve(run) if column in row]
 
 
 def _draw_lines(path: Path, lines: Mapping[str, list[tuple[float, float]]], title: str, label: str) -> None:

@@ -1,6 +1,6 @@
 """The table of captioners, which `results/table2.csv` and the papers' ablations share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -14,7 +14,11 @@ from topicap.io.records import read_record
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
 from topicap.report.inputs import TableRow
+from topicap.text.tokens import tokenize
 from topicap.topics.stored import top_words
+from topicap.training.curve import Curve, best_epoch, read_curve
+
+SEEN = "its pretrained model may have seen COCO and Flickr, test images included"
 
 
 def cells(figures: Mapping[str, float | None]) -> dict[str, str]:
@@ -54,14 +58,12 @@ def row_cells(row: TableRow) -> dict[str, Any]:
         figures["cider_low"], figures["cider_high"] = bootstrap_interval(per_image)
         figures["cider_sd"] = stdev(run["values"]["cider"] for run in runs) if len(runs) > 1 else None
 
-    summaries = [read_record(folder, "summary") for folder in row.captions]
-    notes = [row.note, row.features_note]
-    if skipped := summaries[0]["unreadable_images"] + row.missing_images:
+    notes = [row.note, row.features_note, SEEN * row.is_pretrained]
+    if skipped := read_record(row.captions[0], "summary")["unreadable_images"] + row.missing_images:
         notes.append(f"missing or unreadable images skipped: {skipped}")
-    if kept := [str(seed) for seed, run in zip(row.seeds, summaries, strict=True) if run["kept_start"]]:
-        notes.append(
-            f"SCST did not improve on validation, so seed {' '.join(kept)} kept its cross-entropy weights"
-        )
+    curves = [read_curve(run) for run in row.captioners]
+    notes += _training_notes(row, curves)
+    lengths = [len(tokenize(text)) for run in row.captions for text in read_captions(run).values()]
     return {
         **{"paper": row.paper, "model": row.model, "training": row.training, **row.more_columns},
         **{"dataset": row.dataset, "features": row.features},
@@ -70,7 +72,33 @@ def row_cells(row: TableRow) -> dict[str, Any]:
         "published_cider": row.published_cider or "",
         "run": " ".join(map(str, row.captions)),
         "notes": join_notes([*notes, *(note for run in runs for note in run["notes"])]),
+        **cells({"val_cider": val_cider(row.captioners)}),
+        "best_epoch": " ".join(f"{best_epoch(curve)['epoch']:.0f}" for curve in curves),
+        **cells({"words": fmean(lengths)}),
+        "beam": row.beam,
     }
+
+
+def val_cider(captioners: Iterable[Path]) -> float:
+    """Of the kept epochs, decoded greedily, as a mean over seeds."""
+    return fmean(best_epoch(read_curve(run))["val_cider"] for run in captioners)
+
+
+def _training_notes(row: TableRow, curves: Sequence[Curve]) -> Iterator[str]:
+    def seeds(where: Callable[[Curve], bool]) -> str:
+        return " ".join(str(seed) for seed, curve in zip(row.seeds, curves, strict=True) if where(curve))
+
+    def was_still_improving(curve: Curve) -> bool:
+        *earlier, last = curve
+        return last["epoch"] > 0 and all(last["val_cider"] > epoch["val_cider"] for epoch in earlier)
+
+    if row.start_from:
+        yield f"started from {row.start_from}"
+    if kept := seeds(lambda curve: len(curve) > 1 and best_epoch(curve)["epoch"] == 0):
+        how, weights = ("SCST", "cross-entropy") if row.training == "scst" else ("training", "starting")
+        yield f"{how} did not improve on validation, so seed {kept} kept its {weights} weights"
+    if improving := seeds(was_still_improving):
+        yield f"the best epoch of seed {improving} was its last, so more epochs may help"
 
 
 def write_topics(path: Path, topics: Path) -> None:

@@ -17,6 +17,7 @@ from topicap.runtime.launch import worker_number
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+CACHED_KERNELS = 8_192
 
 
 def use_threads(wanted: int) -> int:
@@ -31,8 +32,10 @@ def tune_for_steps() -> None:
     """Set up a process that runs the same step many times. Call it before the first tensor operation.
 
     glibc hands each large freed block back to the kernel, which zeroes it again page by page in the next
-    step. And Adam's averages for rare words decay into denormal numbers, which are slow.
+    step. And Adam's averages for rare words decay into denormal numbers, which are slow. oneDNN
+    compiles a kernel for each shape of product, and its usual cache holds fewer than a step has.
     """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(CACHED_KERNELS))
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)

@@ -3,6 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import Protocol
+
+
+class Captioned(Protocol):
+    @property
+    def texts(self) -> Sequence[str]: ...
+    @property
+    def tokens(self) -> Sequence[Sequence[str]]: ...
 
 
 class Tokenizer(ABC):
@@ -26,6 +34,10 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+    def captions_of(self, image: Captioned) -> Sequence[Sequence[str]]:
+        """An image's true captions, each as the words that this tokenizer encodes."""
+        return image.tokens
 
     def words_of(self, caption: str) -> list[str]:
         """The words of a caption that `decode` wrote."""

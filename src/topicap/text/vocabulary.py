@@ -14,6 +14,7 @@ FILE = "vocabulary.json"
 
 
 class Vocabulary(Tokenizer):
+    kind = ""  # a subclass names itself in the file
     start = end = 0
     unknown: int = 1
 
@@ -33,7 +34,10 @@ class Vocabulary(Tokenizer):
         return cls(read_stored_json(folder / FILE, FORMAT)["words"])
 
     def save(self, folder: Path) -> None:
-        write_json(folder / FILE, {"format": FORMAT, "words": self.words})
+        write_json(
+            folder / FILE,
+            {"format": FORMAT, "words": self.words} | ({"kind": self.kind} if self.kind else {}),
+        )
 
     def __len__(self) -> int:
         return len(self._spellings)

@@ -32,10 +32,15 @@ def write_words(folder: Path, words: Sequence[str], probabilities: np.ndarray) -
     write_parquet(folder / WORDS, [pa.table({"word": words, "topics": _vectors(probabilities.T)})], FORMAT)
 
 
+def read_words(folder: Path) -> tuple[list[str], np.ndarray]:
+    """The words, and their probabilities [words, topics]."""
+    with open_parquet(folder / WORDS, FORMAT) as file:
+        return file.read(["word"])["word"].to_pylist(), _matrix(file, "topics")
+
+
 def top_words(folder: Path, count: int) -> list[list[str]]:
     """Each topic's likeliest words."""
-    with open_parquet(folder / WORDS, FORMAT) as file:
-        words, probabilities = file.read(["word"])["word"].to_pylist(), _matrix(file, "topics")
+    words, probabilities = read_words(folder)
     return [
         [words[index] for index in np.argsort(-topic, kind="stable")[:count]] for topic in probabilities.T
     ]

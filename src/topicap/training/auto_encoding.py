@@ -14,8 +14,9 @@ from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
 from topicap.runtime.workers import weighted
 from topicap.text.vocabulary import Vocabulary
+from topicap.training.curve import Curve
 from topicap.training.settings import AutoEncoderSettings
-from topicap.training.task import Curve, Task
+from topicap.training.task import Task
 
 Sentences = Sequence[Sequence[int]]  # each with its end token
 EVALUATION_BATCH = 256
@@ -40,7 +41,7 @@ class AutoEncoding(Task[Captions]):
         self.examples, self.batch_size, self.epochs = len(train), settings.batch_captions, settings.epochs
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate
+        return self.settings.learning_rate * self.settings.decay**epoch
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Captions:
         return Captions.pack([[self.train[example]] for example in examples], self.vocabulary.start)

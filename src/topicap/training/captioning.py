@@ -1,8 +1,7 @@
 """What both ways of training a captioner share: the data, validation by greedy CIDEr, and saving."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -13,18 +12,18 @@ from torch import Tensor, nn
 from topicap.data.stored import Example
 from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
-from topicap.metrics.cider import CiderD
+from topicap.inference.captions_file import VALIDATION, write_captions
 from topicap.metrics.endings import ends_badly
-from topicap.metrics.words import scored_words
+from topicap.metrics.validation import Validation
 from topicap.models.decoder import Images
 from topicap.models.fast.captions import Captions
 from topicap.runtime.devices import send
 from topicap.text.settings import TextSettings
-from topicap.text.tokens import Writing
 from topicap.training.priors import Priors
 from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
 from topicap.training.task import Task
 
+SAMPLES = 5  # validation captions that TensorBoard shows
 S = TypeVar("S", bound=CrossEntropySettings | SelfCriticalSettings)
 
 
@@ -36,6 +35,7 @@ class CaptionData:
     text: TextSettings
     decode_batch: int
     topics: list[np.ndarray] | None = None  # for each training image, its captions' LDA posteriors
+    caption_topic: list[np.ndarray] | None = None  # for each training image, its captions' one topic
 
 
 class Batch(NamedTuple):
@@ -59,8 +59,8 @@ class CaptionTask(Task[Batch], Generic[S]):
         self.module = nn.ModuleDict({"decoder": captioner.decoder, "priors": priors})
         self.settings, self.examples, self.epochs = settings, len(data.train), settings.epochs
         self.batch_size, self.clip_value = settings.batch_images, settings.clip_value
-        self.words = partial(scored_words, writing=Writing.of([t for image in data.val for t in image.texts]))
-        self.val_cider = CiderD([[self.words(text) for text in image.texts] for image in data.val])
+        self.patience, self.validates_in_bf16 = settings.patience, captioner.decoder.validates_in_bf16
+        self.val_cider = Validation([image.texts for image in data.val])
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
         data, tokenizer = self.data, self.captioner.tokenizer
@@ -70,10 +70,16 @@ class CaptionTask(Task[Batch], Generic[S]):
             _some(len(image.tokens), data.text.captions_per_image, [seed, example])
             for example, image in zip(examples, images, strict=True)
         ]
+        own_topic = None
+        if data.caption_topic is not None:  # each caption has its own guidance, so it gets its own image
+            pairs = [(example, k) for example, indices in zip(examples, chosen, strict=True) for k in indices]
+            examples, chosen = [example for example, _ in pairs], [[k] for _, k in pairs]
+            images = [data.train[example] for example in examples]
+            own_topic = torch.tensor([data.caption_topic[example][k] for example, k in pairs])
         captions = Captions.pack(
             [
-                [tokenizer.target(image.tokens[index], data.text.train_words) for index in indices]
-                for image, indices in zip(images, chosen, strict=True)
+                [tokenizer.target(words[index], data.text.train_words) for index in indices]
+                for words, indices in zip(map(tokenizer.captions_of, images), chosen, strict=True)
             ],
             tokenizer.start,
         )
@@ -81,18 +87,24 @@ class CaptionTask(Task[Batch], Generic[S]):
         if data.topics is not None:
             places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
             topics = torch.from_numpy(np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places]))
-        return Batch(examples, Images.stack(data.store.take(image.key for image in images)), captions, topics)
+        features = Images.stack(data.store.take(image.key for image in images))
+        return Batch(examples, replace(features, topics=own_topic), captions, topics)
 
     def validate(self) -> dict[str, float]:
         data = self.data
         captions = self.captioner.caption_store(data.store, [i.key for i in data.val], 1, data.decode_batch)
-        scores = self.val_cider.score([self.words(caption) for caption in captions], range(len(captions)))
+        self.samples = [f"{i.file}: {text}" for i, text in zip(data.val[:SAMPLES], captions, strict=False)]
+        self.written = dict(zip((image.id for image in data.val), captions, strict=True))
         bad_endings = np.mean([ends_badly(caption) for caption in captions])
-        found = {"val_cider": 100 * float(scores.mean()), "val_bad_endings": 100 * float(bad_endings)}
+        found = {
+            "val_cider": float(self.val_cider(captions).mean()),
+            "val_bad_endings": 100 * float(bad_endings),
+        }
         return found | self.captioner.decoder.logged_scalars()
 
     def save_best(self) -> None:
         self.captioner.save(self.folder)
+        write_captions(self.folder, self.written, VALIDATION)
 
 
 def _some(count: int, most: int, seed: list[int]) -> Sequence[int]:

@@ -9,7 +9,7 @@ from torch import nn
 
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, check_format
-from topicap.training.task import Curve
+from topicap.training.curve import Curve
 
 FORMAT = 1
 

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from topicap.models.classifier import TopicClassifier
 from topicap.models.stored import save_model
+from topicap.training.curve import Curve
 from topicap.training.settings import ClassifierSettings
-from topicap.training.task import Curve, Task
+from topicap.training.task import Task
 
 
 class Labelled(NamedTuple):

@@ -29,8 +29,7 @@ class Priors(nn.Module):
         return bool(self.kl_weight) or self.branch is not None
 
     def lam(self, epoch: int) -> float:
-        s = self.settings
-        return min(s.lambda_start * s.lambda_growth ** (epoch // s.lambda_every), s.lambda_most)
+        return self.settings.lam(epoch)
 
     def forward(
         self, own: Tensor, prediction: Prediction, captions: Captions, prior: Tensor | None, epoch: int

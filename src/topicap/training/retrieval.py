@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.metrics.recall import FOLD, recall_at
@@ -14,8 +15,9 @@ from topicap.models.fast.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model
 from topicap.text.vocabulary import Vocabulary
+from topicap.training.curve import Curve
 from topicap.training.settings import RetrievalSettings
-from topicap.training.task import Curve, Task
+from topicap.training.task import Task
 
 EVALUATION_BATCH = 512
 
@@ -28,6 +30,7 @@ class Triples:
     topics: Tensor  # [images, topics]
     captions: list[list[int]]
     owner: np.ndarray  # each caption's image
+    caption_topic: Tensor | None = None  # each caption's one topic, which training reads in place of `topics`
 
     def first(self, images: int) -> "Triples":
         count = int(np.count_nonzero(self.owner < images))
@@ -76,6 +79,7 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
             "words": len(vocabulary),
         }
         self.sizes |= settings.model_dump(include={"width", "word_width", "absolute"})
+        self.sizes |= {"rectify": True} if settings.rectify else {}
         self.module = self.model = OrderEmbeddings(**self.sizes)
         self.vocabulary, self.train, self.val = vocabulary, train, val.first(FOLD)
         self.settings, self.folder = settings, folder
@@ -92,16 +96,19 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
         captions = Captions.pack(
             [[self.train.captions[example]] for example in examples], self.vocabulary.start
         )
-        return self.train.pooled[image], self.train.topics[image], captions, image
+        own = self.train.caption_topic
+        topics = self.train.topics[image] if own is None else own[list(examples)]
+        return self.train.pooled[image], topics, captions, image
 
     def losses(
         self, batch: tuple[Tensor, Tensor, Captions, Tensor], epoch: int, device: torch.device
     ) -> dict[str, Tensor]:
         (pooled, topics, captions, image), model = batch, self.model
-        images, topics = model.image(pooled.to(device)), model.topic(topics.to(device))
-        return order_losses(
-            images, model.caption(captions.to(device)), topics, image.to(device), self.settings.margin
-        )
+        topic = topics.to(device) if topics.ndim == 1 else None
+        topics = topics.to(device) if topic is None else F.one_hot(topic, self.sizes["topics"]).float()
+        images, topics = model.image(pooled.to(device)), model.topic(topics)
+        embedded, settings = (images, model.caption(captions.to(device)), topics), self.settings
+        return order_losses(*embedded, image.to(device), settings.margin, settings.topic_weight, topic)
 
     def validate(self) -> dict[str, float]:
         """On the first 1,000 images; the criterion is the mean of the three recalls."""

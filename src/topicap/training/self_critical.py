@@ -12,8 +12,8 @@ from topicap.metrics.cider import CiderD
 from topicap.runtime.devices import send
 from topicap.runtime.workers import weighted
 from topicap.training.captioning import Batch, CaptionTask
+from topicap.training.curve import Curve
 from topicap.training.settings import SelfCriticalSettings
-from topicap.training.task import Curve
 
 
 class SelfCritical(CaptionTask[SelfCriticalSettings]):
@@ -24,11 +24,11 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
     @cached_property
     def reward(self) -> CiderD:
         """The end token counts as a word; otherwise it pays to stop on "with a"."""
-        return CiderD([list(map(self.captioner.tokenizer.reference, i.tokens)) for i in self.data.train])
+        tokenizer = self.captioner.tokenizer
+        return CiderD([list(map(tokenizer.reference, tokenizer.captions_of(i))) for i in self.data.train])
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
-        patience = self.settings.halve_after
-        return self.settings.learning_rate * 0.5 ** (self.stalls(curve, patience) if patience else 0)
+        return self.settings.learning_rate * 0.5 ** self.stalls(curve, self.settings.halve_after)
 
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)

@@ -1,15 +1,15 @@
 """What the training loop asks of the thing that it trains."""
 
-import math
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from topicap.training.curve import Curve, stalls
+
 Batch = TypeVar("Batch")
-Curve = list[dict[str, float]]  # a row for each finished epoch
 
 
 class Task(Generic[Batch]):
@@ -24,21 +24,25 @@ class Task(Generic[Batch]):
     lower_is_better = False
     starts_trained = False  # if so, the starting weights compete as epoch 0
     clip_value: float | None = None
+    patience: int | None = None  # training stops after this many epochs with no new best
+    warmup_steps = 0  # over these first updates, the rate rises in a line from nothing
+    weight_decay = 0.0  # decoupled, as in AdamW, and of matrices alone
+    validates_in_bf16 = False  # where the CPU has it
+    samples: Sequence[str] = ()  # of what the last validation wrote, for TensorBoard
 
     def merit(self, row: dict[str, float]) -> float:
         return -row[self.criterion] if self.lower_is_better else row[self.criterion]
 
-    def stalls(self, curve: Curve, patience: int) -> int:
-        """How often `patience` epochs in a row have brought no new best."""
-        best, waited, stalls = -math.inf, 0, 0
-        for merit in map(self.merit, curve):
-            best, waited = (merit, 0) if merit > best else (best, waited + 1)
-            if waited == patience:
-                waited, stalls = 0, stalls + 1
-        return stalls
+    def stalls(self, curve: Curve, patience: int | None) -> int:
+        return stalls(map(self.merit, curve), patience)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam([p for p in self.module.parameters() if p.requires_grad], fused=True)
+        learned = [weight for weight in self.module.parameters() if weight.requires_grad]
+        if not self.weight_decay:
+            return torch.optim.Adam(learned, fused=True)
+        matrices, others = [w for w in learned if w.ndim > 1], [w for w in learned if w.ndim <= 1]
+        groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
+        return torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=True)
 
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         """Epochs count from 0."""

@@ -48,7 +48,7 @@ class Captions:
         return Captions(replace(self.active, slots=slots), self.batch_sizes, *packed)
 
     @cached_property
-    def _position(self) -> Tensor:
+    def position(self) -> Tensor:
         """[T], each target's place in its caption."""
         return (self.caption == 0).cumsum(0) - 1
 
@@ -56,7 +56,13 @@ class Captions:
     def _place(self) -> Tensor:
         """[T], each target's place among the slots of all steps."""
         slots = self.active.images * self.active.per_image
-        return self.active.slots.index_select(0, self.caption).add_(self._position, alpha=slots)
+        return self.active.slots.index_select(0, self.caption).add_(self.position, alpha=slots)
+
+    def words_as_slots(self) -> ActiveCaptions:
+        """For a pass over whole captions: every target in a slot of its own, among those of its image."""
+        longest, active = len(self.batch_sizes), self.active
+        slots = active.slots.index_select(0, self.caption) * longest + self.position
+        return ActiveCaptions(slots, active.images, active.per_image * longest)
 
     def steps(self, values: Tensor) -> Iterator[tuple[ActiveCaptions, Tensor]]:
         """The captions that each step works on, with their part of `values` [T, ...].
@@ -77,11 +83,11 @@ class Captions:
     def padded(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, longest, ...], with zeros after each caption's end."""
         grid = values.new_zeros(len(self.active), len(self.batch_sizes), *values.shape[1:])
-        return grid.index_put((self.caption, self._position), values)
+        return grid.index_put((self.caption, self.position), values)
 
     def packed(self, padded: Tensor) -> Tensor:
         """[N, longest, ...] -> [T, ...]"""
-        return padded[self.caption, self._position]
+        return padded[self.caption, self.position]
 
     def sum_per_caption(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, ...]"""

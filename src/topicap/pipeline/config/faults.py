@@ -43,7 +43,7 @@ def validate(section: type[S], values: Mapping[str, Any], prefix: str = "", cont
 
 def _describe(fault: ErrorDetails, root: type[Section], values: Mapping[str, Any], prefix: str) -> str:
     path = [str(part) for part in fault["loc"] if part != "[key]"]
-    key, given, kind = prefix + ".".join(path), fault["input"], fault["type"]
+    key, given, kind = (prefix + ".".join(path)).rstrip("."), fault["input"], fault["type"]
     if kind in ("extra_forbidden", "invalid_key"):
         return f"{key}: unknown key; the nearest valid one is {prefix}{_nearest_key(path, root, values)}"
     if kind == "missing":

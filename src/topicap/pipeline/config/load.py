@@ -5,8 +5,9 @@ from typing import Any
 
 from topicap.io.hints import CLOSE, nearest
 from topicap.pipeline.config.faults import refuse, require, validate
-from topicap.pipeline.config.rows import all_rows, select_rows
+from topicap.pipeline.config.rows import Rows, all_rows, select_rows
 from topicap.pipeline.config.schema import Settings
+from topicap.pipeline.config.trials import as_overrides, trials_of
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:
@@ -17,6 +18,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
         require(f"recipes.{name}.features", recipe.features, settings.features)
     select_rows(settings)
     rows = all_rows(settings)
+    _check_sweeps(settings)
     for name in strings_in(settings.comparisons):
         require("comparisons", name, rows)
     for paper in ("prior", "guided"):
@@ -24,6 +26,19 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
             for name in strings_in(names):
                 require(f"papers.{paper}.{result}", name, settings.models)
     return settings
+
+
+def _check_sweeps(settings: Settings) -> None:
+    rows = Rows(settings)
+    for name, sweep in settings.sweeps.items():
+        for trial in trials_of(name, sweep):
+            if rows.trial(name, trial).training == "xe" and "scst" in as_overrides(trial):
+                refuse(
+                    [
+                        f"sweeps.{name}.settings: `scst` changes nothing in {sweep.row}. Sweep the "
+                        "model's -scst row"
+                    ]
+                )
 
 
 def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
@@ -38,7 +53,12 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
             continue
         earlier: list[str] = []
         for name, entry in entries.items():
-            has_base = isinstance(entry, Mapping) and ("recipe" in entry or "like" in entry)
+            has_base = isinstance(entry, Mapping) and entry.keys() & {
+                "recipe",
+                "like",
+                "winner_of",
+                "ensemble",
+            }
             if not (has_base or name in mentioned) and (meant := nearest(name, earlier, CLOSE)):
                 yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
             earlier.append(str(name))

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from topicap.data.settings import DatasetSettings
 from topicap.features.settings import USER_CLASS, FeatureSettings
+from topicap.inference.settings import SearchSettings
 from topicap.io.errors import InputError
 from topicap.io.settings import (
     Count,
@@ -81,6 +82,10 @@ class Recipe(Section):
     kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
     sae: RegulariserSettings = RegulariserSettings()
     train_share: Factor = 1.0
+    search: SearchSettings = SearchSettings()
+    start_from: Annotated[str, Field(min_length=1)] | None = None
+    priors: dict[str, Any] = Field(default_factory=dict)  # overrides of the config's, for this recipe alone
+    guidance: dict[str, Any] = Field(default_factory=dict)
 
     @cached_property
     def architecture(self) -> ModelSettings:
@@ -134,15 +139,31 @@ class PaperResults(Section):
 class TableModel(Section):
     recipe: Name | None = None
     like: Name | None = None
+    winner_of: Name | None = None
+    ensemble: Annotated[tuple[Name, ...], Field(min_length=2, max_length=100)] | None = None
     overrides: dict[str, Any] = Field(default_factory=dict)
     paper: str = ""
     published_cider: dict[Training, Positive] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _has_one_base(self) -> Self:
-        if (self.recipe is None) == (self.like is None):
-            raise ValueError("should have either `recipe` or `like`")
+        if sum(base is not None for base in (self.recipe, self.like, self.winner_of, self.ensemble)) != 1:
+            raise ValueError("should have either `recipe` or `like`, or else `winner_of` or `ensemble`")
         return self
+
+
+class Sweep(Section):
+    row: str
+    settings: Annotated[dict[str, Any], Field(min_length=1)]  # `trials_of` reads and checks them
+    trials: Count | None = None
+    seed: Natural = 0
+    seeds: Annotated[tuple[Natural, ...], Distinct] | None = None
+    overrides: dict[str, Any] = Field(default_factory=dict)
+
+
+class SubmissionSettings(Section):
+    val2014: Location | None = None
+    test2014: Location | None = None
 
 
 class Settings(Section):
@@ -161,3 +182,5 @@ class Settings(Section):
     evaluation: EvaluationSettings
     compute: ComputeSettings
     comparisons: tuple[tuple[str, str], ...] = ()
+    sweeps: dict[Name, Sweep] = Field(default_factory=dict)
+    submission: SubmissionSettings = SubmissionSettings()

@@ -14,6 +14,7 @@ from topicap.features.backbones import fetch_backbone
 from topicap.features.grid import GridExtractor
 from topicap.features.settings import DETECTORS, DETECTRON2, FeatureSettings
 from topicap.features.store import Features
+from topicap.io.base_model import Base
 from topicap.io.digests import walk
 from topicap.io.errors import InputError
 from topicap.pipeline.estimate.rehearsal import Rehearsal
@@ -32,6 +33,7 @@ class Extraction(NamedTuple):
     seconds: float  # for each image
     features: Features  # of one image
     weight_bytes: int
+    base: Base | None = None  # of a pretrained model's vision encoder
 
 
 def rehearse_store(rehearsal: Rehearsal, store: Path) -> Extraction:
@@ -56,7 +58,11 @@ def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
         fetch_backbone(backbone.backbone, weights, folder)
     precision = inference_precision(rehearsal.compute.precision, device)
     extractor = GridExtractor(folder, stage.features, device, PROJECT, precision)
-    batch = min(rehearsal.compute.batch_images, CPU_IMAGES if device.type == "cpu" else 1_000)
+    batch = min(
+        rehearsal.compute.batch_images,
+        CPU_IMAGES if device.type == "cpu" else 1_000,
+        extractor.most_in_a_batch or 1_000,
+    )
     files, blank = (rehearsal.photographs * batch)[:batch], extractor.prepare(Image.new("RGB", (32, 32)))
     found: list[Features] = []
 
@@ -65,7 +71,9 @@ def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
         found[:] = extractor([blank if isinstance(image, InputError) else image for image in read])
 
     seconds = rehearsal.seconds_each(step) / batch
-    return Extraction(seconds, found[0], sum(size for _, size, _ in walk(folder)))
+    return Extraction(
+        seconds, found[0], sum(size for _, size, _ in walk(folder)), extractor.describe().get("base")
+    )
 
 
 @torch.inference_mode()

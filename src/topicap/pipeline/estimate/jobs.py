@@ -140,5 +140,7 @@ COSTS: dict[str, Callable[[Rehearsal, Any, Path], Cost]] = {
     "reconstructions": training.reconstructions,
     "captioner": training.captioner,
     "captions": training.captions,
+    "validation": training.captions,
+    "submission": training.submission,
     "scores": _scores,
 }

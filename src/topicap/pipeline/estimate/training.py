@@ -11,61 +11,81 @@ import torch
 
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
-from topicap.io.files import read_csv
-from topicap.models.decoder import Sizes, build_decoder
-from topicap.models.sae import SAEBranch, SentenceDecoder
+from topicap.models.sae import SentenceDecoder
+from topicap.models.stored import read_description
+from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.estimate.extraction import rehearse_store
 from topicap.pipeline.estimate.rehearsal import SAMPLE_PHOTOGRAPHS, Cost, Rehearsal
 from topicap.pipeline.estimate.stand_ins import end_as_captions_do
-from topicap.pipeline.stage import CURVE, Role, TrainingStage
+from topicap.pipeline.stage import Role, TrainingStage
 from topicap.pipeline.stages.caption_topics import CaptionTopicsStage
 from topicap.pipeline.stages.captioner import CaptionerStage
-from topicap.pipeline.stages.captions import CaptionsStage
 from topicap.pipeline.stages.classifier import ClassifierStage
 from topicap.pipeline.stages.image_topics import ImageTopicsStage
 from topicap.pipeline.stages.reconstructions import ReconstructionsStage
 from topicap.pipeline.stages.retrieval import RetrievalStage
 from topicap.pipeline.stages.sae import SaeStage
+from topicap.pipeline.stages.submission import SubmissionStage
 from topicap.runtime.devices import choose_precision, computing_in, inference_precision
 from topicap.training.auto_encoding import AutoEncoding, reconstruct
 from topicap.training.captioning import CaptionData
 from topicap.training.classifying import Classifying, Labelled
-from topicap.training.cross_entropy import CrossEntropy
-from topicap.training.priors import Priors
+from topicap.training.curve import read_curve
 from topicap.training.retrieval import Retrieval, Triples
-from topicap.training.self_critical import SelfCritical
+from topicap.training.starting import untrained
 from topicap.training.task import Task
 from topicap.training.update import Update
 
+COPIES = 4  # of the weights: the best, the last, and Adam's two averages of those
 HELD_OUT = 50  # the images or captions on which validation and decoding are timed
 
 
 def captioner(rehearsal: Rehearsal, stage: CaptionerStage, folder: Path) -> Cost:
-    model, data, branch = _untrained(rehearsal, stage), _data(rehearsal, stage), None
+    if not stage.epochs:
+        return Cost(rehearsal.counts["val"] * _decoding(rehearsal, stage, 1))
+    model = _untrained(rehearsal, stage, data := _data(rehearsal, stage))
     end_as_captions_do(model.decoder, rehearsal.captions, model.tokenizer.end, model.max_words)
-    if stage.sae and stage.regulariser:
-        pretrained = SentenceDecoder(
-            len(model.tokenizer), rehearsal.plan.stage(stage.sae, SaeStage).sae.width
-        )
-        branch = SAEBranch(model.decoder, pretrained, stage.regulariser.frozen)
-    parts = model, data, Priors(stage.kl_weight, branch, stage.regulariser), folder
-    task = CrossEntropy(*parts, stage.xe) if stage.xe else stage.scst and SelfCritical(*parts, stage.scst)
-    assert task
+    width = rehearsal.plan.stage(stage.sae, SaeStage).sae.width if stage.sae else 0
+    task = stage.task_on(model, data, SentenceDecoder(len(model.tokenizer), width) if width else None, folder)
     images = rehearsal.counts["train"] * (stage.subset.share if stage.subset else 1)
     cost = _training(rehearsal, stage, folder, task, images, rehearsal.counts["val"] / len(data.val))
-    return cost._replace(bytes=_bytes(model.decoder))
+    return cost._replace(note="if it does not stop early" * bool(task.patience))
 
 
-def captions(rehearsal: Rehearsal, stage: CaptionsStage, folder: Path) -> Cost:
-    """No beam ends before a caption's mean length, and none goes on after it."""
+def captions(rehearsal: Rehearsal, stage: DecodingStage, folder: Path) -> Cost:
     trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
-    words = min(round(mean(map(len, rehearsal.captions))) + 1, trained.text.decode_words)
-    model = replace(_untrained(rehearsal, trained), max_words=words)
-    end_as_captions_do(model.decoder.to(rehearsal.device), [], model.tokenizer.end, words)
-    images = [rehearse_store(rehearsal, stage.features).features] * min(HELD_OUT, stage.compute.batch_images)
-    with computing_in(inference_precision(stage.compute.precision, rehearsal.device), rehearsal.device):
-        seconds = rehearsal.seconds(lambda: model.caption(images, stage.beam))
-    return Cost(seconds * rehearsal.counts["test"] / len(images))
+    return Cost(rehearsal.counts[stage.split] * _decoding(rehearsal, trained, stage.beam))
+
+
+def submission(rehearsal: Rehearsal, stage: SubmissionStage, folder: Path) -> Cost:
+    trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
+    extraction = sum(
+        rehearse_store(rehearsal, store).seconds for store in (trained.features, *trained.more_features)
+    )
+    images = sum(len(list(own.glob("*.jpg"))) for own in stage.folders.values())
+    return Cost(images * (extraction + _decoding(rehearsal, trained, stage.beam)))
+
+
+def _decoding(rehearsal: Rehearsal, stage: CaptionerStage, beam: int) -> float:
+    """The seconds for an image. No beam ends before a caption's mean length, and none goes on after it."""
+    if stage.members:
+        return sum(
+            _decoding(rehearsal, rehearsal.plan.stage(run, CaptionerStage), beam) for run in stage.members
+        )
+    if stage.start:
+        return _decoding(rehearsal, rehearsal.plan.stage(stage.start, CaptionerStage), beam)
+
+    def time_it() -> float:
+        model = _untrained(rehearsal, stage, _data(rehearsal, stage))
+        model = replace(model, max_words=min(round(mean(map(len, rehearsal.captions))) + 1, model.max_words))
+        end_as_captions_do(model.decoder.to(rehearsal.device), [], model.tokenizer.end, model.max_words)
+        images = [rehearse_store(rehearsal, stage.features).features] * min(
+            HELD_OUT, stage.compute.batch_images
+        )
+        with computing_in(inference_precision(stage.compute.precision, rehearsal.device), rehearsal.device):
+            return rehearsal.seconds(lambda: model.caption(images, beam)) / len(images)
+
+    return rehearsal.once(repr([stage.model, stage.features, beam]), time_it)
 
 
 def auto_encoder(rehearsal: Rehearsal, stage: SaeStage, folder: Path) -> Cost:
@@ -128,20 +148,21 @@ def _training(
     settings = {key: value for key, value in stage.dump(Role.SETTING).items() if key != "seed"}
     weights = [tuple(weight.shape) for weight in task.module.parameters()]
     step, validation = rehearsal.once(repr([settings, weights, stage.inputs.get("features")]), time_it)
-    curve = read_csv(folder / CURVE) if (folder / CURVE).exists() else []
+    curve = read_curve(folder)
     epochs = task.epochs - (int(curve[-1]["epoch"]) if curve else 0)
     seconds = epochs * (math.ceil(examples / task.batch_size) * step + validations * validation)
-    return Cost(seconds, _bytes(task.module))
+    return Cost(seconds, COPIES * _bytes(task.module))
 
 
 def _bytes(module: torch.nn.Module) -> int:
-    return sum(4 * weight.numel() for weight in module.parameters())
+    return sum(4 * weight.numel() for weight in module.parameters() if weight.requires_grad)
 
 
-def _untrained(rehearsal: Rehearsal, stage: CaptionerStage) -> Captioner:
-    plan, vocabulary, guide = rehearsal.plan, rehearsal.vocabulary, None
+def _untrained(rehearsal: Rehearsal, stage: CaptionerStage, data: CaptionData) -> Captioner:
+    plan = rehearsal.plan
     if stage.start:
-        return _untrained(rehearsal, plan.stage(stage.start, CaptionerStage))
+        return _untrained(rehearsal, plan.stage(stage.start, CaptionerStage), data)
+    guide = read_description(stage.start_folder)["sizes"].get("guide") if stage.start_folder else None
     if stage.classifier:
         guiding = plan.stage(stage.classifier, ClassifierStage)
         sizes = dict(zip(("pooled", "topics"), _classifier_widths(rehearsal, guiding), strict=True))
@@ -151,18 +172,14 @@ def _untrained(rehearsal: Rehearsal, stage: CaptionerStage) -> Captioner:
             "order": order and sizes | order.model_dump(include={"width", "absolute"}),
         }
     assert stage.model
-    image = rehearse_store(rehearsal, stage.features).features
-    decoder = build_decoder(
-        stage.model, Sizes(len(vocabulary), len(image.pooled), image.regions.shape[1], guide)
-    )
-    decoder.init_output_bias(vocabulary.target(words, stage.text.train_words) for words in rehearsal.captions)
-    return Captioner(decoder, vocabulary, {"identity": "stand-in"}, stage.text.decode_words)
+    return untrained(stage.model, data, rehearsal.vocabulary if stage.vocabulary else None, guide)
 
 
 def _data(rehearsal: Rehearsal, stage: CaptionerStage) -> CaptionData:
     store, images, topics = Path(mkdtemp(dir=rehearsal.scratch)), rehearsal.images, None
-    features = rehearse_store(rehearsal, stage.features).features
-    write_shard(store, dict.fromkeys(map(str, range(SAMPLE_PHOTOGRAPHS)), features), {"identity": "stand-in"})
+    found = rehearse_store(rehearsal, stage.features)
+    origin = {"identity": "stand-in", "base": found.base}
+    write_shard(store, dict.fromkeys(map(str, range(SAMPLE_PHOTOGRAPHS)), found.features), origin)
     if stage.topics:
         count = rehearsal.plan.stage(stage.topics, CaptionTopicsStage).topics
         topics = [np.full((len(image.tokens), count), 1 / count, np.float32) for image in images]

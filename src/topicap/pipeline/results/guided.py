@@ -6,6 +6,7 @@ from pathlib import Path
 
 from topicap.models.settings import GuidedSettings
 from topicap.pipeline.config.faults import refuse
+from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import (
@@ -25,10 +26,10 @@ from topicap.report.guided_tables import Encoder, write_table1, write_table3, wr
 from topicap.report.table import write_table, write_topics
 
 
-def _encoder(plan: Plan, add: Callable[[Plan, str], Path]) -> Encoder:
-    features = plan.row(f"{plan.settings.papers.guided.encoder}-xe").recipe.features
+def _encoder(plan: Plan, add: Callable[[Plan, str, GuidanceSettings], Path]) -> Encoder:
+    features = (row := plan.row(f"{plan.settings.papers.guided.encoder}-xe")).recipe.features
     described = describe_features(plan.settings.features[features])
-    return Encoder(data_of(plan).name, data_note(plan), described, add(plan, features))
+    return Encoder(data_of(plan).name, data_note(plan), described, add(plan, features, row.guidance))
 
 
 def figure4(plan: Plan) -> Writer:

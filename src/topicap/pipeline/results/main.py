@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
-from topicap.features.settings import IMPORTED
-from topicap.inference.model_folder import write_model_folder
-from topicap.pipeline.cache import FINISHED, files_of
-from topicap.pipeline.config.rows import select_rows
+from topicap.pipeline.cache import FINISHED
+from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import gallery, table_row, trained_model
 from topicap.pipeline.stage import Role
-from topicap.pipeline.stages.backbone import BackboneStage, add_backbone
-from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
-from topicap.report.inputs import Provenance, TableRow
+from topicap.pipeline.stages.sweep import SweepStage, add_sweep
+from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.sweeps import write_sweeps
 from topicap.report.table import write_captions, write_table
 
 NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
@@ -23,7 +20,7 @@ GALLERY_IMAGES = 8
 
 
 def selected_rows(plan: Plan) -> list[TableRow]:
-    return [table_row(plan, row) for row in select_rows(plan.settings)]
+    return [table_row(plan, row) for row in map(plan.row, plan.settings.rows)]
 
 
 def _pairs(plan: Plan) -> list[tuple[TableRow, TableRow]]:
@@ -42,7 +39,7 @@ def report(plan: Plan) -> Writer:
 
     rows = selected_rows(plan)
     models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
-    captioners = {row.name: [plan.runs[f].needs["captioner"] for f in row.captions] for row in rows}
+    captioners = {row.name: row.captioners for row in rows}
     provenance = {
         row.name: [
             Provenance(run.stage.rule, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED)
@@ -55,17 +52,23 @@ def report(plan: Plan) -> Writer:
     return partial(page, models=models, captioners=captioners, provenance=provenance)
 
 
-def model(plan: Plan, name: str) -> Writer:
-    row = plan.row(name)
-    captioner, features = add_captioner(plan, row, plan.settings.seeds[0]), row.recipe.features
-    backbone = None if plan.settings.features[features].source == IMPORTED else add_backbone(plan, features)
-    return partial(_export, row=name, beam=row.recipe.beam, captioner=captioner, backbone=backbone)
+def sweeps_of(plan: Plan) -> list[Sweep]:
+    found = []
+    for name, sweep in plan.settings.sweeps.items():
+        stage, seeds = (
+            plan.stage(folder := add_sweep(plan, name), SweepStage),
+            sweep.seeds or plan.settings.seeds[:1],
+        )
+        found.append(Sweep(name, sweep.row, folder, stage.trials, seeds, [run.name for run in stage.runs]))
+    if not found:
+        refuse(["sweeps: the config has none, so there is nothing to show. See docs/experiments.md"])
+    return found
 
 
-def _export(folder: Path, row: str, beam: int, captioner: Path, backbone: Path | None) -> None:
-    files = [path for path in files_of(CaptionerStage, captioner) if path.parent != captioner]
-    backbone_files = files_of(BackboneStage, backbone) if backbone else []
-    write_model_folder(folder, files, backbone_files, row=row, beam=beam, run=captioner.name)
+def sweep_plot(plan: Plan) -> Writer:
+    from topicap.report.sweep_plot import draw_sweeps
+
+    return partial(draw_sweeps, sweeps=sweeps_of(plan))
 
 
 RESULTS: dict[str, Callable[[Plan], Writer]] = {
@@ -73,4 +76,6 @@ RESULTS: dict[str, Callable[[Plan], Writer]] = {
     "comparisons.csv": comparisons,
     "captions.csv": lambda plan: partial(write_captions, dataset=add_dataset(plan), rows=selected_rows(plan)),
     "report.html": report,
+    "sweeps.csv": lambda plan: partial(write_sweeps, sweeps=sweeps_of(plan)),
+    "sweeps.png": sweep_plot,
 }

@@ -51,10 +51,11 @@ def table2(plan: Plan) -> Writer:
 
 
 def table3(plan: Plan) -> Writer:
-    wanted, priors, rows = plan.settings.papers.prior, plan.settings.priors, []
-    source = "the subset's captions" if priors.from_subset else "all training captions"
-    source += " and extra captions" * bool(priors.extra_captions)
+    wanted, rows = plan.settings.papers.prior, []
     for model in wanted.table3:
+        priors = plan.row(f"{model}-xe").priors
+        source = "the subset's captions" if priors.from_subset else "all training captions"
+        source += " and extra captions" * bool(priors.extra_captions)
         for share in wanted.table3_shares:
             row = plan.row(f"{model}-xe")
             recipe = row.recipe.model_copy(update={"train_share": share})

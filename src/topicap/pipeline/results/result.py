@@ -19,8 +19,13 @@ from topicap.runtime.reporting import reporting
 
 log = logging.getLogger(__name__)
 VERSION = 1  # raise it when the same runs would give other files under results/
-TABLES = [f"{name}.{form}" for name in ("table2", "comparisons", "captions") for form in ("csv", "md", "tex")]
-OURS = (*TABLES, "report.html", "models", "prior", "guided")  # anything else in the folder is never moved
+TABLES = [
+    f"{name}.{form}"
+    for name in ("table2", "comparisons", "captions", "sweeps")
+    for form in ("csv", "md", "tex")
+]
+# Anything else in the folder is never moved.
+OURS = (*TABLES, "sweeps.png", "report.html", "models", "prior", "guided", "diagnostics", "submission")
 Writer: TypeAlias = "partial[None]"  # it still needs the path to write to
 
 

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, USER_CLASS, FeatureSettings
+from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
-from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset, data_of
-from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.pipeline.stages.scores import add_scores
 from topicap.report.inputs import Gallery, TableRow, TrainedModel
+from topicap.report.table import join_notes
 
+WEB_NOTE = "the backbone's training pairs are not public, and may hold these images"
 SPLIT_NOTES = {
     "karpathy": "Karpathy split",
     "karpathy-subset": "part of the Karpathy split",
@@ -47,27 +48,39 @@ def describe_features(features: FeatureSettings) -> str:
     if features.source == DETECTRON2:
         counts = " to ".join(map(str, dict.fromkeys([features.min_regions, features.max_regions])))
         return f"{name} {counts} bottom-up regions"
+    if features.source == PRETRAINED:
+        return f"the vision encoder of {name}"
     return f"{name} {features.image_size}px {features.grid}x{features.grid} grid"
 
 
 def table_row(plan: Plan, row: Row, **more_columns: object) -> TableRow:
-    data, seeds, features = data_of(plan), plan.settings.seeds, plan.settings.features[row.recipe.features]
-    missing = 0 if features.source == IMPORTED else len(data.missing)
-    has_seen = features.source == DETECTRON2 and features.weights != "untrained" and data.name == "coco"
+    data, seeds = data_of(plan), plan.settings.seeds
+    features = [plan.settings.features[name] for name in row.features]
+    missing = 0 if all(own.source == IMPORTED for own in features) else len(data.missing)
+    detectors = (own.network for own in features if own.source == DETECTRON2 and own.weights != "untrained")
+    seen = [DETECTORS[name].note for name in detectors if data.name == "coco"]
+    seen += [WEB_NOTE for own in features if own.is_trained_on_the_web and data.name != "synthetic"]
+    is_trained = bool(row.recipe.xe.epochs) or row.training == "scst"
     return TableRow(
+        name=row.name,
         paper=row.paper,
         model=row.model,
-        training=row.training,
+        training="ensemble" if row.members else row.training if is_trained else "none",
         dataset=data.name,
         note=data_note(plan),
         missing_images=missing,
-        features=describe_features(features),
-        features_note=DETECTORS[features.network].note if has_seen else "",
+        features=" + ".join(dict.fromkeys(map(describe_features, features))),
+        features_note=join_notes(seen),
         seeds=seeds,
         published_cider=row.published_cider if is_papers_data(plan) and not missing else None,
+        beam=row.recipe.beam,
+        is_pretrained=row.is_pretrained,
+        captioners=[add_captioner(plan, row, seed) for seed in seeds],
         captions=[add_captions(plan, row, seed) for seed in seeds],
         scores=[add_scores(plan, row, seed) for seed in seeds],
         more_columns=more_columns,
+        is_baseline=not (is_trained or row.members or row.start),
+        start_from=row.recipe.start_from or "",
     )
 
 
@@ -77,7 +90,8 @@ def xe_rows(plan: Plan, models: Sequence[str]) -> list[TableRow]:
 
 def trained_model(plan: Plan, row: Row) -> TrainedModel:
     captioner = add_captioner(plan, row, plan.settings.seeds[0])
-    return TrainedModel(captioner, add_features(plan, row.recipe.features), row.recipe.beam)
+    stage = plan.stage(captioner, CaptionerStage)
+    return TrainedModel(captioner, stage.features, row.recipe.beam, stage.more_features)
 
 
 def gallery(plan: Plan, count: int | None = None) -> Gallery:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from topicap.features.settings import DETECTORS, DETECTRON2, USER_CLASS, source_of
+from topicap.features.settings import DETECTORS, DETECTRON2, PRETRAINED, USER_CLASS, source_of
+from topicap.io.base_model import is_local
 from topicap.io.download import unreachable
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage, Unhashed
@@ -42,6 +43,10 @@ class BackboneStage(Stage):
             url = DETECTORS[name].url
             if not (folder / DETECTORS[name].file).exists() and (cause := unreachable(url)):
                 yield f"{url} cannot be downloaded ({cause}). Fetch it elsewhere and name it in `weights`."
+        elif source == PRETRAINED:
+            from topicap.features.from_pretrained import unobtainable
+
+            yield from filter(None, [self.weights and unobtainable(name)])
         elif source == "huggingface" or (source, self.weights) == ("torchvision", "pretrained"):
             from topicap.features.backbones import library_of
 
@@ -59,7 +64,9 @@ def _source_digest(backbone: str) -> str:
 
 
 def network_name(plan: Plan, features: str) -> str:
-    return re.sub(r"[^\w.-]", "-", re.split("[:/]", plan.settings.features[features].backbone)[-1])
+    return re.sub(
+        r"[^\w.-]", "-", re.split("[:/]", plan.settings.features[features].backbone.rstrip("/"))[-1]
+    )
 
 
 @cache
@@ -70,6 +77,8 @@ def add_backbone(plan: Plan, features: str) -> Path:
         weights = plan.content(
             f"features.{features}.weights", path, "Give 'pretrained', 'untrained' or a path."
         )
+    elif wanted.source == PRETRAINED and is_local(wanted.network):
+        weights = plan.content(f"features.{features}.backbone", Path(wanted.network).expanduser())
     python, after = add_detector_env(plan) if wanted.source == DETECTRON2 else (None, [])
     code = _source_digest(wanted.backbone)
     stage = BackboneStage(

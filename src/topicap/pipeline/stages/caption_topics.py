@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from topicap.data.stored import read_split
+from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
@@ -27,15 +28,17 @@ class CaptionTopicsStage(LearnsFromText):
         write_posteriors(job.folder, "train", model.posteriors(captions))
 
 
-def add_caption_topics(plan: Plan, topics: int, train_share: float = 1) -> Path:
-    priors = plan.settings.priors
+def add_caption_topics(
+    plan: Plan, topics: int, train_share: float = 1, priors: PriorSettings | None = None
+) -> Path:
+    priors = priors or plan.settings.priors
     stage = CaptionTopicsStage(
         topics=topics,
         lda=priors.lda,
         seed=priors.seed,
         subset=subset_of(plan, train_share if priors.from_subset else 1),
         dataset=add_dataset(plan),
-        extra_captions=add_extra_captions(plan),
+        extra_captions=add_extra_captions(plan, priors),
     )
     return plan.add(
         stage, f"{data_of(plan).name}-{topics}", parts={"dataset": caption_digests(plan, "train")}

@@ -6,14 +6,16 @@ from topicap.data.dataset import Split
 from topicap.features.store import FeatureStore
 from topicap.io.records import write_record
 from topicap.metrics.labels import label_scores
+from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.stage import CURVE, MODEL, Input, Job, TrainingStage
+from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.backbone import network_name
 from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.pipeline.stages.features import add_features, training_parts
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stores import examples_with_features, pooled_features
 from topicap.topics.stored import read_posteriors
+from topicap.training.curve import CURVE
 from topicap.training.settings import ClassifierSettings
 
 THRESHOLDS = (0.5, 0.2)  # the paper names none
@@ -22,6 +24,7 @@ COMMONEST = 3
 
 class ClassifierStage(TrainingStage):
     rule, version, files = "classifier", 1, (*MODEL, CURVE, "scores.json")
+    criterion = "val_loss"
 
     classifier: ClassifierSettings
     dataset: Input[Path]
@@ -63,13 +66,14 @@ class ClassifierStage(TrainingStage):
         write_record(job.folder, "scores", scores=scores)
 
 
-def add_classifier(plan: Plan, features: str) -> Path:
+def add_classifier(plan: Plan, features: str, guidance: GuidanceSettings | None = None) -> Path:
+    guidance = guidance or plan.settings.guidance
     stage = ClassifierStage(
-        classifier=plan.settings.guidance.classifier,
-        seed=plan.settings.guidance.seed,
+        classifier=guidance.classifier,
+        seed=guidance.seed,
         dataset=add_dataset(plan),
         features=add_features(plan, features),
-        topics=add_image_topics(plan),
+        topics=add_image_topics(plan, guidance),
         compute=plan.settings.compute,
     )
     return plan.add(

@@ -12,6 +12,7 @@ from topicap.io.errors import InputError
 from topicap.io.parquet import open_parquet, write_parquet
 from topicap.io.text import read_text
 from topicap.pipeline.cache import DIGESTS
+from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage, Unhashed
 from topicap.pipeline.stages.dataset import Subset
@@ -45,8 +46,8 @@ class ExtraCaptionsStage(Stage):
         write_parquet(job.folder / FILE, [pa.table({"tokens": captions})], FORMAT)
 
 
-def add_extra_captions(plan: Plan) -> Path | None:
-    if (path := plan.settings.priors.extra_captions) is None:
+def add_extra_captions(plan: Plan, priors: PriorSettings) -> Path | None:
+    if (path := priors.extra_captions) is None:
         return None
     return plan.add(ExtraCaptionsStage(digest=plan.content("priors.extra_captions", path), path=path), "text")
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from topicap.data.dataset import Split
 from topicap.data.stored import read_split
+from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of
@@ -32,8 +33,8 @@ class ImageTopicsStage(Stage):
         return [[word for tokens in i.tokens for word in tokens] for i in read_split(self.dataset, split)]
 
 
-def add_image_topics(plan: Plan) -> Path:
-    guidance, parts = plan.settings.guidance, {"dataset": caption_digests(plan, "train", "val")}
+def add_image_topics(plan: Plan, guidance: GuidanceSettings | None = None) -> Path:
+    guidance, parts = guidance or plan.settings.guidance, {"dataset": caption_digests(plan, "train", "val")}
     stage = ImageTopicsStage(
         topics=guidance.topics, lda=guidance.lda, seed=guidance.seed, dataset=add_dataset(plan)
     )

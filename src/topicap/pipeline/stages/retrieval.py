@@ -10,19 +10,24 @@ from topicap.features.store import FeatureStore
 from topicap.io.parquet import write_parquet
 from topicap.io.records import FORMAT, write_record
 from topicap.metrics.recall import FOLD, recall_at, recall_in_folds
+from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.stage import CURVE, MODEL, Input, Job, TrainingStage
+from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.classifier import add_classifier
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.features import add_features, training_parts
+from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.stores import examples_with_features, pooled_features
 from topicap.text.vocabulary import Vocabulary
+from topicap.topics.caption_topic import topic_of_captions
+from topicap.training.curve import CURVE
 from topicap.training.settings import RetrievalSettings
 
 
 class RetrievalStage(TrainingStage):
     rule, version, files = "retrieval", 1, (*MODEL, CURVE, "scores.json", "violations.parquet")
+    criterion = "val_recall"
 
     retrieval: RetrievalSettings
     train_words: int
@@ -31,6 +36,7 @@ class RetrievalStage(TrainingStage):
     features: Input[Path]
     classifier: Input[Path]
     vocabulary: Input[Path]
+    topics: Input[Path | None] = None  # where each caption has one topic of its own
 
     def run(self, job: Job) -> None:
         import torch
@@ -51,7 +57,14 @@ class RetrievalStage(TrainingStage):
             kept = [image.tokens[: self.captions_per_image] for image in images]
             captions = [vocabulary.target(tokens, self.train_words) for image in kept for tokens in image]
             owner = np.repeat(np.arange(len(images)), [len(image) for image in kept])
-            return Triples(pooled, classifier(pooled).sigmoid(), captions, owner)
+            predicted = classifier(pooled).sigmoid()
+            if not self.topics:
+                return Triples(pooled, predicted, captions, owner)
+            own = [
+                found[: self.captions_per_image] for found in topic_of_captions(self.topics, split, images)
+            ]
+            one_hot = torch.eye(predicted.shape[1])[predicted.argmax(1)]
+            return Triples(pooled, one_hot, captions, owner, torch.from_numpy(np.concatenate(own)))
 
         train, val, folder = triples("train"), triples("val"), job.folder / "model"
         loop.train(lambda: Retrieval(vocabulary, train, val, self.retrieval, folder), setup)
@@ -69,8 +82,11 @@ class RetrievalStage(TrainingStage):
         )
 
 
-def add_retrieval(plan: Plan, features: str) -> Path:
-    guidance, text, classifier = plan.settings.guidance, plan.settings.text, add_classifier(plan, features)
+def add_retrieval(
+    plan: Plan, features: str, guidance: GuidanceSettings | None = None, one_topic: bool = False
+) -> Path:
+    guidance, text = guidance or plan.settings.guidance, plan.settings.text
+    classifier = add_classifier(plan, features, guidance)
     stage = RetrievalStage(
         retrieval=guidance.retrieval,
         seed=guidance.seed,
@@ -80,6 +96,7 @@ def add_retrieval(plan: Plan, features: str) -> Path:
         features=add_features(plan, features),
         classifier=classifier,
         vocabulary=add_vocabulary(plan),
+        topics=add_image_topics(plan, guidance) if one_topic else None,
         compute=plan.settings.compute,
     )
     return plan.add(stage, plan.runs[classifier].name, training_parts(plan, features))

@@ -3,17 +3,20 @@
 from pathlib import Path
 
 from topicap.data.stored import read_split
+from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.stage import CURVE, MODEL, Input, Job, TrainingStage
+from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
 from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.text.vocabulary import Vocabulary
+from topicap.training.curve import CURVE
 from topicap.training.settings import AutoEncoderSettings
 
 
 class SaeStage(LearnsFromText, TrainingStage):
     rule, version, files, several_gpus = "sae", 1, (*MODEL, CURVE), True
+    criterion = "val_loss"
 
     sae: AutoEncoderSettings
     word_drop: float
@@ -31,8 +34,8 @@ class SaeStage(LearnsFromText, TrainingStage):
         loop.train(lambda: AutoEncoding(vocabulary, train, val, self.sae, self.word_drop, folder), setup)
 
 
-def add_sae(plan: Plan, kind: str, train_share: float = 1) -> Path:
-    priors = plan.settings.priors
+def add_sae(plan: Plan, kind: str, train_share: float = 1, priors: PriorSettings | None = None) -> Path:
+    priors = priors or plan.settings.priors
     stage = SaeStage(
         sae=priors.sae,
         word_drop=priors.word_drop if kind == "denoising" else 0.0,
@@ -41,7 +44,7 @@ def add_sae(plan: Plan, kind: str, train_share: float = 1) -> Path:
         subset=subset_of(plan, train_share if priors.from_subset else 1),
         dataset=add_dataset(plan),
         vocabulary=add_vocabulary(plan),
-        extra_captions=add_extra_captions(plan),
+        extra_captions=add_extra_captions(plan, priors),
         compute=plan.settings.compute,
     )
     return plan.add(

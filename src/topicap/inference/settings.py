@@ -1,0 +1,37 @@
+"""The settings of a search, beside its beam size."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from topicap.io.settings import Count, Factor, Few, Natural, Number, Positive, Section
+
+
+class SearchSettings(Section):
+    length_penalty: Annotated[float, Field(ge=0, le=10), Number] = 0.0
+    no_repeat_ngram: Few | None = None
+    groups: Few = 1
+    diversity: Annotated[float, Field(ge=0), Number] = 0.5
+    top_k: Count | None = None
+    top_p: Factor | None = None
+    temperature: Positive = 1.0
+    seed: Natural = 0
+
+    @property
+    def samples(self) -> bool:
+        return self.top_k is not None or self.top_p is not None
+
+    @model_validator(mode="after")
+    def _is_one_search(self) -> Self:
+        if self.samples and self.groups > 1:
+            raise ValueError(
+                "`groups` is for beam search, and `top_k` and `top_p` are for sampling. Choose one"
+            )
+        if self.temperature != 1 and not self.samples:
+            raise ValueError(
+                "`temperature` is for sampling. Give `top_k` or `top_p` too; `top_p` 1 cuts nothing"
+            )
+        return self
+
+
+PLAIN = SearchSettings()

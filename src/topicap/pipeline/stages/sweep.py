@@ -1,0 +1,92 @@
+"""Choosing a sweep's winner by validation CIDEr. No trial captions a test image."""
+
+import json
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from topicap.io.errors import InputError
+from topicap.io.records import read_record, write_record
+from topicap.pipeline.cache import divergence, stored_inputs
+from topicap.pipeline.config.rows import SEARCH_KEYS
+from topicap.pipeline.config.trials import Trial, as_overrides, trials_of
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Input, Job, Stage
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.dataset import data_of
+from topicap.pipeline.stages.validation import ValidationStage, add_validation
+from topicap.training.curve import best_epoch, read_curve
+
+log = logging.getLogger(__name__)
+
+
+class SweepStage(Stage):
+    rule, version, files = "sweep", 1, ("trials.json",)
+
+    trials: list[Trial]
+    runs: Input[tuple[Path, ...]]  # the first trial's with each seed, then the second's, and so on
+
+    def run(self, job: Job) -> None:
+        seeds = len(self.runs) // len(self.trials)
+        found = [_outcome(self.runs[at : at + seeds]) for at in range(0, len(self.runs), seeds)]
+        scores = {number: fmean(t["val_cider"]) for number, t in enumerate(found) if not t["diverged"]}
+        if not scores:
+            raise InputError(f"Every trial of the sweep diverged. The first said: {found[0]['diverged']}")
+        winner = max(scores, key=scores.__getitem__)
+        log.info(
+            f"Trial {winner + 1} wins, with validation CIDEr {scores[winner]:.2f}: {self.trials[winner]}"
+        )
+        write_record(job.folder, "trials", trials=found, winner=winner)
+
+
+def _outcome(runs: Sequence[Path]) -> dict[str, Any]:
+    """Of one trial, with a figure for each seed."""
+    if message := next(filter(None, map(divergence, runs)), ""):
+        return {"diverged": message, "val_cider": [], "best_epoch": [], "epochs": []}
+    searched = runs[0].parent.name == ValidationStage.rule
+    curves = [read_curve(stored_inputs(run)["captioner"] if searched else run) for run in runs]
+    best = list(map(best_epoch, curves))
+    scored = [read_record(run, "scores") for run in runs] if searched else best
+    return {
+        "diverged": "",
+        "val_cider": [figures["val_cider"] for figures in scored],
+        "best_epoch": [int(row["epoch"]) for row in best],
+        "epochs": [int(curve[-1]["epoch"]) for curve in curves],
+    }
+
+
+def winner_in(sweep: Path) -> int:
+    return read_record(sweep, "trials")["winner"]
+
+
+@cache
+def add_sweep(plan: Plan, name: str) -> Path:
+    """Trials are scored greedily, as epochs are, unless they differ in their search."""
+    sweep = plan.settings.sweeps[name]
+    trials, seeds = trials_of(name, sweep), sweep.seeds or plan.settings.seeds[:1]
+    add = add_validation if as_overrides(trials[0]).keys() & SEARCH_KEYS else add_captioner
+    rows = (plan.resolver.trial(name, trial) for trial in trials)
+    runs = [[add(plan, row, seed) for seed in seeds] for row in rows]
+    for key in _idle_keys(trials, [own[0] for own in runs]):
+        plan.fault(
+            f"sweeps.{name}.settings.{key}: {sweep.row} does not read it, so its trials would be equal."
+        )
+    stage = SweepStage(trials=trials, runs=tuple(run for own in runs for run in own))
+    plan.sweeps[name] = plan.add(stage, f"{data_of(plan).name}-{name}")
+    return plan.sweeps[name]
+
+
+def _idle_keys(trials: Sequence[Trial], runs: Sequence[Path]) -> list[str]:
+    """Those whose value never changes the run, wherever the trials let one tell."""
+
+    def is_idle(key: str) -> bool:
+        alike: dict[str, list[Path]] = {}
+        for trial, run in zip(trials, runs, strict=True):
+            alike.setdefault(json.dumps(trial | {key: None}), []).append(run)
+        compared = [group for group in alike.values() if len(group) > 1]
+        return bool(compared) and all(len(set(group)) == 1 for group in compared)
+
+    return list(filter(is_idle, trials[0]))

@@ -1,0 +1,23 @@
+"""Captioning and scoring the validation split with a row's own search."""
+
+from pathlib import Path
+
+from topicap.io.records import write_record
+from topicap.metrics.validation import Validation
+from topicap.pipeline.config.rows import Row
+from topicap.pipeline.decoding import DecodingStage
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stage import Job
+
+
+class ValidationStage(DecodingStage):
+    rule, version, files, split = "validation", 1, ("scores.json",), "val"
+
+    def run(self, job: Job) -> None:
+        _, images, captions = self.decode(job)
+        scores = Validation([image.texts for image in images])(captions)
+        write_record(job.folder, "scores", val_cider=float(scores.mean()))
+
+
+def add_validation(plan: Plan, row: Row, seed: int) -> Path:
+    return ValidationStage.add(plan, row, seed)

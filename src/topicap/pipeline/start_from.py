@@ -1,0 +1,60 @@
+"""Checking, before any job, that a row can start from the model that its `start_from` names."""
+
+from pathlib import Path
+from typing import Any
+
+from topicap.io.digests import content_digest, digest, file_digests, recall
+from topicap.io.errors import InputError
+from topicap.pipeline.config.rows import Row
+from topicap.pipeline.plan import Plan
+
+FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+FREE_KEYS = (
+    "dropout",
+    "region_dropout",
+    "prompt",
+)  # of `model`: no weight's shape or meaning depends on them
+
+
+def check_start(plan: Plan, row: Row) -> None:
+    if fault := _fault(plan, row):
+        plan.fault(f"{row.name} cannot start from {row.recipe.start_from}: {fault}")
+
+
+def _fault(plan: Plan, row: Row) -> str:
+    features, results = plan.settings.features, plan.settings.results_dir.resolve()
+    if isinstance(row.start, Row):
+        is_ensemble, backbone = bool(row.start.members), features[row.start.recipe.features].backbone
+        theirs: dict[str, Any] = row.start.recipe.architecture.model_dump()
+    else:
+        assert row.start
+        stored = recall(row.start / FILES[0])
+        if "features" not in stored or not all((row.start / name).is_file() for name in FILES):
+            return f"it is neither a row nor a model folder, which holds {', '.join(FILES)}."
+        if (folder := row.start.resolve()).is_relative_to(results / "models"):
+            return f"this run may replace or move {folder}. Name the row, or copy the folder elsewhere first."
+        is_ensemble, backbone, theirs = (
+            "members" in stored,
+            stored["features"]["backbone"],
+            stored.get("model", {}),
+        )
+    if is_ensemble:
+        return "it is an ensemble. Start from one of its members."
+    if backbone != (own := features[row.recipe.features].backbone):
+        return f"it reads features from {backbone}, and this row from {own}. Give both the same backbone."
+    ours = row.recipe.architecture.model_dump()
+    keys = [key for key in ours if key not in FREE_KEYS and theirs.get(key, ours[key]) != ours[key]]
+    if keys:
+        wanted = ", ".join(f"{key}: {theirs[key]}" for key in keys)
+        return f"its architecture is another. Give this row `model: {{{wanted}}}`."
+    return ""
+
+
+def start_digest(plan: Plan, folder: Path) -> str:
+    there = [name for name in FILES if (folder / name).is_file()]
+    return digest(file_digests(folder, there, plan.digests))
+
+
+def check_unchanged(folder: Path, expected: str) -> None:
+    if digest([content_digest(folder / name) for name in FILES if (folder / name).is_file()]) != expected:
+        raise InputError(f"{folder} has changed since the workflow started. Run the command again.")

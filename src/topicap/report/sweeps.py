@@ -1,0 +1,57 @@
+"""`results/sweeps.csv`: every trial of every sweep, with validation scores alone."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from topicap.io.files import write_csv
+from topicap.io.records import read_record
+from topicap.report.inputs import Sweep
+from topicap.report.table import cells
+
+COLUMNS = (
+    "sweep",
+    "row",
+    "trial",
+    "winner",
+    "val_cider",
+    "val_cider_sd",
+    "seeds",
+    "best_epoch",
+    "epochs",
+    "run",
+    "notes",
+)
+
+
+def write_sweeps(path: Path, sweeps: Sequence[Sweep]) -> None:
+    keys = dict.fromkeys(key for sweep in sweeps for key in sweep.trials[0])
+    write_csv(path, [row for sweep in sweeps for row in trial_rows(sweep)], [*COLUMNS, *keys])
+
+
+def trial_rows(sweep: Sweep) -> Iterator[dict[str, Any]]:
+    record, seeds = read_record(sweep.folder, "trials"), len(sweep.seeds)
+    for number, (trial, found) in enumerate(zip(sweep.trials, record["trials"], strict=True)):
+        scores = found["val_cider"]
+        yield {
+            **{"sweep": sweep.name, "row": sweep.row, "trial": number + 1},
+            "winner": "yes" * (number == record["winner"]),
+            **cells(
+                {
+                    "val_cider": fmean(scores) if scores else None,
+                    "val_cider_sd": stdev(scores) if scores[1:] else None,
+                }
+            ),
+            "seeds": " ".join(map(str, sweep.seeds)),
+            **{column: " ".join(map(str, found[column])) for column in ("best_epoch", "epochs")},
+            "run": " ".join(sweep.runs[number * seeds :][:seeds]),
+            "notes": found["diverged"],
+            **{key: as_typed(value) for key, value in trial.items()},
+        }
+
+
+def as_typed(value: Any) -> str:
+    """A setting as a config would give it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False).replace('"', "")
