@@ -13,8 +13,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/snakemake --cores $(CORES) --configfile config/demo.yaml --quiet rules -- results/table2.csv
-	@$(BIN)/topicap table
+	$(BIN)/snakemake --cores $(CORES) --configfile config/demo.yaml --quiet rules -- results/table2.csv results/report.html
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from topicap.runtime.devices import seconds
-from topicap.runtime.products import library, linear
+from topicap.runtime.products import library
 
 
 def operations(work: Callable[[], object]) -> int:
@@ -20,13 +19,6 @@ def operations(work: Callable[[], object]) -> int:
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         work()
     return counter.get_total_flops()
-
-
-def product_rate(device: torch.device, precision: torch.dtype) -> float:
-    """Operations a second in a large matrix product, at best."""
-    side = 2048 if device.type == "cpu" else 8192
-    matrix = torch.randn(side, side, device=device, dtype=precision)
-    return 2 * side**3 / min(seconds(lambda: linear(matrix, matrix), device) for _ in range(8))
 
 
 def peak_bytes(device: torch.device) -> int:

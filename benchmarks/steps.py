@@ -15,6 +15,7 @@ from topicap.runtime.devices import (
     choose_device,
     choose_precision,
     inference_precision,
+    product_rate,
     tune_for_steps,
     use_threads,
 )
@@ -40,7 +41,8 @@ def time_step(number: int) -> float:
 def summarise(times: list[float]) -> str:
     """Operations are counted on a few of the timed batches, and set against those batches' times."""
     bench, step = _running[0]
-    peak, rate = measure.peak_bytes(bench.device), measure.product_rate(bench.device, bench.precision)
+    side = 2048 if bench.device.type == "cpu" else 8192
+    peak, rate = measure.peak_bytes(bench.device), product_rate(bench.device, bench.precision, side)
     some = times[:3]
     operations = sum(measure.operations(lambda n=n: step(n + 1)) for n in range(len(some)))  # type: ignore[misc]
     share = f", {operations / sum(some) / rate:.0%} of {rate / 1e9:,.0f} GFLOPS" if operations else ""

@@ -115,9 +115,11 @@ WORKLOADS: dict[str, Callable[[Bench], Step]] = {
     "xe-aoanet": partial(cross_entropy, "aoanet"),
     "xe-aoanet-clta": partial(cross_entropy, "aoanet-clta"),
     "xe-aoanet-clta-sae": partial(cross_entropy, "aoanet-clta-sae"),
+    "xe-transformer": partial(cross_entropy, "transformer"),
     "scst-updown": partial(self_critical, "updown"),
     "scst-aoanet": partial(self_critical, "aoanet"),
     "beam-updown": partial(beam_search, "updown"),
+    "beam-transformer": partial(beam_search, "transformer"),
     "reward": reward,
 }
-DECODING = {"beam-updown"}  # runs in the precision of inference, which on a GPU is fp32
+DECODING = {"beam-updown", "beam-transformer"}  # runs in the precision of inference, which on a GPU is fp32

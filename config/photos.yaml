@@ -6,9 +6,9 @@ dataset:
   val_share: 0.1     # held out to choose the epoch, unless the captions come with a split
   test_share: 0.1    # held out for the table
 
-# A pretrained model tuned on your captions, the same as published, the nearest photograph's caption,
-# and a small model that learns from your captions alone. results/models/best is the best on validation.
-rows: [pretrained, pretrained-zero, nearest, aoanet-xe]
+# A small model that learns from your captions alone, a pretrained model tuned on them, the same as published,
+# and the nearest photograph's caption. results/models/best is the best on validation.
+rows: [aoanet-xe, pretrained, pretrained-zero, nearest]
 
 text:
   min_count: 2

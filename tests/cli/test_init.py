@@ -1,12 +1,14 @@
 """`topicap init`, and the package as it is installed outside the checkout."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 from configs import ROOT, TINY, config
 from installed import install, run
 
 from topicap.cli import main
+from topicap.cli.expected_time import expected_time
 from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
 
@@ -23,16 +25,17 @@ def folder(tmp_path):
     return tmp_path / "project"
 
 
-def test_a_dataset_gets_one_model_and_the_command_line_still_overrides(folder):
+def test_a_dataset_gets_four_models_and_a_report_and_the_command_line_still_overrides(folder):
     planned = dry_run(folder).stdout
-    assert planned.count("rule captioner:") == 1 and "aoanet-xe" in planned and "dinov2" in planned
+    assert planned.count("rule captioner:") == 4 and "dinov2" in planned
+    assert all(f"results/{name}" in planned for name in ("models/aoanet-xe", "models/best", "report.html"))
     assert "results/models/updown-xe" in dry_run(folder, "--config", "rows=[updown-xe]").stdout
 
 
 def test_a_config_saved_by_a_windows_editor_is_read(folder):
     path = folder / "config/photos.yaml"
     path.write_bytes(
-        path.read_text("utf-8").replace("[aoanet-xe]", "[updown-xe]").replace("\n", "\r\n").encode("utf-16")
+        path.read_text("utf-8").replace("[aoanet-xe,", "[updown-xe,").replace("\n", "\r\n").encode("utf-16")
     )
     assert "results/models/updown-xe" in dry_run(folder).stdout
 
@@ -83,3 +86,13 @@ def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
     assert done.ok, done.stdout[-3000:]
     assert len(read_csv(tmp_path / "project/results/table2.csv")) == len(rows)
     assert "| prior | updown | xe |" in (tmp_path / "project/results/table2.md").read_text()
+
+
+def test_the_time_grows_with_the_folder_and_a_long_one_says_how_to_train_less(monkeypatch):
+    monkeypatch.setattr("topicap.cli.expected_time._product_rate", lambda: 5e11)
+    few, many = (
+        expected_time([SimpleNamespace(split="train", captions=["A dog."])] * n) for n in (300, 30_000)
+    )
+    assert (
+        "minutes" in few and "rows:" not in few and "hours" in many and "rows: [aoanet-xe, nearest]" in many
+    )

@@ -52,7 +52,7 @@ def test_runs_are_listed_and_only_the_unused_are_deleted_when_asked(started, cap
     assert main(["runs"]) == 0
     said = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
     for folder, belongs in ((foreign, "another dataset"), (old, "unused"), (current, "this config")):
-        assert said[str(folder)].endswith(belongs) and said[str(folder)].split()[2:4] == ["MB", "finished"]
+        assert f"  {belongs}" in said[str(folder)] and said[str(folder)].split()[2:4] == ["MB", "finished"]
     assert main(["runs", "--delete-unused"]) == 1
     assert (
         "Add --yes" in capsys.readouterr().err and set(Path("work").glob("*/*/settings.json")) == everything

@@ -112,17 +112,17 @@ def test_tensorboard_has_the_terms_the_rate_the_validation_and_captions(home):
 
 def test_a_row_starts_from_another_whose_weights_compete_as_epoch_0(home):
     tuned = model(
-        "tuned", like="updown", overrides={"start_from": "updown-xe", "xe": {"epochs": 1, "learning_rate": 5}}
+        "tuned", like="aoanet", overrides={"start_from": "aoanet-xe", "xe": {"epochs": 1, "learning_rate": 5}}
     )
     first, second = read_csv(
-        result(tiny_plan(home, tuned, {"rows": ["updown-xe", "tuned-xe"]}), "table2.csv")
+        result(tiny_plan(home, tuned, {"rows": ["aoanet-xe", "tuned-xe"]}), "table2.csv")
     )
     assert (second["best_epoch"], second["val_cider"], second["cider"]) == (
         "0",
         first["val_cider"],
         first["cider"],
     )
-    assert "started from updown-xe" in second["notes"] and "kept its starting weights" in second["notes"]
+    assert "started from aoanet-xe" in second["notes"] and "kept its starting weights" in second["notes"]
 
 
 @pytest.mark.parametrize("name", ["updown", "t-oe-att", "transformer"])
@@ -130,13 +130,13 @@ def test_a_folder_starts_another_dataset_with_the_words_that_both_have(home, tmp
     source = shutil.copytree(result(tiny_plan(home), f"models/{name}-xe"), tmp_path / "source")
     write_scenes(tmp_path / "data", {"train": 12, "val": 3, "test": 3}, seed=4)
     path = tmp_path / "data/annotations/captions_train2014.json"
-    path.write_text(path.read_text().replace("background", "backdrop"))
+    path.write_text(path.read_text().replace("grass", "lawn"))
     moved = model("moved", like=name, overrides={"start_from": str(source), "xe": {"epochs": 0}})
     run = trained(tiny_plan(tmp_path, moved, nested("dataset.path", str(tmp_path / "data"))), "moved-xe")
     old, new = (Vocabulary.load(folder).numbers for folder in (source, run / "model"))
     before, after = (load_file(folder / "weights.safetensors") for folder in (source, run / "model"))
     shared = [word for word in new if word in old]
-    assert "backdrop" in new.keys() - old.keys() and any(old[word] != new[word] for word in shared)
+    assert "lawn" in new.keys() - old.keys() and any(old[word] != new[word] for word in shared)
     for key, weights in after.items():
         if "embed_word" in key or "to_words" in key:
             assert torch.equal(weights[[new[w] for w in shared]], before[key][[old[w] for w in shared]])

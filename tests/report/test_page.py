@@ -1,17 +1,26 @@
 """The report and the comparisons, from a sheet whose captions would be markup if they were not escaped."""
 
+import re
 import shutil
 
+import numpy as np
 import pytest
 from configs import result, tiny_plan
 from playwright.sync_api import sync_playwright
 
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
+from topicap.data.stored import read_split
+from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
+from topicap.io.records import read_record
+from topicap.pipeline.results.rows import trained_model
+from topicap.pipeline.stages.captions import add_captions
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.scores import add_scores
 
 MARKUP = "=1+1 </dd><script>document.title='broken'</script> & <b>"
-ROWS = ["updown-xe", "updown-clta-sae-xe", "updown-scst", "topic-xe"]
+ROWS = ["updown-xe", "updown-clta-sae-xe", "updown-scst", "topic-xe", "nearest"]
 
 
 @pytest.fixture(scope="module")
@@ -41,30 +50,105 @@ def test_a_caption_stays_text_in_csv(plan):
     assert f",'{MARKUP}," in path.read_text() and list(read_csv(path)[0])[2:] == ROWS
 
 
-def test_the_page_in_a_browser(plan):
-    if not (
-        browser := next(
-            filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-        )
-    ):
+@pytest.fixture(scope="module")
+def browser():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
         pytest.skip("needs Chromium on the PATH")
-    address, asked, faults = result(plan, "report.html").as_uri(), [], []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
-        page.goto(address)
-        assert (asked, faults, page.title()) == ([address], [], "topicap: own")
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 10
-        assert page.locator(".photo dd").first.inner_text() == MARKUP
-        assert page.locator("#scores tbody tr").count() == 4 and page.locator("#topics details").count() == 2
-        assert "torch" in page.locator("#settings details").first.text_content()
+        yield playwright.chromium.launch(executable_path=path)
 
-        shading = "canvas => new Set(canvas.getContext('2d').getImageData(0, 0, 96, 96).data).size"
-        canvas = page.locator("canvas").first
-        assert canvas.evaluate(shading) == 1
-        page.locator(".word").nth(2).hover()
-        assert canvas.evaluate(shading) > 1
-        page.set_viewport_size({"width": 380, "height": 700})
-        assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+@pytest.fixture(scope="module")
+def address(plan):
+    return result(plan, "report.html").as_uri()
+
+
+@pytest.fixture
+def page(browser, address):
+    """On a phone with no network. It must ask for nothing, and report no fault."""
+    page, asked, faults = (
+        browser.new_context(offline=True, viewport={"width": 390, "height": 700}).new_page(),
+        [],
+        [],
+    )
+    page.on("request", lambda request: asked.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.goto(address)
+    yield page
+    assert (asked, faults, page.title()) == ([address], [], "Captions for your photographs")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.close()
+
+
+def test_the_first_screen_has_the_answer(plan, page):
+    rows = dict(zip(ROWS, read_csv(result(plan, "table2.csv")), strict=True))
+    best, (claim,) = (
+        max(rows, key=lambda name: float(rows[name]["val_cider"])),
+        read_csv(result(plan, "comparisons.csv")),
+    )
+    answer = page.locator("#answer")
+    assert f"{best}. Its test CIDEr is {float(rows[best]['cider']):.1f}" in answer.inner_text()
+    assert (best == "nearest") != ("for copying the nearest training caption" in answer.inner_text())
+    assert f"{claim['verdict'].capitalize()}: updown-clta-sae-xe against updown-xe" in answer.inner_text()
+    assert answer.bounding_box()["y"] + answer.bounding_box()["height"] < 700
+    assert page.locator("#scores mark").first.inner_text() in {
+        cell for row in rows.values() for cell in row.values()
+    }
+    assert not re.search(
+        "[0-9a-f]{12}|rouge_l|cider_low", page.locator("body").inner_text().replace("0000000000", "")
+    )
+    assert all(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)"))
+    assert "torch" in page.locator("#settings details").first.text_content()
+
+
+def test_the_gallery_searches_and_orders_and_text_stays_text(plan, page):
+    def names():
+        return [image.get_attribute("alt") for image in page.locator("figure img").all()]
+
+    assert page.locator(".references li").first.inner_text() == MARKUP
+    test = read_split(add_dataset(plan), "test")
+    page.select_option("#row", "nearest")
+    copied = read_captions(add_captions(plan, plan.row("nearest"), 1))
+    page.fill("#search", "Purple")
+    expected = [
+        image.file for image in test if "purple" in " ".join([*image.texts, copied[image.id]]).lower()
+    ]
+    assert names() == expected and 0 < len(expected) < len(test)
+    page.fill("#search", "purp")
+    assert names() == [] and "0 of 0" in page.locator("#count").inner_text()
+
+    page.fill("#search", "")
+    own, other = (
+        np.array(read_record(add_scores(plan, plan.row(row), 1), "scores")["cider_per_image"])
+        for row in ("nearest", "updown-xe")
+    )
+    for order, first in {
+        "best": own.argmax(),
+        "worst": own.argmin(),
+        "ahead": (own - other).argmax(),
+    }.items():
+        page.select_option("#order", order)
+        assert names()[0] == test[first].file
+
+
+def test_a_word_shows_its_attention_by_pointer_and_by_keyboard(plan, page):
+    page.select_option("#row", "updown-xe")
+    corners = (
+        "c => [[9, 9], [90, 9], [9, 90], [90, 90]].map(p => c.getContext('2d').getImageData(...p, "
+        "1, 1).data[3])"
+    )
+    canvas, model = page.locator("canvas").first, trained_model(plan, plan.row("updown-xe"))
+    (features,) = model.features_of(read_split(add_dataset(plan), "test")[:1])
+    weights = model.load().explain(features, page.locator(".caption").first.inner_text()).attention
+    veils = 204 * (1 - weights / weights.amax(1, keepdim=True))
+    assert canvas.evaluate(corners) == [0] * 4
+    page.locator("#search").focus()
+    for key in ("Tab", "ArrowRight"):
+        page.keyboard.press(key)
+    assert canvas.evaluate(corners) == pytest.approx(veils[1].tolist(), abs=8) and any(
+        canvas.evaluate(corners)
+    )
+    page.locator(".word").first.hover()
+    assert canvas.evaluate(corners) == pytest.approx(veils[0].tolist(), abs=8)

@@ -65,3 +65,16 @@ def test_a_packed_weight_serves_any_number_of_inputs(cpu, words, dtype, transpos
         tolerance = 1e-4 if dtype == torch.float32 else 0.05
         torch.testing.assert_close(fixed(inputs), F.linear(inputs, weight, bias), atol=tolerance, rtol=0)
     assert fixed.packed is not None
+
+
+@pytest.mark.parametrize("rows", [255, 256, 300, 1500])
+def test_padding_a_bf16_product_changes_neither_it_nor_its_gradients(rows):
+    torch.manual_seed(0)
+    inputs, weight = torch.randn(rows, 8, requires_grad=True), torch.randn(5, 8, requires_grad=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        results = [product(inputs, weight) for product in (products.linear, F.linear)]
+        assert len({n + products.spare_rows(n, weight) for n in range(1024, 2048)}) == 17
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(r.square().sum(), [inputs, weight]) for r in results), rtol=0.02, atol=0.1
+    )

@@ -12,7 +12,11 @@ from configs import BASELINES, nested, snakemake
 from topicap.data.scenes import write_scenes
 
 BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
-VIEW = ["model", "table2"]  # what is written again when one row changes
+VIEW = [
+    "model",
+    "model",
+    "table2",
+]  # when one row changes, its model, the best model and the table are written
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +50,7 @@ def test_the_table(first_run):
     updown, aoanet = table(first_run)
     assert ",".join(updown) == (
         "paper,model,training,dataset,features,seeds,bleu1,bleu2,bleu3,bleu4,meteor,rouge_l,cider,spice,"
-        "cider_low,cider_high,cider_sd,published_cider,run,notes"
+        "cider_low,cider_high,cider_sd,published_cider,run,notes,val_cider,best_epoch,words,beam"
     )
     assert list(aoanet.values())[:6] == [
         "prior",
@@ -60,6 +64,17 @@ def test_the_table(first_run):
     assert updown["meteor"] == updown["published_cider"] == "" and "synthetic" in updown["notes"]
     results = json.loads((first_run / updown["run"] / "test_captions.json").read_text())
     assert [result["image_id"] for result in results] == list(range(47, 55))
+    assert float(updown["words"]) == pytest.approx(
+        sum(len(r["caption"].split()) for r in results) / 8, abs=0.01
+    )
+    curve = table(next(first_run.glob("work/captioner/*aoanet*")), "curve.csv")
+    best = max(curve, key=lambda epoch: float(epoch["val_cider"]))
+    assert (aoanet["val_cider"], aoanet["best_epoch"], aoanet["beam"]) == (
+        f"{float(best['val_cider']):.2f}",
+        best["epoch"],
+        "2",
+    )
+    assert ("was its last" in aoanet["notes"]) == (best is curve[-1])
 
 
 def test_beam_size_reruns_no_training_and_going_back_reruns_nothing(folder):
@@ -87,7 +102,7 @@ def test_a_caption_edit_extracts_no_features(folder):
     path = folder / "data/annotations/captions_train2014.json"
     path.write_text(path.read_text().replace("resting", "sitting"))
     jobs = snakemake(folder, BASE, {"rows": ["updown-xe"]}).jobs
-    assert jobs == ["captioner", "captions", "dataset", "model", "scores", "table2", "vocabulary"]
+    assert jobs == ["captioner", "captions", "dataset", "model", "model", "scores", "table2", "vocabulary"]
 
 
 def test_device_and_threads_rerun_nothing(folder):
@@ -142,7 +157,7 @@ def test_another_test_image_retrains_nothing_and_leaves_whole_results(folder):
     with (folder / "data/val2014/COCO_val2014_000000000050.jpg").open("ab") as image:
         image.write(b"\0")
     jobs = snakemake(folder, BASE, {"rows": ["updown-xe"]}).jobs
-    assert jobs == ["captions", "dataset", "features", "model", "scores", "table2"]
+    assert jobs == ["captions", "dataset", "features", "model", "model", "scores", "table2"]
     assert len(table(folder)) == 1 and (folder / "results/models/updown-xe/model.json").is_file()
 
 
@@ -180,6 +195,7 @@ def test_deleted_and_cut_runs_are_made_again_though_the_table_is_there(folder):
         "captioner",
         "captions",
         "features",
+        "model",
         "model",
         "scores",
         "scores",

@@ -72,6 +72,8 @@ def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     for name in ("7.npz", "more.txt"):
         (tmp_path / name).touch()
+    (images := tmp_path / "images").mkdir()
+    (images / "000000000007.jpg").touch()
     every_stage = {
         "features": {
             "regions": {"backbone": "detectron2:coco-r101-c4"},
@@ -79,12 +81,20 @@ def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatc
         },
         "priors": {"extra_captions": "more.txt"},
         "compute": {"shards": 2},
+        "submission": {"val2014": "images", "test2014": "images"},
+        "models": {"all": {"ensemble": ["updown-xe", "t-oe-vgg-xe"]}},
+        "sweeps": {
+            "search": {"row": "all", "settings": {"beam": [1, 2]}},
+            "topics": {"row": "t-oe-att-xe", "settings": {"model.one_topic": [False, True]}},
+        },
     }
-    plans, jobs, names = [], {}, [*RESULTS, "models/updown-xe"]
+    plans, jobs, names = [], {}, [*RESULTS, "models/best", "submission/updown-xe.zip"]
     for base in ([DEMO], [DEFAULT]):
         targets = ["--dry-run", "--", *(f"results/{name}" for name in names)]
         output = snakemake(tmp_path, every_stage, base=base, args=targets).stdout
-        for inputs, made in re.findall(r"rule \w+:\n(?: +input: (.*)\n)? +output: (.*)", output):
+        for inputs, made in re.findall(
+            r"(?:rule|checkpoint) \w+:\n(?: +input: (.*)\n)? +output: (.*)", output
+        ):
             jobs[made.removesuffix("/done")] = {
                 Path(f).parent for f in inputs.split(", ") if f.endswith("/done")
             }

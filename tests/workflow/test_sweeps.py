@@ -16,9 +16,9 @@ from topicap.training.curve import read_curve
 
 BASE = {"dataset": {"path": "data"}, "rows": ["updown-xe"], "evaluation": {"metrics": ["cider"]}}
 SWEEPS = {
-    "recipes": {"updown": {"xe": {"epochs": 4, "clip_value": None}}},
+    "recipes": {"aoanet": {"xe": {"clip_value": None}}},
     "sweeps": {
-        "rate": {"row": "updown-xe", "settings": {"xe.learning_rate": [1e-9, 0.02, 1e30]}},
+        "rate": {"row": "aoanet-xe", "settings": {"xe.learning_rate": [1e-9, 0.01, 1e30]}},
         "search": {"row": "fast-xe", "settings": {"beam": [1, 2]}},
     },
     "models": {"fast": {"winner_of": "rate"}, "chosen": {"winner_of": "search"}},
@@ -93,7 +93,7 @@ def test_a_sweep_reads_no_test_caption_and_only_its_winner_is_tested(folder, cap
     assert main(["runs"]) == 0
     said = {line.split()[0].rpartition("/")[2]: line for line in capsys.readouterr().out.splitlines() if line}
     assert f"cider {fast['val_cider']}" in said[fast["run"]] and said[fast["run"]].endswith(
-        "xe.learning_rate=0.02"
+        "xe.learning_rate=0.01"
     )
     assert "diverged" in said[diverged["run"]] and "this config" in said[still["run"]]
 

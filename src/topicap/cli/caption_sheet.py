@@ -14,7 +14,7 @@ SUFFIXES = (".csv", ".json", ".jsonl")
 
 
 class Sheet:
-    """A hidden journal beside it holds the captions so far, and the digest of each version that was written."""
+    """A hidden journal beside it holds the captions so far, and the digest of each version written."""
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in SUFFIXES:

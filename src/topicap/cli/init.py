@@ -9,6 +9,7 @@ from typing import Any
 
 from topicap import bundle
 from topicap.cli.dataset_options import PHOTOS_CONFIG, add_reading_arguments, flags_of, reading_settings
+from topicap.cli.expected_time import expected_time
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
@@ -29,6 +30,7 @@ include: bundle.FOLDER / "workflow" / "main.smk"
 rule all:
     input:
         rules.table2.output,
+        results.path("report.html"),
 """
 
 
@@ -76,6 +78,7 @@ def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
         remote = any("://" in image.file for image in dataset.missing)
         advice = " Download the images into that folder; topicap does not fetch them." * remote
         raise InputError(f"Nothing was written, as {dataset.root} holds no image with a caption.{advice}")
+    print(expected_time(dataset.images))
     keys = {**flags, "path": str(path.expanduser().resolve())}
     lines = "\n".join(f"  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
     return re.sub(r"(?m)^  path: \S+", lambda _: lines, config)

@@ -20,7 +20,7 @@ from topicap.text.tokenizer import Tokenizer
 
 
 class _Finished:
-    """Each group's best finished captions, ranked by log-probability over length to the power of the penalty."""
+    """Each group's best captions so far, ranked by log-probability / length ** penalty."""
 
     def __init__(self, empty: Tensor, count: int, penalty: float) -> None:
         self.words, self.penalty = empty[:, None].repeat(1, count, 1), penalty  # [B G, count, max_words]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from topicap.features.store import Features, FeatureStore
 from topicap.inference.beams import beam_search
@@ -77,14 +78,31 @@ class Captioner:
             self.tokenizer.decode(words), math.exp(log_probability), math.exp(log_probability / tokens)
         )
 
-    @torch.no_grad()
     def explain(self, features: Features, caption: str) -> Prediction:
         """The decoder's pass over a caption that it wrote, with the attention and topics of each token."""
-        device, words = next(self.decoder.parameters()).device, self.tokenizer.words_of(caption)
-        target = self.tokenizer.target(words, len(words))
-        return self.decoder.predict(
-            self._encode([features]), Captions.pack([[target]], self.tokenizer.start).to(device)
+        return self._pass_over([features], [caption])[0]
+
+    def attention(self, features: Sequence[Features], captions: Sequence[str]) -> list[Tensor] | None:
+        """For each caption, [words, regions]. None for a decoder without attention."""
+        prediction, packed = self._pass_over(features, captions)
+        if prediction.attention is None:
+            return None
+        grid = packed.active.to_grid(packed.padded(prediction.attention))[:, 0]
+        sizes = (
+            (len(self.tokenizer.words_of(c)), len(own.regions))
+            for c, own in zip(captions, features, strict=True)
         )
+        return [weights[:words, :regions] for weights, (words, regions) in zip(grid, sizes, strict=True)]
+
+    @torch.no_grad()
+    def _pass_over(
+        self, features: Sequence[Features], captions: Sequence[str]
+    ) -> tuple[Prediction, Captions]:
+        targets = [
+            [self.tokenizer.target(words, len(words))] for words in map(self.tokenizer.words_of, captions)
+        ]
+        packed = Captions.pack(targets, self.tokenizer.start).to(next(self.decoder.parameters()).device)
+        return self.decoder.predict(self._encode(features), packed), packed
 
     def caption_store(
         self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int, search: SearchSettings = PLAIN

@@ -17,7 +17,7 @@ def is_local(name: str) -> bool:
 
 
 def pin(name: str, with_weights: bool = True) -> Base:
-    """A hub model with the revision that is cached or else the latest; a folder with the digest of its files."""
+    """A hub model with its cached or else its latest revision; a folder with the digest of its files."""
     untrained = {} if with_weights else {"weights": "untrained"}
     if not is_local(name):
         return {"name": name, "revision": _from_hub(name, None, with_weights).name} | untrained

@@ -20,7 +20,7 @@ class Memory(NamedTuple):
 
 class Ensemble(Decoder[Memory]):
     def __init__(self, members: Sequence[Decoder], reads: Sequence[int]) -> None:
-        """`reads` says which features each member gets: 0 for the images themselves, n for their nth others."""
+        """`reads` says which features each member gets: 0 for the first, n for the nth of the others."""
         super().__init__(members[0].settings, members[0].sizes)
         self.members, self.reads = list(members), list(reads)
         self.member = nn.ModuleList(members)

@@ -16,6 +16,7 @@ from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.order import OrderEmbeddings, OrderProjection
 from topicap.models.settings import GuidedSettings
+from topicap.runtime.products import Linear
 
 
 class Balance(nn.Module):
@@ -110,7 +111,7 @@ class GuidedDecoder(Decoder[Memory]):
             )
             self.w_z = LoopLinear(width, width, bias=False)
             self.mu = Balance(settings.mu)
-        self.mlp = nn.Sequential(nn.Linear(width, settings.mlp_width), nn.ReLU(), self.dropout)
+        self.mlp = nn.Sequential(Linear(width, settings.mlp_width), nn.ReLU(), self.dropout)
         self.to_words = LoopLinear(settings.mlp_width, sizes.words)
 
     def encode(self, images: Images) -> Memory:

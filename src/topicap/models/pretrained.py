@@ -4,6 +4,7 @@ The base stays frozen, and out of checkpoints and saved models. The prompt, with
 goes through the model once an image, and its keys and values serve all that image's captions and beams.
 """
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ ADAPTED = ["q_proj", "v_proj", "o_proj"]
 
 
 class Pretrained(Decoder[State]):
-    """Its memory and its state are each layer's keys, then its values, as [images or captions, H, L, W / H]."""
+    """Its memory and its state are each layer's keys and values, for each image and for each caption."""
 
     Settings = PretrainedSettings
     validates_in_bf16 = True
@@ -40,6 +41,8 @@ class Pretrained(Decoder[State]):
             whole.lm_head,
             whole.config.image_token_id,
         )
+        takes = inspect.signature(self.language.forward).parameters  # transformers has renamed this one
+        self.cache_argument = "cache" if "cache" in takes else "past_key_values"
         use_fastest_products(self)
         adapters = LoraConfig(
             r=settings.rank,
@@ -72,7 +75,7 @@ class Pretrained(Decoder[State]):
         for layer, (keys, values) in enumerate(zip(state[::2], state[1::2], strict=True)):
             cache.update(keys, values, layer)
         output = self.language(
-            inputs_embeds=embedded, past_key_values=cache, use_cache=True
+            inputs_embeds=embedded, use_cache=True, **{self.cache_argument: cache}
         ).last_hidden_state
         return output, tuple(part for layer in cache.layers for part in (layer.keys, layer.values))
 

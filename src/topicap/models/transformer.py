@@ -11,12 +11,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from topicap.models.attention import Attended, Prepared, build_attention, join_heads, split_heads
+from topicap.models.attention import (
+    Attended,
+    Prepared,
+    build_attention,
+    join_heads,
+    softmax_over_regions,
+    split_heads,
+)
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
 from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
 from topicap.models.fast.dropout import Dropout
 from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.fast.route import saves_launches
 from topicap.models.layers import feature_embedding
 from topicap.models.settings import TransformerSettings
 from topicap.runtime.products import Linear, product_type
@@ -91,18 +99,21 @@ class Transformer(Decoder[Memory]):
             None if images.mask is None else images.mask[:, None, None],
         )
         for layer in self.encoder:
-            regions = layer.with_self_attention(
-                regions, lambda joined: self._attend(joined, attn_mask=visible)
-            )
+            regions = layer.with_self_attention(regions, lambda joined: self._attend(joined, visible))
             regions = layer.with_feed_forward(regions)
         regions = self.encoder_norm(regions).to(product_type(regions))
         prepared = [layer.attention.prepare(regions, images.mask) for layer in self.layers]
         return Memory(self.embed_pooled(images.pooled), prepared)
 
-    def _attend(self, joined: Tensor, attn_mask: Tensor | None = None, is_causal: bool = False) -> Tensor:
-        """Queries, keys and values [B, L, 3 W] -> [B, L, W]"""
+    def _attend(self, joined: Tensor, visible: Tensor | None) -> Tensor:
+        """Queries, keys and values [B, L, 3 W] -> [B, L, W]. `visible` says which keys each query sees."""
         query, key, value = (split_heads(part, self.heads) for part in joined.chunk(3, 2))
-        return join_heads(F.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal))
+        if saves_launches(joined) or not joined.requires_grad:
+            return join_heads(F.scaled_dot_product_attention(query, key, value, visible))
+        # On a CPU, that kernel's gradient is ten times as slow as these products at a caption's length.
+        scores = query @ key.mT * query.shape[3] ** -0.5
+        scores = scores if visible is None else scores.masked_fill(~visible, -torch.inf)
+        return join_heads(softmax_over_regions(scores, None) @ value)
 
     def read(self, words: Tensor) -> Tensor:
         return self.widen(self.embed_word(words))
@@ -110,8 +121,11 @@ class Transformer(Decoder[Memory]):
     def forward(self, memory: Memory, captions: Captions) -> Prediction:
         """Each word has a slot of its own in its image's grid, so any attention serves all words at once."""
 
+        places = torch.arange(len(captions.batch_sizes), device=captions.inputs.device)
+        earlier = places[:, None] >= places
+
         def attend(joined: Tensor) -> Tensor:
-            return captions.packed(self._attend(captions.padded(joined), is_causal=True))
+            return captions.packed(self._attend(captions.padded(joined), earlier))
 
         word = self.read(captions.inputs)
         output, attended = self._decode(memory, captions.words_as_slots(), word, captions.position, attend)

@@ -83,7 +83,7 @@ def read_stage(cls: type[S], folder: Path) -> S:
 
 def files_of(cls: type[Stage], folder: Path) -> list[Path]:
     """The stage's files in this folder. A pattern that matches nothing stands for a missing one."""
-    found = [list(folder.glob(pattern)) or [folder / pattern] for pattern in cls.files]
+    found = [list(folder.glob(pattern)) or [folder / pattern] for pattern in cls.files_in(folder)]
     found += [list(folder.glob(pattern)) for pattern in cls.optional_files]
     return sorted({path for paths in found for path in paths if path.name not in (SETTINGS, FINISHED)})
 

@@ -55,7 +55,7 @@ def _origin(folder: Path) -> tuple[object, dict[str, object]]:
 
 
 def _as_start_of(stage: TrainingStage, other: Path) -> _Shorter | None:
-    """A finished run's last checkpoint comes before its last validation, and a stopped run's within an epoch."""
+    """A finished run's checkpoint is from before its last validation, a stopped run's within an epoch."""
     finished = cache.has_whole_files(type(stage), other)
     checkpoint, curve = other / (LAST_STATE if finished else CHECKPOINT), read_curve(other)
     if not (curve and all(map(is_whole, [checkpoint, *(other / name for name in MODEL)]))):

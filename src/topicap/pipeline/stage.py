@@ -61,6 +61,10 @@ class Stage(Section):
     def run(self, job: Job) -> None:
         raise NotImplementedError
 
+    @classmethod
+    def files_in(cls, folder: Path) -> tuple[str, ...]:
+        return cls.files
+
     def faults(self, folder: Path) -> Iterator[str]:
         """What this machine lacks in order to run the job."""
         yield from ()

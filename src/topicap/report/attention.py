@@ -28,13 +28,14 @@ def word_attention(
     model: "Captioner", features: Features, caption: str, size: tuple[int, int]
 ) -> WordAttention | None:
     """None for a model without attention, and for regions whose places are unknown."""
-    weights = model.explain(features, caption).attention
-    boxes = _grid(model.origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
-    return (
-        None
-        if weights is None or boxes is None
-        else WordAttention(boxes.clip(0, 1), weights[:-1].cpu().numpy())
-    )
+    weights, boxes = model.attention([features], [caption]), boxes_of(model.origin, features, size)
+    return None if weights is None or boxes is None else WordAttention(boxes, weights[0].cpu().numpy())
+
+
+def boxes_of(origin: Mapping[str, Any], features: Features, size: tuple[int, int]) -> np.ndarray | None:
+    """As `WordAttention` has them, if they are known."""
+    boxes = _grid(origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
+    return None if boxes is None else boxes.clip(0, 1)
 
 
 def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:

@@ -16,6 +16,10 @@ MOST_LABELS = 6  # an axis with more distinct numbers than this gets a scale
 
 
 def draw_sweeps(path: Path, sweeps: Sequence[Sweep]) -> None:
+    save(sweep_figure(sweeps), path)
+
+
+def sweep_figure(sweeps: Sequence[Sweep]) -> Figure:
     columns = max(len(sweep.trials[0]) for sweep in sweeps)
     figure = Figure(figsize=(0.8 + 3.2 * columns, 2.7 * len(sweeps)), layout="constrained")
     for sweep, part in zip(sweeps, figure.subfigures(len(sweeps), squeeze=False)[:, 0], strict=True):
@@ -33,7 +37,7 @@ def draw_sweeps(path: Path, sweeps: Sequence[Sweep]) -> None:
                 axes.plot(place, float(row["val_cider"]), **style)
             axes.set_xlabel(key)
             axes.grid(alpha=0.3)
-    save(figure, path)
+    return figure
 
 
 def _places(axes: Axes, values: Sequence[str]) -> list[float]:

@@ -13,11 +13,12 @@ import torch
 from topicap.io.errors import InputError
 from topicap.runtime import processor
 from topicap.runtime.launch import worker_number
+from topicap.runtime.products import linear
 
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
-CACHED_KERNELS = 8_192
+CACHED_KERNELS = 4_096
 
 
 def use_threads(wanted: int) -> int:
@@ -98,3 +99,9 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     work()
     wait()
     return perf_counter() - started
+
+
+def product_rate(device: torch.device, precision: torch.dtype, side: int) -> float:
+    """Operations a second in a product of square matrices, at best."""
+    matrix = torch.ones(side, side, device=device, dtype=precision)
+    return 2 * side**3 / min(seconds(lambda: linear(matrix, matrix), device) for _ in range(8))

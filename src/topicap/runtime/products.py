@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from topicap.runtime import processor
 
 LEAST_PRODUCT = 2**22  # multiplications; below this, oneDNN's own overhead outweighs its speed
+LEAST_PADDED = 256  # rows
 LEAST_WEIGHT, LEAST_INPUTS = 2**19, 8  # below these, packing a weight costs more than it saves
 
 
@@ -42,7 +43,19 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         and inputs.numel() * len(weight) >= LEAST_PRODUCT
     ):
         return _OneDNNLinear.apply(inputs, weight, bias)
+    if inputs.ndim == 2 and torch.is_grad_enabled() and (spare := spare_rows(len(inputs), weight)):
+        return F.linear(F.pad(inputs.to(torch.bfloat16), (0, 0, 0, spare)), weight, bias)[:-spare]
     return F.linear(inputs, weight, bias)
+
+
+def spare_rows(rows: int, operand: Tensor) -> int:
+    """The rows of zeros that bring a product with all the words of a batch to one of a few sizes.
+
+    In bf16 oneDNN compiles a kernel for each shape, which takes several times as long as the product.
+    """
+    if rows < LEAST_PADDED or not operand.is_cpu or product_type(operand) != torch.bfloat16:
+        return 0
+    return -rows % 2 ** (rows.bit_length() - 5)
 
 
 class Linear(nn.Linear):

@@ -11,7 +11,7 @@ from topicap.topics.stored import read_posteriors, read_words
 
 
 def topic_of_captions(folder: Path, split: Split, images: Sequence[Example]) -> list[np.ndarray]:
-    """The topic that explains most of a caption's words, given its image's topics; or else the image's first."""
+    """The topic that explains most of a caption's words, given its image's; or else the image's first."""
     (words, word_given_topic), posteriors = read_words(folder), read_posteriors(folder, split)
     numbers = {word: number for number, word in enumerate(words)}
 

@@ -96,7 +96,7 @@ def _nearest(model: NearestSettings, data: CaptionData) -> Captioner:
 
 
 def _pretrained(model: ModelSettings, data: CaptionData) -> Captioner:
-    """A word may take several tokens, so there is room for twice as many, and for the longest true caption."""
+    """A word may take several tokens, so there is room for twice as many, or for the longest caption."""
     from topicap.text.subwords import Subwords  # it imports transformers, which takes seconds
 
     tokenizer, text = Subwords(base := data.store.origin["base"]), data.text

@@ -14,7 +14,7 @@ from topicap.training.curve import TENSORBOARD
 
 
 class TensorBoard:
-    """It writes at once and starts no thread, so a job that is killed loses nothing and a full disk is seen."""
+    """It writes at once and starts no thread, so a killed job loses nothing and a full disk is seen."""
 
     def __init__(self, run: Path, first_step: int) -> None:
         (run / TENSORBOARD).mkdir(parents=True, exist_ok=True)

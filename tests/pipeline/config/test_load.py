@@ -11,6 +11,7 @@ from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config.rows import select_rows
 from topicap.pipeline.stage import Stage
 from topicap.pipeline.stages.dataset import Subset
+from topicap.training.settings import Schedule
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "config").glob("*.yaml")), ids=lambda path: path.name)
@@ -21,7 +22,11 @@ def test_shipped_configs_load(path):
 
 def test_the_default_config_shows_every_key():
     text = DEFAULT.read_text()
-    sections = [*Section.__subclasses__(), *(part.settings for part in (DECODERS | ATTENTIONS).values())]
+    sections = [
+        *Section.__subclasses__(),
+        *Schedule.__subclasses__(),
+        *(part.settings for part in (DECODERS | ATTENTIONS).values()),
+    ]
     keys = {
         key for section in sections if not issubclass(section, Stage | Subset) for key in section.model_fields
     }
@@ -139,8 +144,9 @@ def test_planning_every_result_imports_no_torch(tmp_path):
 import sys, yaml, topicap.cli
 from topicap import bundle
 from topicap.pipeline import results, workflow
-_, planned = workflow.open_workflow(yaml.safe_load(bundle.DEFAULT_CONFIG.read_text()), main_process=True)
-for name in [*results.RESULTS, "models/updown-xe"]:
+sweeps = {"sweeps": {"beams": {"row": "transformer-xe", "settings": {"beam": [1, 2]}}}}
+_, planned = workflow.open_workflow(yaml.safe_load(bundle.DEFAULT_CONFIG.read_text()) | sweeps, True)
+for name in [*results.RESULTS, "models/best", "models/pretrained", "models/nearest"]:
     planned.is_current(name)
 print({"torch", "gensim"} & set(sys.modules))
 """

@@ -58,6 +58,11 @@ class Captions:
         slots = self.active.images * self.active.per_image
         return self.active.slots.index_select(0, self.caption).add_(self.position, alpha=slots)
 
+    @cached_property
+    def _padded_place(self) -> Tensor:
+        """[T], each target's place when every caption is as long as the longest."""
+        return self.caption * len(self.batch_sizes) + self.position
+
     def words_as_slots(self) -> ActiveCaptions:
         """For a pass over whole captions: every target in a slot of its own, among those of its image."""
         longest, active = len(self.batch_sizes), self.active
@@ -82,12 +87,12 @@ class Captions:
 
     def padded(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, longest, ...], with zeros after each caption's end."""
-        grid = values.new_zeros(len(self.active), len(self.batch_sizes), *values.shape[1:])
-        return grid.index_put((self.caption, self.position), values)
+        grid = values.new_zeros(len(self.active) * len(self.batch_sizes), *values.shape[1:])
+        return grid.index_copy_(0, self._padded_place, values).unflatten(0, (len(self.active), -1))
 
     def packed(self, padded: Tensor) -> Tensor:
         """[N, longest, ...] -> [T, ...]"""
-        return padded[self.caption, self.position]
+        return padded.flatten(0, 1).index_select(0, self._padded_place)
 
     def sum_per_caption(self, values: Tensor) -> Tensor:
         """[T, ...] -> [N, ...]"""

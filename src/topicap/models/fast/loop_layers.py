@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from topicap.runtime.products import FixedLinear, Linear, linear, product_type
+from topicap.runtime.products import FixedLinear, Linear, linear, product_type, spare_rows
 
 
 class _Operation(ABC):
@@ -172,6 +172,8 @@ class _AfterTheLoop(torch.autograd.Function):
     def backward(ctx: Any, _: None) -> tuple[Tensor | None, ...]:
         notes, ctx.operation.notes = ctx.operation.notes, []
         captions = max(notes[0][0].ndim - 2, 0)  # the dimension along which the steps are joined
+        if not captions and (spare := spare_rows(sum(len(own) for own, _ in notes), notes[0][1])):
+            notes.append(tuple(part.new_zeros(spare, *part.shape[1:]) for part in notes[0]))
         columns = zip(*notes, strict=True)
         inputs, gradients = (torch.cat(column, captions) if notes[1:] else column[0] for column in columns)
         return None, *ctx.operation.operand_gradients(inputs, gradients)

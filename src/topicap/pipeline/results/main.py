@@ -16,7 +16,7 @@ from topicap.report.sweeps import write_sweeps
 from topicap.report.table import write_captions, write_table
 
 NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
-GALLERY_IMAGES = 8
+GALLERY_IMAGES = 1_000
 
 
 def selected_rows(plan: Plan) -> list[TableRow]:
@@ -39,17 +39,20 @@ def report(plan: Plan) -> Writer:
 
     rows = selected_rows(plan)
     models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
-    captioners = {row.name: row.captioners for row in rows}
     provenance = {
         row.name: [
-            Provenance(run.stage.rule, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED)
+            Provenance(
+                run.stage.rule, run.name, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED
+            )
             for run in plan.lineage(row.scores)
             if run.stage.rule not in NOT_REPORTED
         ]
         for row in rows
     }
     page = partial(write_page, rows=rows, pairs=_pairs(plan), gallery=gallery(plan, GALLERY_IMAGES))
-    return partial(page, models=models, captioners=captioners, provenance=provenance)
+    return partial(
+        page, models=models, sweeps=sweeps_of(plan) if plan.settings.sweeps else [], provenance=provenance
+    )
 
 
 def sweeps_of(plan: Plan) -> list[Sweep]:

@@ -26,6 +26,11 @@ class BackboneStage(Stage):
     weights_path: Unhashed[str] = Field(serialization_alias="weights")
     python: Unhashed[Path | None] = None  # a detector's
 
+    @classmethod
+    def files_in(cls, folder: Path) -> tuple[str, ...]:
+        """A pretrained model's vision encoder is named there, and its weights stay where they are."""
+        return ("backbone.json", "base.json") if (folder / "base.json").exists() else cls.files
+
     def run(self, job: Job) -> None:
         from topicap.features.backbones import fetch_backbone
         from topicap.features.detector.weights import fetch_detector

@@ -1,0 +1,136 @@
+"""The report's tables, with headers that a reader knows, and the best value of each score marked."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from topicap.data.stored import read_split
+from topicap.inference.captions_file import read_captions
+from topicap.io.records import read_record
+from topicap.metrics.variety import variety
+from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.sweeps import trial_rows
+from topicap.report.table import row_cells
+from topicap.report.text_tables import Rows, is_numeric
+from topicap.text.tokens import Writing, tokenize
+from topicap.topics.stop_words import STOP_WORDS
+
+SCORES = {"cider": "Test CIDEr", "val_cider": "Validation CIDEr", "bleu4": "BLEU-4", "bleu1": "BLEU-1"}
+SCORES |= {"meteor": "METEOR", "rouge_l": "ROUGE-L", "spice": "SPICE"}
+DETAILS = {
+    "cider_sd": "CIDEr's SD over seeds",
+    "published_cider": "Published CIDEr",
+    "best_epoch": "Best epoch",
+    "beam": "Beam",
+}
+ENCODERS = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "f2": "F2",
+    "images": "Images",
+    "folds": "Folds",
+}
+ENCODERS |= {f"recall{rank}": f"Recall@{rank}" for rank in (1, 5, 10)}
+
+
+@dataclass(frozen=True)
+class Table:
+    head: Sequence[str]
+    body: Sequence[Sequence[str]]
+    numeric: Sequence[bool]
+    best: Sequence[str | None]  # in each column, the value to mark
+
+    @classmethod
+    def of(cls, rows: Rows, higher_is_better: Sequence[str] = ()) -> "Table":
+        """Empty columns are left out."""
+        columns = [
+            [name, *(str(row[name]) for row in rows)]
+            for name in rows[0]
+            if any(row[name] != "" for row in rows)
+        ]
+        best = [
+            max(filter(None, cells), key=float) if name in higher_is_better and cells[1:] else None
+            for name, *cells in columns
+        ]
+        head, *body = zip(*columns, strict=True)
+        return cls(head, body, list(map(is_numeric, columns)), best)
+
+
+def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
+    """The table, and its notes, each with the rows that it is about."""
+    lines, notes = [], dict[str, list[str]]()
+    for row, cells in zip(rows, map(row_cells, rows), strict=True):
+        first = {
+            "Row": row.name,
+            SCORES["cider"]: cells["cider"],
+            "95% interval": _interval(cells["cider_low"], cells["cider_high"]),
+        }
+        lines.append(first | {header: cells[column] for column, header in (SCORES | DETAILS).items()})
+        for note in (f"Features: {row.features}", *filter(None, cells["notes"].split("; "))):
+            notes.setdefault(note[0].upper() + note[1:], []).append(row.name)
+    return Table.of(lines, list(SCORES.values())), notes
+
+
+def _interval(low: object, high: object) -> str:
+    return f"{low} to {high}" if low else ""
+
+
+def comparisons(compared: Rows) -> Table:
+    return Table.of(
+        [
+            {"Method": row["method"], "Baseline": row["baseline"], "Difference in CIDEr": row["difference"]}
+            | {"95% interval": _interval(row["low"], row["high"]), "Verdict": row["verdict"]}
+            | {"The interval covers": row["covers"], "Published difference": row["published_difference"]}
+            for row in compared
+        ]
+    )
+
+
+def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
+    texts = [text for image in read_split(dataset, "train") for text in image.texts]
+    writing = Writing.of(texts)
+    training = {tuple(tokenize(text, writing)) for text in texts}
+    written = {row.name: list(read_captions(row.captions[0]).values()) for row in rows}
+    written["a true caption of each image"] = [image.texts[0] for image in read_split(dataset, "test")]
+    found = {name: variety(captions, training, writing, STOP_WORDS) for name, captions in written.items()}
+    return Table.of(
+        [
+            {"Row": name, "Repeated words (%)": f"{own['repeated']:.1f}"}
+            | {"Copied from training (%)": f"{own['copied']:.1f}", "Distinct words": own["distinct"]}
+            for name, own in found.items()
+        ]
+    )
+
+
+def trials(sweep: Sweep) -> Table:
+    score = SCORES["val_cider"]
+    return Table.of(
+        [
+            {"Trial": row["trial"], score: row["val_cider"], **{key: row[key] for key in sweep.trials[0]}}
+            | {"Best epoch": row["best_epoch"], "Notes": row["notes"]}
+            for row in trial_rows(sweep)
+        ],
+        [score],
+    )
+
+
+def encoders(runs: Sequence[Provenance]) -> Iterator[tuple[str, Table]]:
+    def readable(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            ENCODERS.get(name, name): f"{v:.2f}" if isinstance(v, float) else v for name, v in values.items()
+        }
+
+    for run in runs:
+        if run.stage == "classifier":
+            found = read_record(run.folder, "scores")["scores"]
+            yield (
+                f"The topic classifier of {run.name}",
+                Table.of([{"Guess": n, **readable(s)} for n, s in found.items()]),
+            )
+        elif run.stage == "retrieval":
+            yield (
+                f"Caption retrieval of {run.name}",
+                Table.of(list(map(readable, read_record(run.folder, "scores")["pools"]))),
+            )
