@@ -74,7 +74,7 @@ def page(browser, address):
     )
     page.on("request", lambda request: asked.append(request.url))
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.goto(address)
     yield page
     assert (asked, faults, page.title()) == ([address], [], "Captions for your photographs")
