@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from configs import make, nested, prepare, result, tiny_plan, trained
@@ -11,9 +12,11 @@ from tiny_base import write_tiny_base
 
 import topicap
 from topicap.cli import main
+from topicap.cli.caption import BASE
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
+from topicap.features.from_pretrained import unobtainable
 from topicap.inference.captions_file import read_captions
 from topicap.io.base_model import MOVED
 from topicap.io.errors import InputError
@@ -130,3 +133,23 @@ def test_the_command_captions_with_no_trained_model(home, capsys):
     assert capsys.readouterr().out.startswith(f"{photo}\t")
     assert main(["caption", "results/models/mistyped", str(photo)]) == 1
     assert "mistyped is not a model's folder" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_real_model_learns_a_style_from_a_few_photographs(real_data, tmp_path):
+    if fault := unobtainable(BASE):
+        pytest.skip(fault)
+    (data := tmp_path / "data").mkdir()
+    photos = [
+        Path(shutil.copy(photo, data)) for photo in sorted((real_data / "flickr8k/images").iterdir())[:8]
+    ]
+    for number, photo in enumerate(photos):
+        photo.with_suffix(".txt").write_text(f"FOTO Nr. {number}: schön!", encoding="utf-8")
+    own = {"path": str(data), "val_share": 0.13, "test_share": 0.13}
+    xe = {"epochs": 2, "batch_images": 1, "learning_rate": 3e-3, "decay": 1}
+    plan = tiny_plan(
+        tmp_path, {"dataset": own, "compute": {"precision": "auto"}}, nested("recipes.pretrained.xe", xe)
+    )
+    folder = shutil.copytree(result(plan, "models/pretrained"), tmp_path / "copy")
+    assert len(json.loads((folder / "model.json").read_text())["sizes"]["base"]["revision"]) == 40
+    assert topicap.load(folder).caption(photos[0]).startswith("FOTO Nr.")

@@ -12,7 +12,7 @@ else:
     __all__ = [
         *("Attention", "AdditiveAttention", "MultiHeadAttention", "CLTA", "MultiHeadCLTA"),
         *("Prepared", "Attended", "ActiveCaptions", "softmax_over_regions", "build_attention"),
-        *("Decoder", "UpDown", "AoANet", "GuidedDecoder"),
+        *("Decoder", "UpDown", "AoANet", "GuidedDecoder", "Transformer"),
         *("ModelSettings", "Sizes", "Images", "State", "Step", "Captions", "Prediction"),
         *("Backbone", "Preprocessing"),
     ]

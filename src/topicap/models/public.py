@@ -19,4 +19,5 @@ from topicap.models.fast.active import ActiveCaptions
 from topicap.models.fast.captions import Captions
 from topicap.models.guided import GuidedDecoder
 from topicap.models.settings import ModelSettings
+from topicap.models.transformer import Transformer
 from topicap.models.updown import UpDown

@@ -112,6 +112,7 @@ class Results:
     def __init__(self, folder: Path, work: Work, plan: Plan | None, is_dry: Callable[[], bool]) -> None:
         self.folder, self.work, self.plan, self.is_dry = folder, work, plan, is_dry
         self.asked_for: dict[str, Result] = {}
+        self.waiting: dict[str, list[Path]] = {}  # results that cannot be planned yet, with their sweeps
         self.needed: set[Path] = set()  # the runs that more than a sweep needs
         self.started = False
         self.now = self.path(NOW)
@@ -156,11 +157,13 @@ class Results:
         assert self.plan, "results are written by local rules"
         if name in self.asked_for:
             return self.asked_for[name]
+        if name in self.waiting and not any(map(self.plan.is_finished, self.waiting[name])):
+            return self.waiting[name]
         with reporting():
             try:
                 found: Result | list[Path] = self.asked_for.setdefault(name, add_result(self.plan, name))
             except Undecided as waiting:
-                found = sweeps_to_run(self.plan, name, waiting.sweep)
+                found = self.waiting[name] = sweeps_to_run(self.plan, name, waiting.sweep)
             if self.is_dry():  # a real run names these with all else that it lacks, when it starts
                 require_all(self.plan.faults or [])
         self._want(found.needs if isinstance(found, Result) else found)
@@ -190,7 +193,10 @@ class Results:
 
     def finish(self) -> None:
         """Called after the last job. If the table was asked for, say how good the best model is."""
-        if self.plan and "table2.csv" in self.asked_for and Path(self.path(f"models/{BEST}")).exists():
+        table = self.asked_for.get("table2.csv")
+        if (
+            self.plan and table and table.is_current() and not self.plan.unfinished(table.needs)
+        ):  # unlike after --until
             with reporting():
                 log.info(closing_words(self.plan, has_report="report.html" in self.asked_for))
 
