@@ -21,19 +21,15 @@ comparisons:
   - [guided-topic-xe, guided-oe-xe]
   - [guided-oe-vgg-quarter-xe, guided-oe-quarter-xe]
   - [guided-oe-quarter-xe, guided-oe-att-quarter-xe]
-  - [up-quarter-scst, up-clta-sae-quarter-scst]
-  - [aoa-quarter-scst, aoa-clta-sae-quarter-scst]
 
 recipes:
   updown:
     model: {width: 128, word_width: 128, attention_width: 64, dropout: 0.2}
     xe: &xe {epochs: 20, patience: 2, learning_rate: 6.0e-3, decay: 0.7, sampling_step: 0.0}
-    scst: &scst {epochs: 3, patience: 1, learning_rate: 5.0e-4}
     beam: 3
   aoanet:
     model: {width: 128, word_width: 128, heads: 4, refiner_layers: 1, dropout: 0.2}
     xe: *xe
-    scst: *scst
   guided:
     model: {width: 128, word_width: 128, attention_width: 64, mlp_width: 128, dropout: 0.1}
     xe: *xe
