@@ -38,3 +38,11 @@ def server(monkeypatch):
     monkeypatch.setattr("topicap.io.download.PAUSE_SECONDS", 0)
     with serving() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def without_java():
+    """Where scores are not under test. Java takes a second to start for each."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "")
+        yield

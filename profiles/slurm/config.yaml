@@ -23,3 +23,5 @@ set-resources:
   retrieval: {mem_mb: 16000, runtime: 480}
   captioner: {mem_mb: 48000, runtime: 1440}  # the page cache counts, and should hold the features
   captions: {mem_mb: 16000}
+  validation: {mem_mb: 16000}
+  submission: {mem_mb: 16000, runtime: 1440}

@@ -4,6 +4,7 @@ import pytest
 import torch
 import yaml
 from configs import DEMO, TINY, config, make, tiny_plan
+from tiny_base import write_tiny_base
 
 from topicap.cli import main
 from topicap.pipeline.config.load import load_settings
@@ -31,11 +32,27 @@ def estimate(tmp_path, capsys, settings, *options):
 
 
 def test_it_lists_every_job_of_the_targets_and_makes_none(tmp_path, capsys):
-    settings = {"rows": ["t-oe-att-xe", "updown-clta-sae-scst"], "evaluation": {"metrics": ["cider"]}}
-    targets = ["--target", "results/table2.csv", "--target", "prior/table1.csv"]
+    (images := tmp_path / "images").mkdir()
+    (images / "000000000007.jpg").touch()
+    settings = {
+        "rows": ["t-oe-att-xe", "updown-clta-sae-scst", "nearest", "pretrained", "chosen"],
+        "features": {"pretrained": {"backbone": f"pretrained:{write_tiny_base(tmp_path / 'base')}"}},
+        "models": {"both": {"ensemble": ["t-oe-att-xe", "transformer-xe"]}, "chosen": {"winner_of": "beam"}},
+        "sweeps": {"beam": {"row": "both", "settings": {"beam": [1, 2]}}},
+        "submission": {"val2014": str(images), "test2014": str(images)},
+        "evaluation": {"metrics": ["cider"]},
+    }
+    targets = [
+        f"--target={name}" for name in ("results/table2.csv", "prior/table1.csv", "submission/both.zip")
+    ]
     found = json.loads(estimate(tmp_path, capsys, settings, "--json", *targets))
     without_downloads = set(jobs.COSTS) - {"download", "detector_env", "regions", "imported"}
-    assert {job["rule"] for job in found["jobs"]} == without_downloads | {"scenes", "dataset", "vocabulary"}
+    assert {job["rule"] for job in found["jobs"]} == without_downloads | {
+        "scenes",
+        "dataset",
+        "vocabulary",
+        "sweep",
+    }
     assert all(job["hours"] > 0 for job in found["jobs"])
     assert found["hours"] == pytest.approx(sum(job["hours"] for job in found["jobs"]))
     assert not list(tmp_path.glob("work/*/*/settings.json"))
@@ -52,7 +69,8 @@ def test_its_steps_and_bytes_are_those_of_the_real_jobs_and_finished_ones_are_le
 
     model = make(plan, add_captioner(plan, plan.row("updown-xe"), 1)) / "model/weights.safetensors"
     store = sum(path.stat().st_size for path in add_features(plan, "regions").glob("*.arrow"))
-    assert 1e9 * by_rule["captioner"]["gigabytes"] == pytest.approx(model.stat().st_size, rel=0.1)
+    kept = model.stat().st_size + (model.parents[1] / "last.pt").stat().st_size
+    assert 1e9 * by_rule["captioner"]["gigabytes"] == pytest.approx(kept, rel=0.1)
     assert 1e9 * by_rule["features"]["gigabytes"] == pytest.approx(store, rel=0.1)
     assert estimate(tmp_path, capsys, settings, *target) == "Every job is finished.\n"
 

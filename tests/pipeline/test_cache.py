@@ -49,7 +49,14 @@ def test_every_file_that_a_job_writes_is_missed_when_it_is_gone_or_cut(plan, rel
         as_released(plan)
     for folder, run in plan.runs.items():
         files = [path for path in folder.rglob("*") if path.is_file()]
-        files = [path for path in files if path.name not in (cache.SETTINGS, cache.MARKER, cache.LOCK)]
+        spare = (
+            cache.SETTINGS,
+            cache.MARKER,
+            cache.LOCK,
+            "last.pt",
+            "val_captions.json",
+        )  # a run does without
+        files = [path for path in files if path.name not in spare and path.parent.name != "tensorboard"]
         for path in [p for p in files if p.suffix != ".jpg"] + [p for p in files if p.suffix == ".jpg"][:1]:
             assert plan.is_finished(folder)
             whole = path.read_bytes()

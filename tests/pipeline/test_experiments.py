@@ -27,12 +27,7 @@ from topicap.text.vocabulary import Vocabulary
 from topicap.training.curve import read_curve
 from topicap.training.update import Update
 
-
-@pytest.fixture(scope="module", autouse=True)
-def without_java():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", "")
-        yield
+pytestmark = pytest.mark.usefixtures("without_java")
 
 
 @pytest.fixture(scope="module")

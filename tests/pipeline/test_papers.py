@@ -54,12 +54,7 @@ FEWER = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def without_java():
-    """Scores are not under test here, and Java takes a second to start for each."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", "")
-        yield
+pytestmark = pytest.mark.usefixtures("without_java")
 
 
 @pytest.fixture(scope="module")

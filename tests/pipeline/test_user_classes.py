@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 import torch
@@ -77,10 +78,7 @@ def test_every_public_name_is_documented_and_each_class_has_the_settings_that_it
     page = (topicap.bundle.FOLDER / "docs/extending.md").read_text()
     assert all(getattr(topicap.models, name) and name in page for name in topicap.models.__all__)
     for built_in in (DECODERS | ATTENTIONS).values():
-        if built_in.class_name:
-            assert (
-                getattr(topicap.models, built_in.class_name.partition(":")[2]).Settings is built_in.settings
-            )
+        assert not built_in.class_name or resolve_name(built_in.class_name).Settings is built_in.settings
 
 
 def test_an_edit_changes_the_runs_of_its_module_and_of_those_that_import_it():

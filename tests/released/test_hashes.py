@@ -45,7 +45,7 @@ def planned(folder, config):
     java.chmod(0o755)
     output = snakemake(
         folder,
-        {"compute": {"detector_env": "cpu"}},
+        {"compute": {"detector_env": "cpu"}} | ({"rows": ["aoanet-xe"]} if config == "photos" else {}),
         base=[ROOT / f"config/{config}.yaml"],
         args=["--dry-run", "--", *TARGETS],
         env={"PATH": f"{java.parent}{os.pathsep}{os.environ['PATH']}"},

@@ -59,6 +59,7 @@ def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
     for table, (header, rows) in zip(tables, before, strict=True):
         assert table.read_text().startswith(header)  # new columns come after the released ones
         for now, then in zip(read_csv(table), rows, strict=True):
+            assert set(then.pop("notes", "").split("; ")) <= set(now.get("notes", "").split("; "))
             assert then.items() <= now.items()
     assert_captions_as_released(project)
 

@@ -62,6 +62,7 @@ def test_two_workers_give_the_gradient_of_one(uneven, tmp_path, device):
         torch.testing.assert_close(torch.load(tmp_path / f"worker{worker}"), alone, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_jobs_run_on_the_workers_that_the_config_asks_for(uneven, tmp_path):
     short = nested("recipes.updown.xe.epochs", 2)
     curves = []

@@ -138,6 +138,7 @@ def test_touched_and_moved_folders_retrain_nothing(folder):
     assert Path(table(folder)[0]["run"], "test_captions.json").is_file()
 
 
+@pytest.mark.slow
 def test_forcing_every_job_destroys_and_retrains_nothing(folder):
     before, models = table(folder), weights(folder / "work")
     assert snakemake(folder, BASE, args=["--forceall"]).jobs.count("captioner") == 2
@@ -161,11 +162,13 @@ def test_another_test_image_retrains_nothing_and_leaves_whole_results(folder):
     assert len(table(folder)) == 1 and (folder / "results/models/updown-xe/model.json").is_file()
 
 
+@pytest.mark.slow
 def test_new_targets_can_join_a_finished_table(folder):
     targets = ["--", "results/prior/topics2.csv", "results/prior/topics3.csv", "results/table2.csv"]
     assert snakemake(folder, BASE, args=targets).jobs == ["caption_topics"] * 2 + ["paper_result"] * 2
 
 
+@pytest.mark.slow
 def test_with_no_java_the_table_is_scored_with_a_note(folder):
     before = table(folder)
     stub = folder / "bin/java"
@@ -215,6 +218,7 @@ def test_damage_that_no_result_needs_reruns_nothing_and_a_lost_export_is_written
     assert (folder / "results/models/updown-xe/weights.safetensors").stat().st_size
 
 
+@pytest.mark.slow
 def test_snakemakes_own_report_and_benchmarks(folder):
     assert len(list(folder.glob("work/benchmarks/captioner/*-xe-seed1-*.tsv"))) == 2
     snakemake(folder, BASE, args=["--report", "snakemake.html"])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from topicap.io.files import write_json
+from topicap.io.integrity import is_whole
 from topicap.io.text import read_json
 
 FILE, VALIDATION = "test_captions.json", "val_captions.json"
@@ -18,5 +19,5 @@ def read_captions(folder: Path, file: str = FILE) -> dict[int | str, str]:
 
 
 def read_validation_captions(run: Path) -> dict[int | str, str]:
-    """Those of a training run's best epoch. A run of release 0.1.0 has none."""
-    return read_captions(run / "model", VALIDATION) if (run / "model" / VALIDATION).exists() else {}
+    """Those of a training run's best epoch. A run of release 0.1.0 has none, and none needs them."""
+    return read_captions(run / "model", VALIDATION) if is_whole(run / "model" / VALIDATION) else {}

@@ -60,6 +60,7 @@ class CaptionTask(Task[Batch], Generic[S]):
         self.settings, self.examples, self.epochs = settings, len(data.train), settings.epochs
         self.batch_size, self.clip_value = settings.batch_images, settings.clip_value
         self.patience, self.validates_in_bf16 = settings.patience, captioner.decoder.validates_in_bf16
+        self.written: dict[int | str, str] = {}  # by the last validation
         self.val_cider = Validation([image.texts for image in data.val])
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from toy_models import KINDS, WORDS, gradients, pack, toy_decoder, toy_features, toy_images
+from toy_models import KINDS, WORDS, best_beams, gradients, pack, toy_decoder, toy_features, toy_images
 
 from benchmarks.launches import as_on_a_gpu, count
 from topicap.inference import search
@@ -53,7 +53,7 @@ def test_captions_are_the_same(kind, beam):
             memory = decoder.encode(IMAGES)
             if beam == 1:
                 return search.greedy(decoder, WORDS, memory, 3, 7)
-            return search.beam_search(decoder, WORDS, memory, 3, beam, 7)
+            return best_beams(decoder, WORDS, memory, 3, beam, 7)
 
         found, expected = on_both_routes(work)
         assert found == expected
@@ -89,7 +89,7 @@ def test_a_real_gpu_gives_the_cpus_loss_gradients_and_captions(kind):
         own = F.cross_entropy(prediction.logits, captions.targets)
         loss = priors(own, prediction, captions, None, 0)["loss"]
         found = {name: gradient.cpu() for name, gradient in gradients(loss, both).items()}
-        return loss.cpu(), found, search.beam_search(decoder, WORDS, memory, 3, 3, 7)
+        return loss.cpu(), found, best_beams(decoder, WORDS, memory, 3, 3, 7)
 
     torch.testing.assert_close(results(torch.device("cuda")), results(CPU), atol=1e-4, rtol=1e-3)
 
