@@ -86,7 +86,8 @@ def val_cider(captioners: Iterable[Path]) -> float:
 
 def _training_notes(row: TableRow, curves: Sequence[Curve]) -> Iterator[str]:
     def seeds(where: Callable[[Curve], bool]) -> str:
-        return " ".join(str(seed) for seed, curve in zip(row.seeds, curves, strict=True) if where(curve))
+        found = [str(seed) for seed, curve in zip(row.seeds, curves, strict=True) if where(curve)]
+        return " and ".join(f"seed {seed}" for seed in found)
 
     def was_still_improving(curve: Curve) -> bool:
         *earlier, last = curve
@@ -96,9 +97,9 @@ def _training_notes(row: TableRow, curves: Sequence[Curve]) -> Iterator[str]:
         yield f"started from {row.start_from}"
     if kept := seeds(lambda curve: len(curve) > 1 and best_epoch(curve)["epoch"] == 0):
         how, weights = ("SCST", "cross-entropy") if row.training == "scst" else ("training", "starting")
-        yield f"{how} did not improve on validation, so seed {kept} kept its {weights} weights"
+        yield f"{how} did not improve on validation, so {kept} kept its {weights} weights"
     if improving := seeds(was_still_improving):
-        yield f"the best epoch of seed {improving} was its last, so more epochs may help"
+        yield f"the best epoch of {improving} was its last, so more epochs may help"
 
 
 def write_topics(path: Path, topics: Path) -> None:
