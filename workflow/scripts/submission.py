@@ -1,5 +1,4 @@
-from topicap.pipeline.stages.submission import SubmissionStage
-
 from topicap.pipeline.job import run_rule
+from topicap.pipeline.stages.submission import SubmissionStage
 
 run_rule(SubmissionStage, snakemake)
