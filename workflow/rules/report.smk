@@ -65,7 +65,10 @@ rule summary:
         sweeps=results.shows("{name}", "sweep"),
         config=if_outdated("{name}"),
     output:
-        report(results.path("{name,comparisons.csv|captions.csv|sweeps.csv|sweeps.png|report.html}"), category="Main results"),
+        report(
+            results.path("{name,comparisons.csv|captions.csv|sweeps.csv|sweeps.png|report.html}"),
+            category="Main results",
+        ),
     log:
         work.log("results", "{name}"),
     localrule: True
