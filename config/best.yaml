@@ -19,23 +19,15 @@ recipes:
       {epochs: 7, patience: 2, batch_images: 25, learning_rate: 2.0e-3, warmup_steps: 60, decay: 0.65,
        decay_every: 1, weight_decay: 0.1, label_smoothing: 0.1}
     scst: {epochs: 3, batch_images: 25, learning_rate: 2.0e-4, baseline: mean}
-  aoanet:
-    model: {width: 256, word_width: 256, heads: 4, refiner_layers: 0, dropout: 0.3}
-    xe:
-      {epochs: 7, batch_images: 25, learning_rate: 2.0e-3, decay: 0.7, decay_every: 1, label_smoothing: 0.1,
-       sampling_step: 0.0}
 
 priors:  # for the transformer with the papers' methods, as in config/study.yaml
   lda: {passes: 5}
   sae: {width: 128, epochs: 5, batch_captions: 64, learning_rate: 1.0e-2, decay: 0.7, teacher_forcing: 1.0}
 
 models:
-  transformer-long:
-    like: transformer
-    overrides: {model: {region_dropout: 0.4}, xe: {epochs: 10, decay: 0.75, weight_decay: 0.3}}
   transformer-quarter: {like: transformer, overrides: &quarter {train_share: 0.25, xe: {epochs: 12, decay: 0.75}}}
   transformer-clta-sae-quarter: {like: transformer-clta-sae, overrides: *quarter}
-  single: {like: transformer}
-  together: {ensemble: [transformer-xe, transformer-scst]}
+  single: {like: transformer, overrides: {search: {length_penalty: 0.7}}}
+  together: {ensemble: [transformer-xe, transformer-scst], overrides: {search: {length_penalty: 0.5}}}
 
 comparisons: [[transformer-quarter-xe, transformer-clta-sae-quarter-xe]]

@@ -6,7 +6,7 @@ from topicap.data.dataset import Image
 
 # The arithmetic of its four rows, in GFLOP, nearly all of it the pretrained model's.
 EXTRACTION, TUNING, EACH_CAPTION, DECODING = 225, 70, 15, 75
-SHARE_OF_PEAK, START_SECONDS = 0.55, 120  # as measured (docs/own-photos.md)
+SHARE_OF_PEAK, START_SECONDS = 0.55, 120  # set by the run in docs/results.md
 LONG_MINUTES = 45
 
 
@@ -20,11 +20,9 @@ def expected_time(images: Sequence[Image]) -> str:
     if minutes < LONG_MINUTES:
         return said
     return (
-        f"{said}\nA few hundred photographs are enough to tune the pretrained model, so a smaller "
-        "folder is the "
-        "quickest way to less. Or change config/photos.yaml: `rows: [aoanet-xe, nearest]` leaves "
-        "that model out, "
-        "which saves nine tenths. `topicap estimate` times each job."
+        f"{said}\nA few hundred photographs are enough to tune the pretrained model, so a smaller folder "
+        "is the quickest way to train less. Or set `rows: [aoanet-xe, nearest]` in config/photos.yaml, "
+        "which leaves that model out and saves most of the time. `topicap estimate` times each job."
     )
 
 
