@@ -1,7 +1,9 @@
 from pathlib import Path
 
+from topicap.pipeline.config.files import read_configs
 
-configfile: Path(workflow.basedir, "config", "config.yaml")
+# --configfile and --config override the defaults, key by key.
+config.update(read_configs(Path(workflow.basedir, "config", "config.yaml"), config))
 
 
 include: "workflow/main.smk"

@@ -12,11 +12,7 @@ from configs import BASELINES, nested, snakemake
 from topicap.data.scenes import write_scenes
 
 BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
-VIEW = [
-    "model",
-    "model",
-    "table2",
-]  # when one row changes, its model, the best model and the table are written
+VIEW = ["model", "model", "table2"]  # a changed row's model, the best model and the table
 
 
 @pytest.fixture(scope="module")
@@ -214,7 +210,7 @@ def test_deleted_and_cut_runs_are_made_again_though_the_table_is_there(folder):
 def test_damage_that_no_result_needs_reruns_nothing_and_a_lost_export_is_written_again(folder):
     shutil.rmtree(folder / "work/features")
     (folder / "results/models/updown-xe/weights.safetensors").unlink()
-    assert snakemake(folder, BASE).jobs == VIEW
+    assert snakemake(folder, BASE).jobs == ["model", "table2"]
     assert (folder / "results/models/updown-xe/weights.safetensors").stat().st_size
 
 

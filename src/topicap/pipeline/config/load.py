@@ -5,6 +5,7 @@ from typing import Any
 
 from topicap.io.hints import CLOSE, nearest
 from topicap.pipeline.config.faults import refuse, require, validate
+from topicap.pipeline.config.own_names import BASES
 from topicap.pipeline.config.rows import Rows, all_rows, select_rows
 from topicap.pipeline.config.schema import Settings
 from topicap.pipeline.config.trials import as_overrides, trials_of
@@ -53,12 +54,7 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
             continue
         earlier: list[str] = []
         for name, entry in entries.items():
-            has_base = isinstance(entry, Mapping) and entry.keys() & {
-                "recipe",
-                "like",
-                "winner_of",
-                "ensemble",
-            }
+            has_base = isinstance(entry, Mapping) and entry.keys() & BASES
             if not (has_base or name in mentioned) and (meant := nearest(name, earlier, CLOSE)):
                 yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
             earlier.append(str(name))
