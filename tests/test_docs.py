@@ -22,7 +22,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_and_every_named_source_file_exists(page):
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+    for link in re.findall(r'(?:\]\(|<img src=")(?!https?:)([^)"]+)', page.read_text()):
         file, _, anchor = link.partition("#")
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), link

@@ -100,6 +100,7 @@ def test_the_first_screen_has_the_answer(plan, page):
         "[0-9a-f]{12}|rouge_l|cider_low", page.locator("body").inner_text().replace("0000000000", "")
     )
     assert all(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)"))
+    assert "The topic classifier of topic-xe, on validation" in page.locator("#topics").inner_text()
     assert "torch" in page.locator("#settings details").first.text_content()
 
 

@@ -65,7 +65,6 @@ class TrainedModel:
 @dataclass(frozen=True)
 class Provenance:
     stage: str
-    name: str
     folder: Path
     settings: Mapping[str, Any]
     record: Path  # a JSON file with the `seconds` of its last job and the `versions` of its libraries

@@ -60,6 +60,7 @@ def write_page(
         script=own["js"],
         version=__version__,
         dataset=DATASETS.get(rows[0].dataset, rows[0].dataset),
+        is_synthetic=rows[0].dataset == "synthetic",
         verdict=verdict,
         best=row_cells(verdict.best),
         floor=floor and comparison_row(floor, verdict.best),
@@ -74,7 +75,7 @@ def write_page(
         sweeps=[
             (sweep, page_tables.trials(sweep), charts.encoded(sweep_figure([sweep]))) for sweep in sweeps
         ],
-        encoders=list(page_tables.encoders(runs)),
+        encoders=list(page_tables.encoders(provenance)),
         topics=[(TOPICS[run.stage], top_words(run.folder, 10)) for run in runs if run.stage in TOPICS],
         provenance=provenance,
         read_json=read_json,

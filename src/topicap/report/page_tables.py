@@ -116,21 +116,27 @@ def trials(sweep: Sweep) -> Table:
     )
 
 
-def encoders(runs: Sequence[Provenance]) -> Iterator[tuple[str, Table]]:
+def encoders(provenance: Mapping[str, Sequence[Provenance]]) -> Iterator[tuple[str, Table]]:
+    """The validation scores of each classifier and order embedding, titled by the rows that use it."""
+
     def readable(values: Mapping[str, Any]) -> dict[str, Any]:
         return {
             ENCODERS.get(name, name): f"{v:.2f}" if isinstance(v, float) else v for name, v in values.items()
         }
 
-    for run in runs:
-        if run.stage == "classifier":
-            found = read_record(run.folder, "scores")["scores"]
+    users: dict[tuple[str, Path], list[str]] = {}
+    for row, runs in provenance.items():
+        for key in dict.fromkeys((run.stage, run.folder) for run in runs):
+            users.setdefault(key, []).append(row)
+    for (stage, folder), rows in users.items():
+        if stage == "classifier":
+            found = read_record(folder, "scores")["scores"]
             yield (
-                f"The topic classifier of {run.name}",
+                f"The topic classifier of {', '.join(rows)}",
                 Table.of([{"Guess": n, **readable(s)} for n, s in found.items()]),
             )
-        elif run.stage == "retrieval":
+        elif stage == "retrieval":
             yield (
-                f"Caption retrieval of {run.name}",
-                Table.of(list(map(readable, read_record(run.folder, "scores")["pools"]))),
+                f"Caption retrieval of {', '.join(rows)}",
+                Table.of(list(map(readable, read_record(folder, "scores")["pools"]))),
             )

@@ -41,9 +41,7 @@ def report(plan: Plan) -> Writer:
     models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
     provenance = {
         row.name: [
-            Provenance(
-                run.stage.rule, run.name, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED
-            )
+            Provenance(run.stage.rule, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED)
             for run in plan.lineage(row.scores)
             if run.stage.rule not in NOT_REPORTED
         ]
