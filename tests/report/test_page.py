@@ -134,6 +134,12 @@ def test_the_gallery_searches_and_orders_and_text_stays_text(plan, page):
         assert names()[0] == test[first].file
 
 
+def test_the_hint_about_attention_shows_only_with_a_row_that_has_it(page):
+    for row, shown in {"updown-xe": True, "nearest": False}.items():
+        page.select_option("#row", row)
+        assert page.get_by_text("Point at an underlined word").is_visible() == shown
+
+
 def test_a_word_shows_its_attention_by_pointer_and_by_keyboard(plan, page):
     page.select_option("#row", "updown-xe")
     corners = (

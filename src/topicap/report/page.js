@@ -1,7 +1,7 @@
 // The gallery. Every caption and name enters the page as text, and never as markup.
 const data = JSON.parse(document.getElementById("gallery").textContent);
-const [row, other, order, search, photos, count, more] =
-  ["row", "other", "order", "search", "photos", "count", "more"].map(id => document.getElementById(id));
+const [row, other, order, search, photos, count, hint, more] =
+  ["row", "other", "order", "search", "photos", "count", "hint", "more"].map(id => document.getElementById(id));
 const PAGE = 8, SIDE = 100;
 let found = [];
 
@@ -74,6 +74,7 @@ function showMore() {
   photos.append(...found.slice(photos.children.length, photos.children.length + PAGE).map(figure));
   more.hidden = photos.children.length === found.length;
   count.textContent = `Showing ${photos.children.length} of ${found.length} test images.`;
+  hint.hidden = !photos.querySelector(".word");
 }
 
 function update() {
