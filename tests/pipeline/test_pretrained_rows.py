@@ -21,10 +21,12 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.base_model import MOVED
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
+from topicap.pipeline.results import closing
 from topicap.pipeline.results.closing import closing_words
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
+from topicap.training.curve import read_curve
 from topicap.training.update import Update
 
 ROWS = ["pretrained", "pretrained-zero", "nearest"]
@@ -66,6 +68,20 @@ def test_the_three_rows_fill_the_table_and_the_best_is_exported(home):
     assert f"best row on validation is {best}" in said and "for pretrained-zero" in said
     assert "6 validation images are too few" in said and ".jpg: " in said
     assert ("Training gained nothing" in said) == (best != "pretrained")
+
+
+@pytest.mark.parametrize(("scores", "advised"), [((30, 20, 41.26), True), ((30, 50, 41.26), False)])
+def test_the_run_says_how_to_tune_longer_only_if_the_last_epoch_was_the_best(
+    home, monkeypatch, scores, advised
+):
+    plan = plan_in(home)
+    result(plan, "table2.csv")
+    curve = [{"epoch": epoch, "val_cider": score} for epoch, score in enumerate(scores, 1)]
+    tuned = trained(plan, "pretrained")
+    monkeypatch.setattr(closing, "read_curve", lambda run: curve if run == tuned else read_curve(run))
+    advice = [line for line in closing_words(plan, has_report=False).splitlines() if "longer" in line]
+    assert len(advice) == advised
+    assert all(line.startswith("pretrained was") and "from 20.0 to 41.3" in line for line in advice)
 
 
 def test_a_pretrained_row_is_never_counted_for_or_against_a_paper(home):

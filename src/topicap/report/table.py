@@ -16,7 +16,7 @@ from topicap.metrics.scoring import COLUMNS
 from topicap.report.inputs import TableRow
 from topicap.text.tokens import tokenize
 from topicap.topics.stored import top_words
-from topicap.training.curve import Curve, best_epoch, read_curve
+from topicap.training.curve import Curve, best_epoch, read_curve, was_still_improving
 
 SEEN = "its pretrained model may have seen COCO and Flickr, test images included"
 
@@ -88,10 +88,6 @@ def _training_notes(row: TableRow, curves: Sequence[Curve]) -> Iterator[str]:
     def seeds(where: Callable[[Curve], bool]) -> str:
         found = [str(seed) for seed, curve in zip(row.seeds, curves, strict=True) if where(curve)]
         return " and ".join(f"seed {seed}" for seed in found)
-
-    def was_still_improving(curve: Curve) -> bool:
-        *earlier, last = curve
-        return last["epoch"] > 0 and all(last["val_cider"] > epoch["val_cider"] for epoch in earlier)
 
     if row.start_from:
         yield f"started from {row.start_from}"

@@ -21,6 +21,12 @@ def best_epoch(curve: Curve, criterion: str = "val_cider") -> dict[str, float]:
     return max(reversed(curve), key=lambda row: row[criterion])
 
 
+def was_still_improving(curve: Curve) -> bool:
+    """Whether a captioner's last epoch of training beat all the earlier ones on validation."""
+    *earlier, last = curve
+    return last["epoch"] > 0 and all(last["val_cider"] > epoch["val_cider"] for epoch in earlier)
+
+
 def stalls(merits: Iterable[float], patience: int | None) -> int:
     """How often `patience` epochs in a row have brought no new best."""
     best, waited, count = -math.inf, 0, 0
