@@ -155,13 +155,12 @@ def test_the_command_captions_with_no_trained_model(home, capsys):
 def test_the_real_model_learns_a_style_from_a_few_photographs(real_data, tmp_path):
     if fault := unobtainable(BASE):
         pytest.skip(fault)
-    (data := tmp_path / "data").mkdir()
-    photos = [
-        Path(shutil.copy(photo, data)) for photo in sorted((real_data / "flickr8k/images").iterdir())[:8]
-    ]
-    for number, photo in enumerate(photos):
+    photos, splits = sorted((real_data / "flickr8k/images").iterdir()), ["train"] * 6 + ["val", "test"]
+    for number, split in enumerate(splits):
+        (tmp_path / "data" / split).mkdir(parents=True, exist_ok=True)
+        photo = Path(shutil.copy(photos[number], tmp_path / "data" / split))
         photo.with_suffix(".txt").write_text(f"FOTO Nr. {number}: schön!", encoding="utf-8")
-    own = {"path": str(data), "val_share": 0.13, "test_share": 0.13}
+    own = {"path": str(tmp_path / "data")}
     xe = {"epochs": 2, "batch_images": 1, "learning_rate": 3e-3, "decay": 1}
     plan = tiny_plan(
         tmp_path, {"dataset": own, "compute": {"precision": "auto"}}, nested("recipes.pretrained.xe", xe)
