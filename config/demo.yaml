@@ -12,7 +12,7 @@ features:
 recipes:
   updown:
     model: {width: 48, word_width: 32, attention_width: 32, dropout: 0.0}
-    xe: &xe {epochs: 12, batch_images: 10, learning_rate: 5.0e-3, decay: 0.8, decay_every: 3}
+    xe: &xe {epochs: 8, batch_images: 20, learning_rate: 5.0e-3, decay: 0.8, decay_every: 3}
     scst: &scst {epochs: 2, batch_images: 20, learning_rate: 1.5e-4}
   aoanet:
     model: {width: 48, word_width: 32, heads: 4, refiner_layers: 1, dropout: 0.0}

@@ -12,6 +12,12 @@ from topicap.pipeline.results import PAPER_RESULTS
 
 pytestmark = pytest.mark.slow
 
+# After the demo's own few steps, Up-Down has only begun to use the image. How far it has come depends on
+# the CPU's rounding.
+THREE_TIMES_THE_STEPS = {
+    "recipes": {name: {"xe": {"epochs": 12, "batch_images": 10}} for name in ["updown", "aoanet", "guided"]}
+}
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
@@ -20,8 +26,9 @@ def demo(tmp_path_factory):
     return folder
 
 
-def test_every_demo_model_really_sees(demo):
+def test_every_demo_model_learns_to_see(demo):
     """A caption depends on its own image alone, so moving each image on by one moves its caption with it."""
+    snakemake(demo, THREE_TIMES_THE_STEPS, base=[DEMO])
     (dataset,) = (demo / "work/dataset").iterdir()
     references = [image.texts for image in read_split(dataset, "test")]
     rows = read_csv(demo / "results/table2.csv")
