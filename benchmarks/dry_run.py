@@ -11,6 +11,7 @@ import torch
 
 from benchmarks import measure
 from topicap import bundle
+from topicap.runtime.devices import seconds
 
 
 def _write_coco(root: Path, count: int) -> None:
@@ -30,7 +31,7 @@ def _write_coco(root: Path, count: int) -> None:
 def run(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
-        def seconds(*targets: str) -> float:
+        def dry_run(*targets: str) -> float:
             command = [
                 sys.executable,
                 "-m",
@@ -41,15 +42,15 @@ def run(options: Namespace) -> None:
                 "-c8",
                 *targets,
             ]
-            return measure.seconds(
+            return seconds(
                 lambda: subprocess.run(command, cwd=folder, capture_output=True, check=True),
                 torch.device("cpu"),
             )
 
-        print(f"dry run of table2.csv before the download: {measure.spread([seconds() for _ in range(3)])}")
+        print(f"dry run of table2.csv before the download: {measure.spread([dry_run() for _ in range(3)])}")
         _write_coco(Path(folder, "data/coco"), options.images)
-        print(f"the first over {options.images:,} files, which reads and digests them: {seconds():.0f} s")
+        print(f"the first over {options.images:,} files, which reads and digests them: {dry_run():.0f} s")
         for targets in (["all"], ["all", "prior", "guided"]):
             print(
-                f"later ones of {' '.join(targets)}: {measure.spread([seconds(*targets) for _ in range(5)])}"
+                f"later ones of {' '.join(targets)}: {measure.spread([dry_run(*targets) for _ in range(5)])}"
             )

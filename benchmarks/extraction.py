@@ -7,7 +7,7 @@ from statistics import median
 
 import torch
 
-from benchmarks import corpus, measure
+from benchmarks import corpus
 from topicap.features.backbones import fetch_backbone
 from topicap.features.extract import extract
 from topicap.features.grid import GridExtractor
@@ -16,6 +16,7 @@ from topicap.runtime.devices import (
     choose_device,
     computing_in,
     inference_precision,
+    seconds,
     tune_for_steps,
     use_threads,
 )
@@ -60,10 +61,7 @@ def _compare(extractor: GridExtractor, folder: Path, threads: int) -> None:
         extract(extractor, files, Path(tempfile.mkdtemp(dir=folder)), "", batch=BATCH, threads=threads)
 
     bare()
-    rates = [
-        (BATCH / measure.seconds(bare, device), len(files) / measure.seconds(whole, device))
-        for _ in range(ROUNDS)
-    ]
+    rates = [(BATCH / seconds(bare, device), len(files) / seconds(whole, device)) for _ in range(ROUNDS)]
     shares = [ours / alone for alone, ours in rates]
     print(
         f"{extractor.settings.backbone}: {median(ours for _, ours in rates):.1f} images a second, "

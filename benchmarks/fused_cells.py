@@ -3,6 +3,8 @@
 Each forward kernel also returns a workspace, which autograd hands to its backward kernel.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -45,7 +47,7 @@ def _gru_backward(to_h: Tensor, workspace: Tensor, has_biases: bool) -> tuple[Te
     return *to_gates, to_h * z, *(gates.sum(0) if has_biases else None for gates in to_gates)
 
 
-FUSED_CELLS = {
+FUSED_CELLS: dict[str, Callable[..., object]] = {
     "_thnn_fused_lstm_cell": _lstm,
     "_thnn_fused_lstm_cell_backward_impl": _lstm_backward,
     "_thnn_fused_gru_cell": _gru,

@@ -16,6 +16,7 @@ from topicap.runtime.devices import (
     choose_precision,
     inference_precision,
     product_rate,
+    seconds,
     tune_for_steps,
     use_threads,
 )
@@ -35,7 +36,7 @@ def start(name: str, folder: Path, options: Namespace) -> None:
 
 def time_step(number: int) -> float:
     bench, step = _running[0]
-    return measure.seconds(lambda: step(number), bench.device)
+    return seconds(lambda: step(number), bench.device)
 
 
 def summarise(times: list[float]) -> str:
