@@ -1,7 +1,9 @@
 """`python -m benchmarks [NAME...]`: time the code that the workflow runs. With no name, the steps."""
 
 import argparse
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -31,7 +33,10 @@ def main() -> None:
         steps.run(names or [name for name in WORKLOADS if not name.endswith("-sae")], options)
     for name in options.names:
         if name in OTHERS:
-            resolve_name(f"benchmarks.{name.replace('-', '_')}:run")(options)
+            run = resolve_name(f"benchmarks.{name.replace('-', '_')}:run")
+            # Each has a process of its own, or its memory would count in the next one's figures.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                process.submit(run, options).result()
 
 
 if __name__ == "__main__":

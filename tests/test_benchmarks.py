@@ -7,6 +7,8 @@ import pytest
 from configs import ROOT
 from installed import install, run
 
+from benchmarks.__main__ import main
+
 TIME = r"[\d,.]+ ms \([\d,.]+ to [\d,.]+\)"
 
 
@@ -26,3 +28,12 @@ def test_the_store_and_the_dry_run_are_timed_from_an_installed_wheel(tmp_path):
     printed = benchmark("store", "dry-run", "--images", "100", python=python, cwd=tmp_path)
     assert re.search(r"epoch 2 of 100 images .* [\d,]+ images a second", printed)
     assert re.search(f"later ones of all prior guided: {TIME}", printed)
+
+
+@pytest.mark.slow
+def test_memory_that_was_taken_before_a_benchmark_is_not_counted(monkeypatch, capfd):
+    taken = b"x" * 1_500_000_000
+    monkeypatch.setattr("sys.argv", ["benchmarks", "store", "--images", "100"])
+    main()
+    gigabytes = float(re.search(r"([\d.]+) GB of private memory", capfd.readouterr().out)[1])
+    assert 0 < gigabytes * 1e9 < len(taken)
