@@ -9,7 +9,6 @@ import yaml
 
 from topicap.io.errors import InputError
 from topicap.io.text import read_text
-from topicap.pipeline.config.own_names import make_way
 from topicap.runtime.reporting import reporting
 
 _read: dict[Path, str] = {}  # the text of each config file that this process has read
@@ -69,8 +68,8 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 def read_configs(*layers: str | Path | Mapping[str, Any]) -> dict[str, Any]:
     """For a Snakefile: files and dictionaries, each overriding those before it."""
     with reporting():
-        default, *own = (x if isinstance(x, Mapping) else read_config(Path(x)) for x in layers)
-        return merge(*make_way(default, reduce(merge, own, {})))
+        configs = [layer if isinstance(layer, Mapping) else read_config(Path(layer)) for layer in layers]
+        return reduce(merge, configs, {})
 
 
 def check_configs(paths: Iterable[str | Path]) -> None:

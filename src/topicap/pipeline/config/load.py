@@ -5,10 +5,11 @@ from typing import Any
 
 from topicap.io.hints import CLOSE, nearest
 from topicap.pipeline.config.faults import refuse, require, validate
-from topicap.pipeline.config.own_names import BASES
 from topicap.pipeline.config.rows import Rows, all_rows, select_rows
 from topicap.pipeline.config.schema import Settings
 from topicap.pipeline.config.trials import as_overrides, trials_of
+
+BASES = {"recipe", "like", "winner_of", "ensemble"}  # the keys that say what a model is built on
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:
