@@ -16,7 +16,7 @@ dataset:
 
 rows:  # of results/table2.csv, each <model>-<training>, or <model> if it has one training; see `models` below
   [topic-xe, t-oe-vgg-xe, t-oe-resnet-xe, t-oe-att-xe,
-   updown-xe, updown-clta-sae-xe, aoanet-xe, aoanet-clta-sae-xe,
+   updown-xe, updown-low-rate-xe, updown-clta-sae-xe, aoanet-xe, aoanet-clta-sae-xe,
    updown-scst, updown-clta-sae-scst, aoanet-scst, aoanet-clta-sae-scst]
 seeds: [1]            # a row is trained once for each, and shows their mean
 work_dir: work        # every stage's results, by hash
