@@ -46,7 +46,7 @@ def toy_decoder(kind, words=12, seed=0, sharpness=1.0, **settings):
     }
     if kind[0] == "transformer":
         sizes |= {"encoder_layers": 1, "decoder_layers": 2, "feed_forward_width": 10, "region_dropout": 0.0}
-    model = model_settings({"decoder": kind[0], "attention": kind[1]} | sizes | settings)
+    model = model_settings({"decoder": kind[0], "attention": kind[1]} | sizes | settings, optional=sizes)
     guide = {
         "classifier": {"pooled": 4, "topics": 3, "widths": [5], "dropout": 0.5},
         "order": {"pooled": 4, "topics": 3, "width": 6, "absolute": False}

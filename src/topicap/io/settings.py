@@ -1,7 +1,8 @@
 """The base of every settings class, and the types of their keys.
 
-A run's hash leaves out the keys that equal their default. So a new key takes a default that keeps the
-earlier behaviour, and no default ever changes: existing runs then keep their folders.
+A run's hash leaves out the keys that equal their default. Changing a default therefore needs a higher
+`version` in each stage that reads it, or two different models would share a hash. tests/pipeline/defaults.json
+holds the defaults, and a test compares them.
 """
 
 from pathlib import Path

@@ -3,7 +3,7 @@
 The built-in ones are here, and not in their models' files, so that checking a config imports no torch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from pkgutil import resolve_name
 from types import MappingProxyType
@@ -140,9 +140,11 @@ ATTENTIONS = {
     "multi-head-clta": BuiltIn("topicap.models.clta:MultiHeadCLTA", MultiHeadCLTASettings),
     "none": BuiltIn("", ModelSettings),
 }
-# Released configs and model folders carry these keys whatever their decoder and attention.
-RELEASED_KEYS = {"attention_width", "heads", "refiner_layers", "topics", "normalize"}
-RELEASED_KEYS |= {"order_embeddings", "mlp_width", "mu"}
+# A stored model or run may hold these keys although its decoder and attention do not read them.
+_SPARE_STORED_KEYS = (
+    *("attention_width", "heads", "refiner_layers", "topics", "normalize"),
+    *("order_embeddings", "mlp_width", "mu"),
+)
 
 
 class _Choice(BaseModel):
@@ -172,8 +174,18 @@ def _combined(bases: tuple[type, ...], users: tuple[tuple[str, UserClass], ...])
     return type("ModelSettings", tuple(leaves), {"user_classes": dict(users), "__module__": __name__})
 
 
-def model_settings(values: Mapping[str, Any], code: Code = REGISTERED) -> ModelSettings:
-    """A key that neither the decoder nor the attention reads is an error, unless it was released."""
+def model_settings(
+    values: Mapping[str, Any], code: Code = REGISTERED, optional: Collection[str] = ()
+) -> ModelSettings:
+    """Validate the keys of `model`.
+
+    A key that neither the decoder nor the attention reads is an error, unless it is in `optional`.
+    """
     cls = settings_class(values, code)
-    unread = RELEASED_KEYS - cls.model_fields.keys()
-    return cls.model_validate({key: value for key, value in values.items() if key not in unread})
+    ignored = set(optional) - cls.model_fields.keys()
+    return cls.model_validate({key: value for key, value in values.items() if key not in ignored})
+
+
+def stored_model_settings(values: Mapping[str, Any], code: Code = REGISTERED) -> ModelSettings:
+    """Validate the keys of `model` in a model.json or in a run's settings.json."""
+    return model_settings(values, code, optional=_SPARE_STORED_KEYS)

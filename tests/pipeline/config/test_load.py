@@ -139,6 +139,27 @@ def test_a_key_that_the_model_does_not_read_is_an_error(key, message):
         load_settings(config(nested(key, 4)))
 
 
+@pytest.mark.parametrize(
+    "key", ["recipes.updown.model.refiner_layers", "models.updown-low-rate.overrides.model.topics"]
+)
+@pytest.mark.parametrize("value", [4, "banana"])
+def test_a_key_of_another_decoder_or_attention_is_an_error(key, value):
+    with pytest.raises(InputError, match=f"{key}: unknown key"):
+        load_settings(config(nested(key, value)))
+
+
+def test_a_recipe_can_change_its_attention_although_the_default_keys_stay_in_it():
+    settings = load_settings(config(nested("recipes.updown.model.attention", "multi-head")))
+    assert "attention_width" not in settings.recipes["updown"].architecture.model_dump()
+
+
+def test_an_inherited_key_passes_through_a_model_that_does_not_read_it():
+    settings = load_settings(config(ROOT / "config/flickr8k.yaml", ROOT / "config/study.yaml"))
+    rows = {row.name: row.recipe.architecture.model_dump() for row in select_rows(settings)}
+    assert "attention_width" not in rows["guided-oe-quarter-xe"]
+    assert rows["guided-oe-att-quarter-xe"]["attention_width"] == 64
+
+
 def test_planning_every_result_imports_no_torch(tmp_path):
     code = """
 import sys, yaml, topicap.cli

@@ -1,12 +1,13 @@
 """Reading config files as people save them, and refusing what YAML would pass over in silence."""
 
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from topicap import bundle
 from topicap.io.errors import InputError
 from topicap.io.text import read_text
 from topicap.runtime.reporting import reporting
@@ -45,6 +46,27 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(found, dict):
         raise InputError(f"{path} should hold keys and their values, as in `seeds: [1]`.")
     return found
+
+
+@cache
+def default_config() -> dict[str, Any]:
+    """Return the packaged config/config.yaml. The caller must not change it."""
+    return yaml.safe_load(read_text(bundle.DEFAULT_CONFIG))
+
+
+def own_model_keys(place: str, recipe: Mapping[str, Any]) -> set[str]:
+    """Return the keys under `model` that the user added to a recipe, or to overrides of one.
+
+    `place` is its dotted key in the config. Keys that the default config has there are left out: merging
+    cannot remove them when the user chooses an attention that does not read them.
+    """
+    model = recipe.get("model")
+    if not isinstance(model, Mapping):
+        return set()
+    default = default_config()
+    for key in f"{place}.model".split("."):
+        default = default.get(key, {})
+    return model.keys() - default.keys()
 
 
 def place_of(value: str) -> str | None:

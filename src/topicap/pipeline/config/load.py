@@ -5,8 +5,9 @@ from typing import Any
 
 from topicap.io.hints import CLOSE, nearest
 from topicap.pipeline.config.faults import refuse, require, validate
+from topicap.pipeline.config.files import own_model_keys
 from topicap.pipeline.config.rows import Rows, all_rows, select_rows
-from topicap.pipeline.config.schema import Settings
+from topicap.pipeline.config.schema import Recipe, Settings
 from topicap.pipeline.config.trials import as_overrides, trials_of
 
 BASES = {"recipe", "like", "winner_of", "ensemble"}  # the keys that say what a model is built on
@@ -18,8 +19,10 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
     settings = validate(Settings, config)
     for name, recipe in settings.recipes.items():
         require(f"recipes.{name}.features", recipe.features, settings.features)
+        given = config["recipes"][name]
+        validate(Recipe, given, f"recipes.{name}.", own_model_keys(f"recipes.{name}", given))
+    rows = all_rows(settings, strict=True)
     select_rows(settings)
-    rows = all_rows(settings)
     _check_sweeps(settings)
     for name in strings_in(settings.comparisons):
         require("comparisons", name, rows)
@@ -31,7 +34,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
 
 
 def _check_sweeps(settings: Settings) -> None:
-    rows = Rows(settings)
+    rows = Rows(settings, strict=True)
     for name, sweep in settings.sweeps.items():
         for trial in trials_of(name, sweep):
             if rows.trial(name, trial).training == "xe" and "scst" in as_overrides(trial):

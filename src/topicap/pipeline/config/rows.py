@@ -9,7 +9,7 @@ from typing import Any
 
 from topicap.models.settings import NearestSettings, PretrainedSettings
 from topicap.pipeline.config.faults import refuse, require, validate
-from topicap.pipeline.config.files import merge
+from topicap.pipeline.config.files import merge, own_model_keys
 from topicap.pipeline.config.fit import recipe_faults
 from topicap.pipeline.config.schema import GuidanceSettings, PriorSettings, Recipe, Settings
 from topicap.pipeline.config.trials import Trial, as_overrides, trials_of
@@ -46,11 +46,14 @@ class Row:
 class Rows:
     """Finds rows by name.
 
-    Without `winner`, a sweep's first trial stands in, which serves to check a config.
+    Without `winner`, a sweep's first trial stands in, which serves to check a config. With `strict`, an
+    override of `model` that the row's decoder and attention do not read is an error.
     """
 
-    def __init__(self, settings: Settings, winner: Callable[[str], Trial] | None = None) -> None:
-        self.settings = settings
+    def __init__(
+        self, settings: Settings, winner: Callable[[str], Trial] | None = None, strict: bool = False
+    ) -> None:
+        self.settings, self.strict = settings, strict
         self.winner = winner or (lambda name: trials_of(name, settings.sweeps[name])[0])
         self._models: dict[str, Row] = {}
         self._open: list[str] = []  # the models that are being resolved
@@ -151,9 +154,8 @@ class Rows:
             refuse(
                 [f"{prefix}{others[0]}: an ensemble is not trained, so only `beam` and `search` can change"]
             )
-        own = overrides.get("model")
-        inherited = row.recipe.model.keys() - (own.keys() if isinstance(own, Mapping) else ())
-        recipe = validate(Recipe, merge(row.recipe.model_dump(), overrides), prefix, inherited)
+        must_be_read = own_model_keys(prefix.removesuffix("."), overrides) if self.strict else set()
+        recipe = validate(Recipe, merge(row.recipe.model_dump(), overrides), prefix, must_be_read)
         require(f"{prefix}features", recipe.features, self.settings.features)
         priors, guidance = (
             validate(type(shared), merge(shared.model_dump(), changes), f"{prefix}{key}.")
@@ -180,9 +182,9 @@ class Rows:
         return self.named(key, name) if is_row else folder
 
 
-def all_rows(settings: Settings) -> dict[str, Row]:
+def all_rows(settings: Settings, strict: bool = False) -> dict[str, Row]:
     """Every model under every training that its recipe has, by name."""
-    rows = Rows(settings)
+    rows = Rows(settings, strict=strict)
     return {name: rows.named("models", name) for model in settings.models for name in rows.names_of(model)}
 
 

@@ -26,7 +26,7 @@ from topicap.io.settings import (
     Width,
 )
 from topicap.metrics.settings import EvaluationSettings
-from topicap.models.settings import RELEASED_KEYS, ModelSettings, model_settings, settings_class
+from topicap.models.settings import ModelSettings, model_settings
 from topicap.pipeline.config.files import place_of
 from topicap.runtime.settings import ComputeSettings
 from topicap.runtime.user_code import PROJECT, import_class, is_class_name
@@ -56,12 +56,14 @@ def _check_class(name: Any, base: str) -> None:
 
 
 def _check_model(values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-    """A key that a model inherits from its base is dropped if the model's own classes do not read it."""
+    """Check the keys that the decoder and the attention read.
+
+    The validation context lists the keys that they must read. Any other may be inherited from a base with
+    another attention. It is kept, because a model that is built on this one may read it again.
+    """
     _check_class(values.get("decoder"), "Decoder")
     _check_class(values.get("attention"), "Attention")
-    unread = set(info.context or ()) - settings_class(values, PROJECT).model_fields.keys() - RELEASED_KEYS
-    values = {key: value for key, value in values.items() if key not in unread}
-    model_settings(values, PROJECT)
+    model_settings(values, PROJECT, optional=values.keys() - set(info.context or ()))
     return values
 
 
@@ -89,7 +91,7 @@ class Recipe(Section):
 
     @cached_property
     def architecture(self) -> ModelSettings:
-        return model_settings(self.model, PROJECT)
+        return model_settings(self.model, PROJECT, optional=self.model.keys())
 
 
 class PriorSettings(Section):

@@ -16,7 +16,7 @@ from topicap.models.settings import (
     ModelSettings,
     NearestSettings,
     PretrainedSettings,
-    model_settings,
+    stored_model_settings,
 )
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
@@ -85,7 +85,7 @@ class CaptionerStage(TrainingStage):
     @field_validator("model", mode="before")
     @classmethod
     def _of_its_own_class(cls, model: Any) -> Any:
-        return model_settings(model, PROJECT) if isinstance(model, dict) else model
+        return stored_model_settings(model, PROJECT) if isinstance(model, dict) else model
 
     def has_stopped(self, curve: Curve) -> bool:
         training = self.xe or self.scst
