@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling")
+OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies")
 
 
 def main() -> None:

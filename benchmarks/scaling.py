@@ -42,14 +42,14 @@ def _sheet(
         csv.writer(sheet).writerows(
             [("image", "caption"), *((above + file.format(at // each), text) for at, text in captions)]
         )
-    return partial(read_dataset, root)
+    return partial(read_dataset, root, open_images=False)
 
 
 def _sidecars(root: Path, images: int) -> Work:
     for number, text in enumerate(_captions(images)):
         _touch(file := root / f"{number % 12}/{number}.jpg")
         file.with_suffix(".txt").write_text(text)
-    return partial(read_dataset, root)
+    return partial(read_dataset, root, open_images=False)
 
 
 def _coco(root: Path, images: int) -> Work:
@@ -58,7 +58,7 @@ def _coco(root: Path, images: int) -> Work:
         _touch(root / f"train2017/{image['file_name']}")
     annotations = [{"image_id": at // 5, "caption": text} for at, text in enumerate(_captions(5 * images))]
     (root / "captions_train2017.json").write_text(json.dumps({"images": listed, "annotations": annotations}))
-    return partial(read_dataset, root)
+    return partial(read_dataset, root, open_images=False)
 
 
 def _scores(root: Path, images: int) -> Work:

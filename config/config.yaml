@@ -7,6 +7,8 @@ dataset:
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
   image_column: null      # of your own table, where `topicap inspect` cannot tell; outer.inner if nested
   caption_column: null    # the same for its captions; a list takes several
+  group_column: null      # images with the same value in it, such as a product or a patient, share a split
+  keep_in_training: null  # model folders; the pictures that they were trained on go to the training split
   encoding: null          # of the caption files, such as cp1254; null: found from their bytes
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...

@@ -97,8 +97,9 @@ def test_every_kind_of_problem_with_images_is_reported(tmp_path, capsys, monkeyp
     assert json.loads(capsys.readouterr().out)["problems"] == [
         "missing images: 1 (gone.jpg)",
         "empty captions left out: 1 (b.png)",
+        "images dropped, as a copy or a picture of their group is held out: 1 (a.png for again.bmp in test)",
+        "splits with no images: 1 (train)",
         "caption columns that hold labels or single words: 1 (caption)",
         "unreadable images: 2 (cut.jpg: not an image in a known format, "
         "huge.png: 20 × 20 pixels are more than the limit of 100)",
-        "the same picture in two splits: 1 (a.png in train = again.bmp in test)",
     ]

@@ -1,8 +1,11 @@
-"""Small dataset folders for the readers' tests. Readers never open an image, so the images are empty."""
+"""Small dataset folders for the readers' tests. An image is an empty file unless a test needs its picture."""
 
 import json
+import random
 import zipfile
 from xml.sax.saxutils import escape
+
+from PIL import Image, ImageDraw
 
 FLICKR = ["1_a.jpg", "2_b.jpg", "3_c.jpg"]
 
@@ -11,6 +14,16 @@ def write(path, content=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
     return path
+
+
+def drawing(number):
+    """Return a picture that differs from those of all other numbers."""
+    draw = random.Random(number)
+    picture = Image.new("RGB", (128, 96), tuple(draw.randbytes(3)))
+    for _ in range(8):
+        x, y = draw.randrange(100), draw.randrange(70)
+        ImageDraw.Draw(picture).rectangle([x, y, x + 35, y + 25], tuple(draw.randbytes(3)))
+    return picture
 
 
 def coco_name(number, folder):

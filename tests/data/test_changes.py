@@ -35,3 +35,17 @@ def test_other_captions_are_shown_only_where_training_reads_them(log_of):
     log_of("A red kite")
     assert "trained anew" not in log_of("A red kite", test_caption="A black cat")
     assert "train.jpg had ['A red kite'] and now has ['A blue kite']" in log_of("A blue kite")
+
+
+def test_a_changed_split_is_shown_with_an_example(tmp_path):
+    def log_of(*splits):
+        names = [write(tmp_path / f"set/{n}.jpg", str(n)).name for n in range(len(splits))]
+        lines = [f"{name},A cat,{split}\n" for name, split in zip(names, splits, strict=True)]
+        write(tmp_path / "set/c.csv", "".join(["image,caption,split\n", *lines]))
+        plan = tiny_plan(tmp_path, {"dataset": {"path": str(tmp_path / "set")}})
+        make(plan, add_dataset(plan))
+        return (tmp_path / "work/jobs.log").read_text()
+
+    assert "trained anew" not in log_of("train", "val", "test")
+    said = log_of("test", "val", "train")
+    assert "2 images are in another split than before: 0.jpg was in train and is now in test" in said

@@ -1,6 +1,7 @@
 """A user's own captions, in every form and saved in the ways that people save them."""
 
 import json
+import os
 import unicodedata
 
 import pyarrow as pa
@@ -184,11 +185,32 @@ def test_worksheets_named_after_splits_and_names_that_are_numbers(tmp_path):
 
 
 def test_a_workbooks_export_is_read_in_its_place(root):
-    workbook(root / "c.xlsx", Sheet=[["image", "caption"], ["a.jpg", "An older caption"]])
+    lines = [[name, text] for name, texts in EXPECTED.items() for text in texts]
+    workbook(root / "c.xlsx", Sheet=[["image", "caption"], *reversed(lines)])
     write(root / "c.csv", COMMAS)
-    assert (
-        captions(root) == EXPECTED and "tables that are not read: 1 (c.xlsx)" in read_dataset(root).problems
-    )
+    assert captions(root) == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["c.xlsx", "corrected.xlsx"])
+@pytest.mark.parametrize("change", ["edited", "deleted"])
+def test_a_workbook_that_disagrees_with_the_sheet_stops_the_run(root, name, change):
+    first, *lines = [[name, text] for name, texts in EXPECTED.items() for text in texts]
+    lines += [[first[0], "A corrected caption"]] if change == "edited" else []
+    workbook(root / name, Sheet=[["image", "caption"], *lines])
+    write(root / "c.csv", COMMAS)
+    with pytest.raises(InputError, match=f"c.csv and {name} disagree about 1 of the images"):
+        read_dataset(root)
+    assert read_dataset(root / name).chosen.origin.name == name
+
+
+def test_an_unreadable_workbook_stops_the_run_only_if_it_was_saved_after_its_export(root):
+    sheet, book = write(root / "c.csv", COMMAS), write(root / "c.numbers", "PK")
+    os.utime(book, (0, 0))
+    assert captions(root) == EXPECTED
+    os.utime(sheet, (0, 0))
+    book.touch()
+    with pytest.raises(InputError, match=r"c\.numbers was saved after c\.csv"):
+        read_dataset(root)
 
 
 @pytest.mark.parametrize("empty", ["NA", "null", "NaN", "#N/A", "None", None, float("nan")])

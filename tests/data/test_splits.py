@@ -6,7 +6,7 @@ from data.dataset_folders import FLICKR, coco, flickr, lists, splits_of
 
 from topicap.data.read import read_dataset
 from topicap.data.source import Entry, Partition, Source
-from topicap.data.splits import given, seeded
+from topicap.data.splits import given
 from topicap.io.errors import InputError
 
 
@@ -57,27 +57,6 @@ def test_a_wrong_splits_path_never_falls_back(tmp_path, path, message):
         read_dataset(lists(flickr(tmp_path), train=FLICKR), tmp_path / path)
 
 
-def test_a_seeded_split_keeps_its_shares_and_its_images():
-    few, many = (seeded(source(count), 0, 0.1, 0.2).splits for count in (500, 5000))
-    assert few.items() <= many.items()
-    assert Counter(many.values()) == pytest.approx({"train": 3500, "val": 500, "test": 1000}, rel=0.1)
-    assert seeded(source(500), 1, 0.1, 0.2).splits != few
-
-
-def test_a_seeded_split_ignores_order_and_place(tmp_path):
-    names = [f"{n}.jpg" for n in range(30)]
-    one, other = (
-        read_dataset(flickr(tmp_path / "a", names)),
-        read_dataset(flickr(tmp_path / "b", names[::-1])),
-    )
-    assert (one.split_name, one.images) == ("seeded", other.images)
-
-
-def test_shares_must_leave_images_to_train_on():
-    with pytest.raises(InputError, match="less than 1"):
-        seeded(source(1), 0, 0.5, 0.5)
-
-
 @pytest.mark.parametrize(
     ("dataset", "origin", "sizes", "name"),
     [
@@ -92,6 +71,13 @@ def test_a_split_is_named_by_its_content(dataset, origin, sizes, name):
     splits = ["train"] * sizes[0] + ["val"] * sizes[1] + ["test"] * sizes[2]
     partition = Partition(Path(origin), {f"{n}": split for n, split in enumerate(splits)})
     assert given(source(1, dataset), [partition]).name == name
+
+
+@pytest.mark.parametrize(("origin", "is_published"), [("Flickr_8k.*Images.txt", True), ("*.txt", False)])
+def test_published_lists_are_known_beside_a_plain_sheet(origin, is_published):
+    splits = ["train"] * 6000 + ["val"] * 1000 + ["test"] * 1000
+    partition = Partition(Path(origin), {f"{n}": split for n, split in enumerate(splits)})
+    assert given(source(1, "own"), [partition]).is_published == is_published
 
 
 def test_karpathys_lists_on_a_sample_of_coco(real_data):

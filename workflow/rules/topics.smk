@@ -1,5 +1,7 @@
 rule extra_captions:
     """Read captions that have no images, for the priors."""
+    input:
+        dataset=made_by("dataset"),
     output:
         work.done("extra_captions"),
     log:

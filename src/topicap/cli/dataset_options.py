@@ -18,6 +18,9 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a column of captions; repeat the flag for several. Write a nested one as outer.inner",
     )
+    parser.add_argument(
+        "--group-column", metavar="NAME", help="images with the same value in this column share a split"
+    )
     parser.add_argument("--encoding", metavar="NAME", help="of the caption files, such as utf-8 or cp1254")
 
 
@@ -29,7 +32,7 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
         args.encoding and known_encoding(args.encoding)
     except ValueError as error:
         raise InputError(f"--encoding: {args.encoding} {error}.") from None
-    keys = ("splits", "image_column", "caption_column", "encoding")
+    keys = ("splits", "image_column", "caption_column", "group_column", "encoding")
     return {key: value for key in keys if (value := getattr(args, key, None))}
 
 

@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
-    dataset = read_dataset(path, **reading_settings(PHOTOS_CONFIG, flags))
+    dataset = read_dataset(path, **reading_settings(PHOTOS_CONFIG, flags), open_images=False)
     captions = sum(len(image.captions) for image in dataset.images)
     print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
     for problem in dataset.problems:

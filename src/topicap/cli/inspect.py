@@ -35,18 +35,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="read as a run with this config does (default: the one in config/ that names the dataset)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--quick", action="store_true", help="do not open the images")
+    parser.add_argument(
+        "--quick", action="store_true", help="do not open the images; the split is then approximate"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     config = args.configfile or config_for(args.dataset)
     settings = reading_settings(config, flags_of(args))
-    dataset = read_dataset(args.dataset, **settings)
+    dataset = read_dataset(args.dataset, **settings, open_images=not args.quick)
     if not args.quick:
         from topicap.data.image_check import image_problems  # here, so that other commands start sooner
 
         dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
-    print(_as_json(dataset) if args.json else _as_text(dataset, _how_drawn(settings, config)))
+    how_drawn = _how_drawn(settings, config) + ("; approximate with --quick" if args.quick else "")
+    print(_as_json(dataset) if args.json else _as_text(dataset, how_drawn))
     return 0
 
 

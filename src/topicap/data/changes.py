@@ -2,7 +2,29 @@
 
 from pathlib import Path
 
-from topicap.data.stored import read_split
+from topicap.data.dataset import SPLITS
+from topicap.data.stored import read_files, read_split
+
+
+def split_change(earlier: Path, now: Path) -> str | None:
+    """Describe how many images have changed their split, with an example."""
+    before, after = _splits_by_picture(earlier), _splits_by_picture(now)
+    moved = [picture for picture in before if picture in after and before[picture] != after[picture]]
+    if not moved:
+        return None
+    _, file = picture = moved[0]
+    return (
+        f"{len(moved):,} images are in another split than before: "
+        f"{file} was {before[picture]} and is now {after[picture]}"
+    )
+
+
+def _splits_by_picture(dataset: Path) -> dict[tuple[str, str], str]:
+    """Return where each image is, by its key and file."""
+    places = dict.fromkeys(read_files(dataset), "left out")
+    for split in SPLITS:
+        places |= {(image.key, image.file): f"in {split}" for image in read_split(dataset, split)}
+    return places
 
 
 def caption_change(earlier: Path, now: Path) -> str | None:

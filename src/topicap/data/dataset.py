@@ -26,6 +26,8 @@ class Image:
     captions: tuple[Caption, ...]
     imgid: int | None = None
     """Karpathy's number for it, by which some files of features know it."""
+    signature: str = ""
+    """What its picture looks like (see pictures.py). It is empty if the file was not or cannot be opened."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Dataset:
     name: str
     """Taken from the content, so that moving the folder changes nothing."""
     split_name: str
-    """Whose split it is: karpathy, karpathy-subset, official, lists or seeded."""
+    """Whose split it is: karpathy, karpathy-subset, official, lists, seeded or partly-seeded."""
     images: tuple[Image, ...]
     """Those that are in a split and have a file, sorted by id."""
     missing: tuple[Image, ...]
@@ -52,3 +54,5 @@ class Dataset:
     problems: tuple[str, ...]
     """One readable line for each kind of oddity."""
     chosen: Chosen
+    dropped: tuple[Image, ...] = ()
+    """Those left out of the user's split, because they are copies of held-out pictures or in their groups."""

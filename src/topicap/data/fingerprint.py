@@ -1,20 +1,20 @@
 """What a dataset holds, as digests: by split, and images and captions apart."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Dataset, Split
-from topicap.data.embedded import is_embedded, read_embedded
+from topicap.data.pictures import file_keys
 from topicap.data.read import read_dataset
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
-from topicap.io.digests import content_digest, digest, file_digests, recall, walk
+from topicap.io.digests import digest, recall, walk
 from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 7  # raise it when the readers would read the same files differently
+READER_VERSION = 8  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Fingerprint:
     ids: dict[Split, str]  # which images a split holds, by name alone
     counts: dict[str, int]  # of each split's captioned images
     missing: list[str]  # the files that the annotations name and the folder lacks
+    dropped: int = 0  # how many images were left out of the user's split, to keep held-out pictures unseen
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
@@ -37,17 +38,15 @@ class Fingerprint:
 
 
 def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple[Dataset, list[str]]:
-    """The dataset, and for each image the digest of its bytes, which is its key in a feature store."""
-    dataset = read_dataset(path, **settings.reading)
-    files = [image.file for image in dataset.images]
-    keys = {
-        file: content_digest(read_embedded(dataset.root / file))
-        for file in files
-        if is_embedded(f"{dataset.root}/{file}")
-    }
-    on_disk = [file for file in files if file not in keys]
-    keys.update(zip(on_disk, file_digests(dataset.root, on_disk, memory), strict=True))
-    return dataset, [keys[file] for file in files]
+    """Return the dataset, and for each image the digest of its bytes, which is its key in a feature store.
+
+    A dropped image stays in the dataset with no captions. Nothing trains on it then, and the folder's feature
+    stores stay the same whatever the split.
+    """
+    dataset = read_dataset(path, **settings.reading, memory=memory)
+    uncaptioned = (replace(image, captions=()) for image in dataset.dropped)
+    dataset = replace(dataset, images=(*dataset.images, *uncaptioned))
+    return dataset, file_keys(dataset.root, [image.file for image in dataset.images], memory)
 
 
 def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
@@ -60,8 +59,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
             raise InputError(
                 f"{dataset.root} has no captioned image in its {split} split. "
                 "`topicap inspect` shows what is read."
-                + " With few images, raise dataset.val_share and test_share."
-                * ("seeded" in dataset.split_name)
+                + "".join(f"\n  {problem}" for problem in dataset.problems)
             )
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
@@ -76,6 +74,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
         ids=ids,
         counts=counts,
         missing=[image.file for image in dataset.missing],
+        dropped=len(dataset.dropped),
     )
 
 
@@ -85,7 +84,8 @@ def _stamps(source: Path) -> str:
 
 def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
     """Read the dataset only if a file's size or time has changed since the last call."""
-    sources = [source.resolve() for source in (path, root, settings.splits) if source and source.exists()]
+    named = (path, root, settings.splits, *(settings.keep_in_training or ()))
+    sources = [source.resolve() for source in named if source and source.exists()]
     how = settings.model_dump(mode="json", include=set(settings.reading))
     remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
     signature = digest([_stamps(source) for source in dict.fromkeys(sources[1:])])

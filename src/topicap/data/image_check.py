@@ -1,12 +1,12 @@
 """Opening every image of a dataset, to find what would otherwise stop a run or spoil its scores."""
 
-import hashlib
 import os
-from pathlib import Path
+from dataclasses import replace
 
-from topicap.data.dataset import Dataset
+from topicap.data.dataset import Dataset, Image
+from topicap.data.holdout import copies_in_two_splits
 from topicap.data.images import open_image
-from topicap.data.repeats import in_two_splits
+from topicap.data.pictures import signature_of
 from topicap.data.source import problem
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
@@ -14,24 +14,22 @@ from topicap.runtime.prefetch import prefetch
 
 
 def image_problems(dataset: Dataset) -> list[str]:
-    """Two files are the same picture when their pixels are, whatever their names and metadata."""
-    readable, digests, unreadable = [], [], []
-    paths, threads = (dataset.root / image.file for image in dataset.images), min(os.cpu_count() or 1, 8)
+    """Return the problem lines for unreadable images, and for copies that lie in different splits."""
+
+    def opened(image: Image) -> Image | InputError:
+        if image.signature:  # it was opened when the dataset was split
+            return image
+        try:
+            return replace(image, signature=signature_of(open_image(dataset.root / image.file)))
+        except InputError as error:
+            return error
+
+    readable, unreadable = [], []
     with progress_bar("opening images", len(dataset.images), "image", quiet_for=2) as bar:
-        for image, found in zip(
-            dataset.images, prefetch(_pixels, paths, threads=threads, ahead=64), strict=True
-        ):
+        for found in prefetch(opened, dataset.images, threads=min(os.cpu_count() or 1, 8), ahead=64):
             if isinstance(found, InputError):
                 unreadable.append(str(found).removeprefix(f"{dataset.root}{os.sep}"))
             else:
-                readable.append(image)
-                digests.append(found)
+                readable.append(found)
             bar.update()
-    return [*problem("unreadable images", unreadable), *in_two_splits(readable, digests)]
-
-
-def _pixels(path: Path) -> str | InputError:
-    try:
-        return hashlib.sha256(open_image(path).tobytes()).hexdigest()
-    except InputError as error:
-        return error
+    return [*problem("unreadable images", unreadable), *copies_in_two_splits(readable)]

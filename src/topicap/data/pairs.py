@@ -91,7 +91,7 @@ def _read_references(path: Path) -> list[Entry]:
         limit_captions(source)
         images = source.entries
     else:
-        dataset = read_dataset(path)
+        dataset = read_dataset(path, open_images=False)
         images = [
             Entry(image.id, image.file, captions=list(image.captions))
             for image in (*dataset.images, *dataset.missing)

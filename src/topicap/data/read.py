@@ -10,12 +10,15 @@ from pathlib import Path
 from topicap.data.captions import add_tokens, adopt_tokens, limit_captions
 from topicap.data.dataset import SPLITS, Chosen, Dataset, Image
 from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
+from topicap.data.holdout import Draw, split_by_picture
 from topicap.data.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.layout import Layout, existing, find_layout
 from topicap.data.names import UNSUPPORTED, image_key, is_image
+from topicap.data.pictures import with_signatures
 from topicap.data.source import OWN, NoCaptions, Reading, Source, problem
 from topicap.data.split_lists import read_split_lists
-from topicap.data.splits import Assignment, completed, given, seeded
+from topicap.data.splits import Assignment, given
+from topicap.data.trained_on import images_seen_by
 from topicap.io.errors import InputError
 
 NEARBY = 3  # how deep the images are looked for in a root that lies above the folder that the user named
@@ -39,13 +42,22 @@ def read_dataset(
     image_column: str | None = None,
     caption_column: Sequence[str] | None = None,
     encoding: str | None = None,
+    group_column: str | None = None,
+    keep_in_training: Sequence[Path] | None = None,
+    open_images: bool = True,
+    memory: Path | None = None,
 ) -> Dataset:
     """Read the dataset at `path`.
 
     `splits` is Karpathy's JSON or a folder of split lists. Without it the dataset's own split is used, and a
     dataset that has none is split by `seed` and the two shares. The columns and the encoding are found
-    from the files unless they are given.
+    from the files unless they are given. The pictures that the models in `keep_in_training` were trained on
+    are put in the training split.
+
+    Unless the split is a published one, every image is opened to find its copies, and what is learned is kept
+    in the folder `memory`. Without `open_images` none is opened or dropped, so the split is only approximate.
     """
+    draw = Draw(seed, val_share, test_share)
     path, splits = existing(path), splits and existing(splits)
     layout = _layout(path, splits)
     with _without_garbage_collection():
@@ -53,11 +65,18 @@ def read_dataset(
         files = ImageFiles(
             layout.root, sys.maxsize if is_named or layout.root.is_relative_to(path) else NEARBY
         )
-        reading = Reading(image_column, caption_column or (), encoding, files.has_image)
+        reading = Reading(
+            image_column, caption_column or (), encoding, files.has_image, group_column=group_column
+        )
         outside = [karpathy.read(splits, Reading())] if splits and _is_json(splits) else []
         source, *others = _sources(layout, path, files, outside, reading)
         if (image_column or caption_column) and not source.caption_columns:
             raise InputError(f"{source.origin} is in a published form, which has no columns to choose from.")
+        if group_column and not any(entry.groups for entry in source.entries):
+            raise InputError(
+                f"{source.origin} gives no image a value under {group_column!r}. Correct or remove "
+                "dataset.group_column (--group-column)."
+            )
         for other in others:
             adopt_tokens(source, other)
 
@@ -71,10 +90,26 @@ def read_dataset(
             )
         limit_captions(source)
         add_tokens(source)
-        assignment = given(source, partitions) if partitions else seeded(source, seed, val_share, test_share)
-        if source.name == OWN or layout.tables:
-            assignment = completed(assignment, seeded(source, seed, val_share, test_share))
-        return _assemble(source, assignment, files, reading)
+        if partitions:
+            assignment = given(source, partitions)
+        else:
+            assignment = Assignment("seeded", {entry.id: "train" for entry in source.entries}, [])
+        dataset = _assemble(source, assignment, files, reading)
+
+    if keep_in_training or not assignment.is_published:
+        if open_images:
+            dataset = with_signatures(dataset, memory)
+        can_be_completed = not partitions or source.name == OWN or layout.tables
+        dataset = split_by_picture(
+            dataset,
+            labels={entry.id: entry.groups for entry in source.entries if entry.groups},
+            draw=draw if can_be_completed else None,
+            seen=images_seen_by(keep_in_training, dataset, memory) if keep_in_training else set(),
+            drop=open_images,
+        )
+    empty = [split for split in SPLITS if not any(image.split == split for image in dataset.images)]
+    problems = (*problem("splits with no images", empty), *source.problems, *_guessed_encodings(reading))
+    return replace(dataset, problems=(*dataset.problems, *problems))
 
 
 def _layout(path: Path, splits: Path | None) -> Layout:
@@ -165,7 +200,6 @@ def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading
         else:
             missing.append(image)
 
-    filled = {image.split for image in images.values()}
     problems = (
         *problem("missing images", [image.file for image in missing]),
         *problem("captioned names left out, as they are in no split", unsplit),
@@ -176,9 +210,6 @@ def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading
         *problem("images with no caption", [image.file for image in images.values() if not image.captions]),
         *problem("photographs left out, as no caption names them", _unnamed(files, fitting)),
         *problem("images found under another folder or with leading zeros", likely),
-        *problem("splits with no images", [split for split in SPLITS if split not in filled]),
-        *source.problems,
-        *_guessed_encodings(reading),
     )
     partial = assignment.name == "karpathy" and assignment.unknown
     split_name = "karpathy-subset" if partial else assignment.name

@@ -53,16 +53,20 @@ class DatasetSettings(Section):
     mirror: Annotated[Mirror, BeforeValidator(_check_mirror)] | None = None
     image_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
+    group_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    keep_in_training: Annotated[tuple[Location, ...], BeforeValidator(_as_names)] | None = None
     encoding: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(known_encoding)] | None = None
 
     @model_validator(mode="after")
     def _leaves_training_images(self) -> Self:
         if self.val_share + self.test_share >= 1:
             raise ValueError("val_share and test_share leave no images to train on")
+        if self.keep_in_training and not self.path:
+            raise ValueError("keep_in_training needs a path. For other generated scenes, change the seed")
         return self
 
     @property
     def reading(self) -> dict[str, Any]:
         """The settings that decide what is read, as the arguments of `read_dataset`."""
-        keys = ("splits", "seed", "val_share", "test_share", "image_column", "caption_column", "encoding")
-        return {key: getattr(self, key) for key in keys}
+        split = ("splits", "seed", "val_share", "test_share", "group_column", "keep_in_training")
+        return {key: getattr(self, key) for key in (*split, "image_column", "caption_column", "encoding")}

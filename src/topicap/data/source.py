@@ -37,6 +37,8 @@ class Entry:
     imgid: int | None = None
     embedded: Path | None = None
     """The picture's address, where it lies inside a Parquet file."""
+    groups: tuple[str, ...] = ()
+    """Images that have one of these labels in common must share a split."""
 
     @property
     def path(self) -> str:
@@ -77,6 +79,7 @@ class Reading:
     has_image: Callable[[str], bool] = lambda name: False
     for_scores: bool = False
     """A score is asked for whatever the captions look like."""
+    group_column: str | None = None
     encodings: dict[Path, str] = field(default_factory=dict)
     """Of each file that was read."""
 

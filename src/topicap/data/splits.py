@@ -1,4 +1,4 @@
-"""Giving each image its split, and naming that split truthfully."""
+"""Applying a split that comes with the dataset, and naming it truthfully."""
 
 import hashlib
 from collections import Counter
@@ -25,35 +25,8 @@ class Assignment:
     """By image id."""
     unknown: list[str]
     """Names in a split that the annotations lack."""
-
-
-def seeded(source: Source, seed: int, val_share: float, test_share: float) -> Assignment:
-    """Draw each image's split from the seed and its own id, so that adding images moves none."""
-    if not (val_share >= 0 and test_share >= 0 and val_share + test_share < 1):
-        raise InputError(
-            f"the validation and test shares, {val_share} and {test_share}, "
-            "must not be negative and must add up to less than 1"
-        )
-    splits: dict[int | str, Split] = {}
-    for entry in source.entries:
-        digest = hashlib.sha256(f"{seed}:{entry.id}".encode(errors="replace")).digest()
-        draw = int.from_bytes(digest[:6], "big") / 2**48
-        # From opposite ends, so that changing one share leaves the other split alone.
-        splits[entry.id] = "test" if draw < test_share else "val" if draw >= 1 - val_share else "train"
-    return Assignment("seeded", splits, [])
-
-
-def completed(own: Assignment, drawn: Assignment) -> Assignment:
-    """A split with no validation or no test images gets those of the training images that are `drawn` so."""
-    lacking = {"val", "test"} - set(own.splits.values())
-    if not lacking or own.name == drawn.name:
-        return own
-    moved = {
-        image: drawn.splits[image]
-        for image, split in own.splits.items()
-        if split == "train" and drawn.splits[image] in lacking
-    }
-    return Assignment("partly-seeded", own.splits | moved, own.unknown)
+    is_published: bool = False
+    """Whether it is one of the published splits of COCO or Flickr, which are never changed."""
 
 
 def given(source: Source, partitions: list[Partition]) -> Assignment:
@@ -91,7 +64,11 @@ def _apply(partition: Partition, index: NameIndex[Entry], source: Source) -> Ass
             case entries:
                 paths = [entry.path for entry in entries]
                 raise InputError(f"{partition.origin}: {name} could be any of {some_of(paths)}")
-    return Assignment(_name(partition, source.name), splits, unknown)
+    # Published lists are also used with captions in a plain sheet, which does not say what dataset it is.
+    origin = partition.origin.name.lower().replace("_", "")
+    datasets = {source.name, *(dataset for dataset in _PUBLISHED_SIZES if dataset in origin)}
+    is_published = any(_name(partition, dataset) != "lists" for dataset in datasets)
+    return Assignment(_name(partition, source.name), splits, unknown, is_published)
 
 
 def _name(partition: Partition, dataset: str) -> str:

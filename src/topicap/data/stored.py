@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topicap.data.dataset import Dataset, Image, Split
+from topicap.data.trained_on import Picture, published_id
 from topicap.io.parquet import open_parquet, write_parquet
 
 FORMAT = 1
@@ -47,6 +48,7 @@ def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None
             "file": [image.file for image in images],
             "imgid": pa.array([image.imgid for image in images], pa.int64()),
             "key": keys,
+            "signature": [image.signature for image in images],
             "split": [image.split for image in images],
             "texts": pa.array([[c.text for c in image.captions] for image in images], pa.list_(pa.string())),
             "tokens": pa.array(
@@ -68,6 +70,18 @@ def read_split(folder: Path, split: Split) -> list[Example]:
     members = table.filter(pc.field("split") == split).drop_columns("split")
     captioned = (row for row in members.to_pylist() if row["texts"])
     return [Example(place, **row) for place, row in enumerate(captioned)]
+
+
+def read_pictures(folder: Path, split: Split) -> list[tuple[str, Picture]]:
+    """Return the file name and the picture of each captioned image in the split."""
+    with open_parquet(folder / FILE, FORMAT) as file:
+        name = file.schema_arrow.metadata[b"name"].decode()
+        table = file.read(["id", "file", "key", "signature", "split", "texts"])  # the signature is optional
+    members = table.filter((pc.field("split") == split) & (pc.list_value_length(pc.field("texts")) > 0))
+    return [
+        (row["file"], Picture(row["key"], row.get("signature", ""), published_id(name, row["id"])))
+        for row in members.drop_columns("texts").to_pylist()
+    ]
 
 
 def read_identities(folder: Path) -> list[Identity]:

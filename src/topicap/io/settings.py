@@ -1,8 +1,8 @@
 """The base of every settings class, and the types of their keys.
 
 A run's hash leaves out the keys that equal their default. Changing a default therefore needs a higher
-`version` in each stage that reads it, or two different models would share a hash. tests/pipeline/defaults.json
-holds the defaults, and a test compares them.
+`version` in each stage that reads it, or two different models would share a hash. A test compares the
+defaults with their snapshot in tests/pipeline/defaults.json.
 """
 
 from pathlib import Path

@@ -7,6 +7,7 @@ from topicap.io.digests import content_digest, digest, file_digests, recall
 from topicap.io.errors import InputError
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.seen_pictures import held_out_fault
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 FREE_KEYS = (
@@ -46,8 +47,8 @@ def _fault(plan: Plan, row: Row) -> str:
     keys = [key for key in ours if key not in FREE_KEYS and theirs.get(key, ours[key]) != ours[key]]
     if keys:
         wanted = ", ".join(f"{key}: {theirs[key]}" for key in keys)
-        return f"its architecture is another. Give this row `model: {{{wanted}}}`."
-    return ""
+        return f"the two models have different architectures. Give this row `model: {{{wanted}}}`."
+    return held_out_fault(plan, row.start) if isinstance(row.start, Path) else ""
 
 
 def start_digest(plan: Plan, folder: Path) -> str:

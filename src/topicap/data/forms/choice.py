@@ -35,6 +35,7 @@ class Columns:
     image: str
     captions: list[str]
     split: str | None
+    group: str | None
     word_lists: list[str]  # those of `captions` in which a list is one caption's words
     left_out: list[str]  # others that may be meant as captions
     labels: list[str]  # those of `captions` that look like labels
@@ -89,7 +90,8 @@ def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
         cause = f"{some_of(labels)} holds labels or single words, not sentences"
         raise table.doubt(NoCaptions, cause, "caption")
     left_out = [column for column in likely if column not in captions and others[column]]
-    return Columns(image, captions, split, lists, left_out, labels)
+    group = table.asked("group", reading.group_column) if reading.group_column else None
+    return Columns(image, captions, split, group, lists, left_out, labels)
 
 
 class _Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from topicap.data.dataset import Caption
-from topicap.data.forms.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, is_set
+from topicap.data.forms.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, group_label, is_set
 from topicap.data.names import coco_id, posix
 from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source, problem
 from topicap.io.errors import InputError
@@ -29,7 +29,9 @@ def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading
     )
     for path, document in zip(files, documents, strict=True):
         folder = path.stem.lower().partition("_")[2]
-        for entry in each(path, document, "images", partial(_image, key=name_key)):
+        for entry in each(
+            path, document, "images", partial(_image, key=name_key, group=reading.group_column)
+        ):
             entry.folder = folder
             earlier = entries.setdefault(entry.id, entry)
             if earlier.name != entry.name:
@@ -76,11 +78,12 @@ def _one_release(files: list[Path]) -> list[Path]:
     return list(max((releases[year] for year in sorted(releases)), key=len).values())
 
 
-def _image(record: Any, key: str) -> Entry:
+def _image(record: Any, key: str, group: str | None) -> Entry:
     """Some copies give an image's address and no file name, and references may give neither."""
     number = get_id(record, "id")
     address = record.get("coco_url") or record.get("flickr_url") or number
-    return Entry(number, posix(get(record, key, str, str(address) if key == "file_name" else None)))
+    name = posix(get(record, key, str, str(address) if key == "file_name" else None))
+    return Entry(number, name, groups=group_label(record.get(group)) if group else ())
 
 
 def _annotation(record: Any, keys: tuple[str, ...]) -> tuple[int | str, list[Caption]]:

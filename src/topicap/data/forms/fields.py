@@ -1,11 +1,13 @@
 """Taking values out of users' JSON, with errors that say where the fault is."""
 
 import math
+import re
 import reprlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from topicap.data.captions import is_empty
 from topicap.io.errors import InputError
 
 T = TypeVar("T")
@@ -55,6 +57,15 @@ def get_caption(record: Any, key: str) -> str:
 
 def is_absent(value: Any) -> bool:
     return value is None or value == "" or (isinstance(value, float) and math.isnan(value))
+
+
+def group_label(value: Any) -> tuple[str, ...]:
+    """Return the label of a value in the group column, or none for an empty cell.
+
+    Letter case and outer spaces do not count, and 42, 42.0 and "42" are one value.
+    """
+    text = "" if is_absent(value) else re.sub(r"^(\d+)\.0$", r"\1", str(value).strip().casefold())
+    return () if is_empty(text) else (f"group {text}",)
 
 
 def is_set(flag: Any) -> bool:

@@ -2,20 +2,21 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from topicap.data.captions import is_empty
 from topicap.data.dataset import Caption, Split
 from topicap.data.embedded import Embedded
 from topicap.data.forms import coco, flickr, karpathy, records, sheets
 from topicap.data.forms.choice import Columns, Record, choose, leaves
-from topicap.data.forms.fields import FLAGGED, FLAGS, is_absent, is_set
+from topicap.data.forms.fields import FLAGGED, FLAGS, group_label, is_absent, is_set
 from topicap.data.forms.glance import looks_like_captions
-from topicap.data.names import IMAGE_NAME, posix
+from topicap.data.names import IMAGE_NAME, image_key, posix
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, Form, NoCaptions, Partition, Reading, Source, problem
-from topicap.io.errors import InputError
+from topicap.io.errors import InputError, some_of
 from topicap.io.text import parse_json
 
 _PATTERN = re.compile(
@@ -29,17 +30,14 @@ _NUMBERED = re.compile(rf"({IMAGE_NAME})#\d+$")  # as in Flickr's token files
 def read(files: list[Path], reading: Reading) -> list[Source]:
     """Files that differ only in their split, their shard or their folder make one dataset.
 
-    A workbook is read only if no other file has captions, as that one is usually its export.
+    A workbook is passed over if it holds the same captions as the other files, which are then its export.
     """
     sources: list[Source] = []
     refusals: list[NoCaptions] = []
-    for file in sorted(files, key=lambda file: file.suffix.lower() in sheets.WORKBOOKS):
-        if (
-            file.suffix.lower() in sheets.WORKBOOKS
-            and sources
-            and sources[0].origin.suffix.lower() not in sheets.WORKBOOKS
-        ):
-            break
+    for file in sorted(files, key=_is_workbook):
+        if _is_workbook(file) and sources and not _is_workbook(sources[0].origin):
+            _check_workbook_agrees(file, sources, reading)
+            continue
         try:
             sources.append(read_file(file, reading))
         except NoCaptions as refusal:
@@ -53,6 +51,47 @@ def read(files: list[Path], reading: Reading) -> list[Source]:
         sources = [_joined(sources, one_a_folder)]
     unread = problem("tables that are not read", [file.name for file in files if file not in read])
     return [replace(source, problems=[*source.problems, *unread]) for source in sources]
+
+
+def _is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in sheets.WORKBOOKS
+
+
+def _check_workbook_agrees(file: Path, others: list[Source], reading: Reading) -> None:
+    """Stop if the workbook may hold corrections that the other files lack, or the other way round."""
+    advice = "Move the one that is out of date elsewhere, or give the path of the right one as the dataset."
+    namesakes = [other for other in others if other.origin.with_suffix("") == file.with_suffix("")]
+    try:
+        workbook = _contents([read_file(file, reading)])
+    except InputError as error:
+        for other in namesakes:
+            if file.stat().st_mtime > other.origin.stat().st_mtime:
+                raise InputError(
+                    f"{file} was saved after {other.origin.name}, and may hold corrections. {advice}\n{error}"
+                ) from error
+        return
+    if workbook == _contents(others) or any(workbook == _contents([other]) for other in others):
+        return
+    rivals = namesakes or others
+    sheet, names = _contents(rivals), some_of([other.origin.name for other in rivals])
+    differing = sorted(key for key in sheet.keys() | workbook.keys() if sheet.get(key) != workbook.get(key))
+    in_sheet, in_workbook = (
+        some_of(found.get(differing[0], []), 2) or "nothing" for found in (sheet, workbook)
+    )
+    raise InputError(
+        f"{file.parent}: {names} and {file.name} disagree about {len(differing):,} of the images. "
+        f"For {differing[0]}, the first has {in_sheet} and the second has {in_workbook}. {advice}"
+    )
+
+
+def _contents(sources: list[Source]) -> dict[str, list[str]]:
+    """Return each image's captions, quoted and sorted, in a form in which two files can be compared."""
+    contents: dict[str, list[str]] = defaultdict(list)
+    for source in sources:
+        for entry in source.entries:
+            texts = (" ".join(caption.text.split()) for caption in entry.captions)
+            contents[image_key(entry.name)] += [repr(text) for text in texts if not is_empty(text)]
+    return {key: sorted(texts) for key, texts in contents.items() if texts}
 
 
 def _joined(sources: list[Source], one_a_folder: bool) -> Source:
@@ -72,6 +111,7 @@ def _joined(sources: list[Source], one_a_folder: bool) -> Source:
                 partition.add(entry.name, split)
             if (earlier := entries.setdefault(entry.name, entry)) is not entry:
                 earlier.captions += entry.captions
+                earlier.groups += entry.groups
     problems = list(dict.fromkeys(line for source in sources for line in source.problems))
     return replace(
         first,
@@ -134,6 +174,9 @@ def from_records(
             images, texts, split = _images(record, columns), _texts(record, columns), _split(record, columns)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
+        groups = [f"{path}, {place}"] if len(images) > 1 else []
+        if columns.group:
+            groups += [label for value in leaves(record.get(columns.group)) for label in group_label(value)]
         for image in images:
             if isinstance(image, Embedded):
                 name, address = image.address.relative_to(path.parent).as_posix(), image.address
@@ -141,6 +184,7 @@ def from_records(
                 name, address = image if names_are_files else _NUMBERED.sub(r"\1", posix(image)), None
             entry = entries.setdefault(name, Entry(name, name, embedded=address))
             entry.captions += [Caption(text) for text in texts or [""] if text is not None]
+            entry.groups += tuple(label for label in groups if label not in entry.groups)
             flagged += [name] * texts.count(None)
             shared += [name] * (len(images) > 1)
             if split:

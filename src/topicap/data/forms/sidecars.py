@@ -38,6 +38,10 @@ def read(root: Path, files: list[str], reading: Reading) -> Source:
     ]
     source = own.from_records(root, records, replace(reading, image_column="image"), names_are_files=True)
     uses = Counter(text for _, text in found)
+    entries = {entry.name: entry for entry in source.entries}
+    for image, text in found:
+        if uses[text] > 1:
+            entries[image].groups += (text,)
     folders = {text.rpartition("/")[0] for text in uses}
     texts = (file for file in files if file.endswith(SUFFIXES) and file.rpartition("/")[0] in folders)
     strays = [text for text in texts if text not in uses and Path(text).stem not in SPLIT_WORDS]

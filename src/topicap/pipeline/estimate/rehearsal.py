@@ -60,10 +60,10 @@ class Rehearsal:
         """The training split's captions, and the image files."""
         source = self.plan.settings.dataset
         if source.path:
-            dataset = read_dataset(source.path, **source.reading)
+            dataset = read_dataset(source.path, **source.reading, open_images=False)
         else:
             write_scenes(self.scratch / "scenes", source.scenes.model_dump(), source.seed)
-            dataset = read_dataset(self.scratch / "scenes")
+            dataset = read_dataset(self.scratch / "scenes", open_images=False)
         train = (i for i in (*dataset.images, *dataset.missing) if i.split == "train" and i.captions)
         captions = [[list(caption.tokens) for caption in image.captions] for image in train]
         return captions, [dataset.root / image.file for image in dataset.images]

@@ -9,6 +9,8 @@ from pydantic import Field, SerializeAsAny, field_validator
 
 from topicap.data.stored import read_split
 from topicap.data.subset import subset
+from topicap.data.trained_on import FILE as TRAINED_ON
+from topicap.data.trained_on import write_trained_on
 from topicap.features.local_copy import local_copy
 from topicap.models.settings import (
     CLTASettings,
@@ -20,6 +22,7 @@ from topicap.models.settings import (
 )
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.seen_pictures import check_stored_split, pictures_of_folder, pictures_of_inputs
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage, Unhashed
 from topicap.pipeline.stages.caption_topics import add_caption_topics
 from topicap.pipeline.stages.classifier import add_classifier
@@ -57,6 +60,7 @@ class CaptionerStage(TrainingStage):
     """
 
     rule, version, files, several_gpus = "captioner", 1, (*MODEL, "model/vocabulary.json", CURVE), True
+    optional_files = (f"model/{TRAINED_ON}",)
     criterion = "val_cider"
 
     model: SerializeAsAny[ModelSettings] | None = None
@@ -94,7 +98,14 @@ class CaptionerStage(TrainingStage):
     def run(self, job: Job) -> None:
         from topicap.training import loop
 
+        trains = self.xe != NO_TRAINING or isinstance(self.model, NearestSettings)
+        pictures = pictures_of_inputs(self.inputs, trains)
+        if self.start_folder:
+            inherited = pictures_of_folder(self.start_folder, job.work_dir) or []
+            check_stored_split(self.dataset, self.start_folder, inherited)
+            pictures += inherited
         loop.train(lambda: self.task(job.folder / "model"), self.set_up_training(job))
+        write_trained_on(job.folder / "model", pictures)
 
     def task(self, folder: Path) -> "CaptionTask":
         from topicap.models.sae import AutoEncoder

@@ -8,11 +8,12 @@ from pathlib import Path
 from pydantic import Field
 
 from topicap.data import coco_download
-from topicap.data.changes import caption_change
+from topicap.data.changes import caption_change, split_change
 from topicap.data.dataset import Split
 from topicap.data.fingerprint import Fingerprint, fingerprint, fingerprint_of, read_with_keys
+from topicap.data.holdout import copies_in_two_splits
+from topicap.data.pictures import with_signatures
 from topicap.data.read import locate
-from topicap.data.repeats import in_two_splits
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import FILE, write_dataset
 from topicap.io.digests import recall
@@ -43,7 +44,7 @@ class ReadsRawData(Stage):
 class DatasetStage(ReadsRawData):
     """Its settings are the data's `Fingerprint`, so a dataset is known by its content."""
 
-    rule, version, files = "dataset", 1, (FILE,)
+    rule, version, files = "dataset", 2, (FILE,)
 
     name: str
     split_name: str
@@ -60,25 +61,30 @@ class DatasetStage(ReadsRawData):
         now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
         if settings.path and not self.dump(Role.SETTING).items() <= asdict(now).items():
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
-        for problem in [*found.problems, *in_two_splits(found.images, keys)]:
+        found = with_signatures(found, job.work_dir / DIGESTS)  # a published split was read without them
+        for problem in [*found.problems, *copies_in_two_splits(found.images)]:
             log.warning(problem)
         write_dataset(job.folder, found, keys)
-        if (earlier := self._with_other_captions(job)) and (change := caption_change(earlier, job.folder)):
+        earlier = self._earlier_reading(job)
+        if earlier and (change := split_change(earlier, job.folder) or caption_change(earlier, job.folder)):
             log.warning(
                 f"Models are trained anew, because {change}. The earlier models stay in "
                 f"{job.work_dir / 'captioner'}, and their model folders still load."
             )
 
-    def _with_other_captions(self, job: Job) -> Path | None:
-        """The latest reading of these pictures, unless one of them had the same training captions."""
+    def _earlier_reading(self, job: Job) -> Path | None:
+        """Return the latest other reading of these pictures, unless one of them trained on the same data."""
         files = sorted(job.folder.parent.glob(f"*/{FILE}"), key=lambda file: file.stat().st_mtime)
-        stored = {f.parent: recall(f.parent / SETTINGS).get("settings", {}) for f in files if is_whole(f)}
-        captions = {
-            folder: settings["captions"]["train"]
-            for folder, settings in stored.items()
-            if folder != job.folder and settings.get("pictures") == self.pictures
-        }
-        return None if self.captions["train"] in captions.values() else next(reversed(captions), None)
+        latest = None
+        for file in files:
+            settings = recall(file.parent / SETTINGS).get("settings", {})
+            if file.parent == job.folder or settings.get("pictures") != self.pictures or not is_whole(file):
+                continue
+            same_images = all(settings["images"][split] == self.images[split] for split in ("train", "val"))
+            if same_images and settings["captions"]["train"] == self.captions["train"]:
+                return None
+            latest = file.parent
+        return latest
 
 
 @cache

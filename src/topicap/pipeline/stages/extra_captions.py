@@ -15,20 +15,24 @@ from topicap.pipeline.cache import DIGESTS
 from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage, Unhashed
-from topicap.pipeline.stages.dataset import Subset
+from topicap.pipeline.stages.dataset import Subset, add_dataset, caption_digests
 from topicap.text.tokens import Writing, tokenize
 
 log = logging.getLogger(__name__)
 FORMAT = 1
 FILE = "captions.parquet"
 STRUCTURED = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".token")
+_NUMBER_SIGNS = str.maketrans("", "", ".,:/")  # the only punctuation that tokens keep
 
 
 class ExtraCaptionsStage(Stage):
-    rule, version, files = "extra_captions", 1, (FILE,)
+    """Read `priors.extra_captions`, and drop every caption that validation or test also has."""
+
+    rule, version, files = "extra_captions", 2, (FILE,)
 
     digest: str
     path: Unhashed[Path]
+    dataset: Input[Path]
 
     def run(self, job: Job) -> None:
         path = self.path
@@ -43,13 +47,29 @@ class ExtraCaptionsStage(Stage):
         captions = [tokens for line in lines if (tokens := tokenize(line, writing))]
         if not captions:
             raise InputError(f"priors.extra_captions: {path} holds no words.")
-        write_parquet(job.folder / FILE, [pa.table({"tokens": captions})], FORMAT)
+        images = read_split(self.dataset, "val") + read_split(self.dataset, "test")
+        held_out = {_letters(tokens) for image in images for tokens in image.tokens}
+        held_out |= {_letters(tokenize(text, writing)) for image in images for text in image.texts}
+        kept = [tokens for tokens in captions if _letters(tokens) not in held_out]
+        log.info(
+            f"Dropped {len(captions) - len(kept):,} of the {len(captions):,} captions in {path.name}, "
+            "because they are validation or test captions."
+        )
+        table = pa.table({"tokens": pa.array(kept, pa.list_(pa.string()))})
+        write_parquet(job.folder / FILE, [table], FORMAT)
+
+
+def _letters(tokens: list[str]) -> str:
+    """Return a caption without spaces or punctuation, which is the same however it was split into words."""
+    return "".join(tokens).translate(_NUMBER_SIGNS)
 
 
 def add_extra_captions(plan: Plan, priors: PriorSettings) -> Path | None:
     if (path := priors.extra_captions) is None:
         return None
-    return plan.add(ExtraCaptionsStage(digest=plan.content("priors.extra_captions", path), path=path), "text")
+    digest = plan.content("priors.extra_captions", path)
+    stage = ExtraCaptionsStage(digest=digest, path=path, dataset=add_dataset(plan))
+    return plan.add(stage, "text", parts={"dataset": caption_digests(plan, "val", "test")})
 
 
 class LearnsFromText(Stage):
@@ -64,15 +84,4 @@ class LearnsFromText(Stage):
         if not self.extra_captions:
             return captions
         with open_parquet(self.extra_captions / FILE, FORMAT) as file:
-            extra = file.read()["tokens"].to_pylist()
-        known, others = (
-            set(map(tuple, extra)),
-            read_split(self.dataset, "val") + read_split(self.dataset, "test"),
-        )
-        held_out = [tuple(tokens) for image in others for tokens in image.tokens]
-        if leaked := sum(tokens in known for tokens in held_out):
-            log.warning(
-                f"{leaked:,} of the {len(held_out):,} validation and test captions are also in "
-                "priors.extra_captions. If that is more than chance, the scores will be too good."
-            )
-        return captions + extra
+            return captions + file.read()["tokens"].to_pylist()
