@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from topicap.inference.photo_captioner import PhotoCaptioner
 
 __all__ = ["InputError", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 limit_spinning()  # every job and command imports this package before it imports torch
 
