@@ -50,6 +50,12 @@ def stored_files():
     return {file: file.stat().st_mtime_ns for file in files}
 
 
+def scores_in(table):
+    """Return each row's scores. The adapter writes control characters, whose scores may depend on Java."""
+    columns = ["model", "bleu4", "rouge_l", "cider", "val_cider"]
+    return [[row[column] for column in columns] for row in read_csv(table) if row["model"] != "pretrained"]
+
+
 def assert_captions_as_released(row):
     captions = json.loads(Path("captions-at-release.json").read_text())[row]
     model = topicap.load(Path("results/models", row))
@@ -63,16 +69,14 @@ def test_its_model_folders_give_the_same_captions(row):
 
 def test_it_extracts_and_trains_nothing_and_writes_the_same_scores():
     table, captions = Path("results/table2.csv"), Path("results/captions.csv")
-    columns = ["model", "bleu4", "rouge_l", "cider", "val_cider"]
-    scores_before = [[row[column] for column in columns] for row in read_csv(table)]
-    captions_before, files_before = read_csv(captions), stored_files()
+    scores_before, captions_before, files_before = scores_in(table), read_csv(captions), stored_files()
     table.unlink()
     captions.unlink()
 
     rules = run_snakemake(table, captions, *(f"results/models/{row}" for row in TRAINED_ROWS))
     assert not rules & {"backbone", "features", "captioner"}
     assert stored_files() == files_before
-    assert [[row[column] for column in columns] for row in read_csv(table)] == scores_before
+    assert scores_in(table) == scores_before
     for before, now in zip(captions_before, read_csv(captions), strict=True):
         assert before.items() <= now.items()
     for row in TRAINED_ROWS:
