@@ -1,26 +1,28 @@
 """Importing a user's class, which a config or a model folder names as `module:Class`."""
 
-import ast
 import inspect
 import logging
 import os
 import re
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
-from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from topicap.io.digests import digest
 from topicap.io.errors import InputError, some_of
+from topicap.runtime.user_sources import Source, Sources, find_sources, import_roots, module_file
 
 log = logging.getLogger(__name__)
 ENTRY_POINTS = "topicap.models"  # the group in which an installed package registers its classes
-_imported: dict[str, tuple[Path, bytes]] = {}  # the file and source of each user's module in this process
+_imported: Sources = {}  # the file and source of each user's module in this process
+_dependencies: dict[tuple[Path, str], Sources] = {}  # for each class's folder and module, what it imports
 
 
 class Code(NamedTuple):
@@ -28,10 +30,11 @@ class Code(NamedTuple):
 
     folder: Path | None = None
     is_workflow: bool = False  # its config is the user's own, so it may name any installed package
+    allows_edits: bool = False  # the model was trained outside this workflow, so its source may differ
 
     def check_unchanged(self, name: str, now: str, then: str | None) -> None:
         """Compare the digest of a class's source with the one that a run or a model was made with."""
-        if now != then and self.is_workflow:
+        if now != then and self.is_workflow and not self.allows_edits:
             raise InputError(f"The source of {name} has changed since the workflow started. Run it again.")
         if now != then:
             log.warning(f"The source of {name} has changed since this model was trained with it.")
@@ -39,6 +42,7 @@ class Code(NamedTuple):
 
 REGISTERED = Code()  # for a model folder, which may be a stranger's
 PROJECT = Code(Path(), is_workflow=True)
+STARTING_MODEL = PROJECT._replace(allows_edits=True)  # for the model folder that `start_from` names
 
 
 class UserClass(NamedTuple):
@@ -54,11 +58,8 @@ def import_class(name: str, base: type, code: Code) -> UserClass:
     module_name, _, class_name = name.partition(":")
     root, prefix = _find(name, code)
     with user_errors():
-        sources = _sources(module_name, root, prefix)
-        _forget_changed(sources)
-        with _first_on_path(root):
-            module = import_module(module_name)
-    file = _shown(sources[module_name][0])
+        module, sources = _import(module_name, root, prefix)
+    file = _shown(sources[module_name].file)
     if not isinstance(cls := getattr(module, class_name, None), type):
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module_name]
         raise InputError(f"{file} has no class {class_name}. It defines {some_of(own) or 'no classes'}.")
@@ -71,16 +72,15 @@ def import_class(name: str, base: type, code: Code) -> UserClass:
 
 
 def _find(name: str, code: Code) -> tuple[Path, str]:
-    """The folder that holds the module, and the prefix of the modules there that are the user's."""
+    """Return the folder that holds the module, and the prefix of the user's modules there."""
     module = name.partition(":")[0]
     top = module.partition(".")[0]
-    if code.folder and _file_of(module, code.folder):
+    if code.folder and module_file(module, code.folder):
         return code.folder.resolve(), ""
     if code.is_workflow or any(point.value == name for point in entry_points(group=ENTRY_POINTS)):
-        spec = find_spec(top)
-        for place in (spec.submodule_search_locations or [spec.origin or ""]) if spec else []:
-            if _file_of(module, Path(place).parent):
-                return Path(place).parent, f"{top}."
+        for root in import_roots(top):
+            if module_file(module, root):
+                return root, f"{top}."
     file = f"{module.replace('.', '/')}.py"
     if code.folder is None:
         raise InputError(
@@ -93,42 +93,54 @@ def _find(name: str, code: Code) -> tuple[Path, str]:
     )
 
 
-def _file_of(module: str, root: Path) -> Path | None:
-    path = root.joinpath(*module.split("."))
-    return next(filter(Path.is_file, (path / "__init__.py", path.with_name(f"{path.name}.py"))), None)
+def _import(name: str, root: Path, prefix: str) -> tuple[ModuleType, Sources]:
+    """Import a module, again if it has been edited, and return it with the sources that it depends on."""
+    earlier = _dependencies.get((root, name), {})
+    if earlier and name in sys.modules and all(_is_current(*entry) for entry in earlier.items()):
+        return sys.modules[name], earlier
+    _forget(earlier)
+    with _first_on_path(root):
+        _forget_changed(find_sources(name, root, prefix, [root]))
+        path_before = Counter(sys.path)
+        module = import_module(name)
+        # Only now is it known which folders the module has put on `sys.path`, and so which files it means.
+        added = Counter(sys.path) - path_before
+        folders = [Path(entry).resolve() for entry in sys.path if entry in added or entry == str(root)]
+        sources = find_sources(name, root, prefix, folders)
+        if _forget_changed(sources):
+            module = import_module(name)
+    _dependencies[root, name] = sources
+    return module, sources
 
 
-def _sources(module: str, root: Path, prefix: str) -> dict[str, tuple[Path, bytes]]:
-    """The module, and every module of the user's that its import statements lead to."""
-    found, waiting = {}, [module]
-    while waiting:
-        name = waiting.pop()
-        if not name or name in found or not f"{name}.".startswith(prefix):
-            continue
-        waiting.append(parent := name.rpartition(".")[0])
-        if not (file := _file_of(name, root)):
-            continue
-        found[name] = file, file.read_bytes()
-        package = name if file.name == "__init__.py" else parent
-        for node in ast.walk(ast.parse(found[name][1], file)):
-            if isinstance(node, ast.Import):
-                waiting += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + bool(package):
-                source = resolve_name("." * node.level + (node.module or ""), package)
-                waiting += [f"{source}.{alias.name}" for alias in node.names]
-    return found
+def _is_current(name: str, source: Source) -> bool:
+    """Return whether this process has the module from this source, and its file is still the same."""
+    if _imported.get(name) != source or _is_loaded_from_elsewhere(name, source.file):
+        return False
+    return source.file.is_file() and source.file.read_bytes() == source.text
 
 
-def _forget_changed(sources: dict[str, tuple[Path, bytes]]) -> None:
-    """Python imports a name once. Here it may since have been edited, or mean another folder's file."""
-    changed = any(_imported.get(name, source) != source for name, source in sources.items())
-    for name, (file, _) in sources.items():
-        if changed and name in _imported:
-            sys.modules.pop(name, None)
-        loaded = getattr(sys.modules.get(name), "__file__", None) or ""
-        if name in sys.modules and Path(loaded).resolve() != file.resolve():
-            raise InputError(f"{_shown(file)} has the name of another Python module. Rename it.")
+def _is_loaded_from_elsewhere(name: str, file: Path) -> bool:
+    loaded = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name in sys.modules and Path(loaded).resolve() != file.resolve()
+
+
+def _forget(sources: Sources) -> None:
+    """Make Python import these modules of the user's again."""
+    for name in sources.keys() & _imported.keys():
+        sys.modules.pop(name, None)
+
+
+def _forget_changed(sources: Sources) -> bool:
+    """Forget the modules if one has been edited or now means another file, and return whether it did."""
+    changed = any(name in _imported and not _is_current(name, source) for name, source in sources.items())
+    if changed:
+        _forget(sources)
+    for name, source in sources.items():
+        if _is_loaded_from_elsewhere(name, source.file):
+            raise InputError(f"{_shown(source.file)} has the name of another Python module. Rename it.")
     _imported.update(sources)
+    return changed
 
 
 @contextmanager
