@@ -20,7 +20,7 @@ from topicap.models.settings import NearestSettings
 from topicap.text.tokens import Writing
 from topicap.text.whole_captions import WholeCaptions
 
-NEVER = -1e4  # the logit of a caption that no neighbour has
+NEVER = -torch.inf  # the logit of a caption that no neighbour has, and of any second caption
 SHARPNESS = 10.0  # how fast a neighbour's vote falls with its cosine, so that the nearest count most
 
 
