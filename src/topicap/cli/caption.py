@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--output",
         type=Path,
         metavar="FILE",
-        help="write a .csv, .json or .jsonl file, with a confidence for each caption",
+        help="write or add to a .csv, .json or .jsonl file, with a confidence for each caption",
     )
     parser.add_argument(
         "--count", type=int, metavar="N", help="give N captions an image, with their probabilities"
@@ -106,14 +106,23 @@ def run(args: argparse.Namespace) -> int:
                     bar.write(f"topicap caption: {_on_one_line(fault)}", sys.stderr)
                     faults += 1
     finally:
-        if sheet and (written := sheet.write(paths, bool(args.count))):
-            print(
-                f"{sheet.path} has the captions of {written:,} of the {len(set(paths)):,} images.",
-                file=sys.stderr,
-            )
+        if sheet:
+            _write_sheet(sheet, paths, bool(args.count))
     if args.json:
         print(json.dumps(results, indent=1))
     return 1 if faults else 0
+
+
+def _write_sheet(sheet: Sheet, paths: Sequence[Path], with_probability: bool) -> None:
+    """Write the sheet, and say what it now holds."""
+    written = sheet.write(paths, with_probability)
+    if not written.captioned:
+        return
+    given = len({path.parent.resolve() / path.name for path in paths})
+    message = f"{sheet.path} has the captions of {written.captioned:,} of the {given:,} images."
+    if written.kept:
+        message += f" It keeps the earlier captions of {written.kept:,} more."
+    print(message, file=sys.stderr)
 
 
 def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]]:

@@ -3,18 +3,30 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from topicap.inference.journal import Journal
 from topicap.io.digests import content_digest
 from topicap.io.errors import InputError
-from topicap.io.files import atomic, write_csv, write_json, write_text
+from topicap.io.files import atomic, journal_path, read_csv, write_csv, write_json, write_text
 
 SUFFIXES = (".csv", ".json", ".jsonl")
+COLUMNS = ("image", "caption", "confidence", "probability")
+Record = dict[str, Any]  # one line of a sheet
+
+
+class Written(NamedTuple):
+    """How many images a sheet holds after a command."""
+
+    captioned: int  # of the images that the command was given
+    kept: int  # other images, whose lines the sheet had already
 
 
 class Sheet:
-    """A hidden journal beside it holds the captions so far, and the digest of each version written."""
+    """A file of captions that several commands can add to.
+
+    A hidden journal beside it holds the captions so far, and the digest of each version that was written.
+    """
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in SUFFIXES:
@@ -29,7 +41,7 @@ class Sheet:
             raise InputError(f"--output: {path} cannot be written: {error.strerror}") from error
 
     def open_journal(self, identity: str) -> None:
-        self.journal = Journal(self.path.with_name(f".{self.path.name}.journal"), identity)
+        self.journal = Journal(journal_path(self.path), identity)
 
     def _check_own(self) -> None:
         written = [line.get("written") for line in self.journal.lines]
@@ -37,39 +49,83 @@ class Sheet:
             cause = "has been edited since it was written" if any(written) else "exists already"
             raise InputError(f"--output: {self.path} {cause}, so it is left as it is. Give another name.")
 
-    def write(self, images: Sequence[Path], with_probability: bool) -> int:
-        """Those of the images that the journal has. Returns their number."""
-        found = {image: candidates for image in images if (candidates := self.journal.get(image))}
-        rows = [
-            {"image": self._name(image), "caption": one.caption, "confidence": round(one.confidence, 3)}
-            | ({"probability": float(f"{one.probability:.4g}")} if with_probability else {})
-            for image, candidates in found.items()
-            for one in candidates
-        ]
-        if rows:
-            with atomic(self.path) as scratch:
-                self._format(scratch, rows)
-                self._check_own()
-                self.journal.note(written=content_digest(scratch))
-        return len(found)
+    def write(self, images: Sequence[Path], with_probability: bool) -> Written:
+        """Write the journal's captions of these images, and keep the sheet's lines for all other images."""
+        new = {}
+        for image in images:
+            records = self._records_of(image, with_probability)
+            if records:
+                new[records[0]["image"]] = records
+        if not new:
+            return Written(0, 0)
+        self._check_own()
+        earlier = self._read_by_image()
+        with atomic(self.path) as scratch:
+            self._format(scratch, _merge(earlier, new))
+            self._check_own()  # a large sheet takes a while to write, and may have been edited meanwhile
+            self.journal.note(written=content_digest(scratch))
+        return Written(len(new), len(earlier.keys() - new.keys()))
 
-    def _format(self, file: Path, rows: list[dict[str, Any]]) -> None:
+    def _records_of(self, image: Path, with_probability: bool) -> list[Record]:
+        """Return a line for each caption that the journal has for the image."""
+        records = []
+        for found in self.journal.get(image):
+            record = {
+                "image": self._name(image),
+                "caption": found.caption,
+                "confidence": round(found.confidence, 3),
+            }
+            if with_probability:
+                record["probability"] = float(f"{found.probability:.4g}")
+            records.append(record)
+        return records
+
+    def _read_by_image(self) -> dict[str, list[Record]]:
+        """Return the lines that the sheet has now, under the names that `write` would give their images."""
+        if not self.path.exists():
+            return {}
         suffix = self.path.suffix.lower()
         if suffix == ".csv":
-            write_csv(
-                file, rows, encoding="utf-8-sig"
-            )  # Excel takes a sheet without the mark for another encoding
+            records = read_csv(self.path)
         elif suffix == ".json":
-            write_json(file, rows)
+            records = json.loads(self.path.read_bytes())
         else:
-            write_text(file, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+            records = [json.loads(line) for line in self.path.read_bytes().splitlines()]
+        by_image: dict[str, list[Record]] = {}
+        for record in records:
+            by_image.setdefault(self._name(self.path.parent / record["image"]), []).append(record)
+        return by_image
+
+    def _format(self, file: Path, records: list[Record]) -> None:
+        suffix = self.path.suffix.lower()
+        if suffix == ".csv":
+            # An empty cell only pads a line that was written without --count.
+            filled = [{name: cell for name, cell in record.items() if cell != ""} for record in records]
+            columns = COLUMNS if any("probability" in record for record in filled) else COLUMNS[:-1]
+            # Without the byte order mark, Excel would assume another encoding.
+            write_csv(file, filled, columns, encoding="utf-8-sig")
+        elif suffix == ".json":
+            write_json(file, records)
+        else:
+            write_text(file, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
     def _name(self, image: Path) -> str:
-        """From the sheet's folder if the image lies below it.
+        """Return the image's path, relative to the sheet's folder if the image lies below it.
 
-        A spreadsheet must not take it for a formula.
+        A name that a spreadsheet could take for a formula gets `./` before it.
         """
         whole, folder = image.parent.resolve() / image.name, self.path.parent.resolve()
         name = (whole.relative_to(folder) if whole.is_relative_to(folder) else whole).as_posix()
         name = name.encode(errors="backslashreplace").decode()
         return name if name[0].isalnum() or name[0] == "/" else f"./{name}"
+
+
+def _merge(earlier: dict[str, list[Record]], new: dict[str, list[Record]]) -> list[Record]:
+    """Return the lines of both, with each image's new lines replacing its earlier ones.
+
+    Images that are not in `new` keep their places. The new ones fill the remaining places in their own
+    order, so a folder that was captioned in two commands is listed as if it had been captioned in one.
+    """
+    remaining = iter(new.values())
+    groups = [next(remaining) if name in new else records for name, records in earlier.items()]
+    return [record for records in (*groups, *remaining) for record in records]

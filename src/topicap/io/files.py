@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from topicap.io.errors import InputError
 
@@ -42,26 +42,43 @@ def write_json(path: Path, value: Any) -> None:
 def write_csv(
     path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), encoding: str = "utf-8"
 ) -> None:
-    """Without `columns`, the last row names them. A row may lack some.
+    """Write a table whose header is `columns`, or else the keys of the last row. A row may lack some.
 
     Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
     """
     with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
-        writer = csv.DictWriter(file, columns or list(rows[-1]), lineterminator="\n")
+        # The csv module quotes only the line breaks that its line terminator holds, so it is given both.
+        writer = csv.DictWriter(_UnixLines(file), columns or list(rows[-1]), lineterminator="\r\n")
         writer.writeheader()
-        writer.writerows({name: _inert(cell) for name, cell in row.items()} for row in rows)
+        writer.writerows({name: _add_formula_guard(cell) for name, cell in row.items()} for row in rows)
+
+
+class _UnixLines:
+    """Pass the rows of a CSV writer on to a file, ending each with a line feed alone."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.file = file
+
+    def write(self, row: str) -> int:
+        return self.file.write(row.removesuffix("\r\n") + "\n")
 
 
 def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", cell))
 
 
-def _inert(cell: Any) -> Any:
+def _add_formula_guard(cell: Any) -> Any:
+    """Put an apostrophe before text that looks like a formula, or like a formula that has one already."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
 
 
+def remove_formula_guard(cell: str) -> str:
+    """Remove a leading apostrophe if `write_csv` would have added it. `'=1` loses it, and `'Tis` keeps it."""
+    return cell[1:] if cell.startswith("'") and _add_formula_guard(cell[1:]) == cell else cell
+
+
 def read_csv(path: Path) -> list[dict[str, str]]:
-    """A table that `write_csv` wrote."""
+    """Read a table that `write_csv` wrote."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             rows = list(csv.DictReader(file, restval=""))
@@ -69,10 +86,12 @@ def read_csv(path: Path) -> list[dict[str, str]]:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
     if any(None in row for row in rows):
         raise InputError(f"{path} has a row with more cells than its header")
-    return [
-        {n: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for n, cell in row.items()}
-        for row in rows
-    ]
+    return [{name: remove_formula_guard(cell) for name, cell in row.items()} for row in rows]
+
+
+def journal_path(sheet: Path) -> Path:
+    """Return the hidden file in which `topicap caption` records what it wrote to a sheet."""
+    return sheet.with_name(f".{sheet.name}.journal")
 
 
 def check_format(path: Path, found: object, known: int) -> None:

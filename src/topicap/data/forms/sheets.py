@@ -17,10 +17,13 @@ from topicap.data.forms.records import Records
 from topicap.data.names import IMAGE_NAME, is_image
 from topicap.data.source import SPLIT_WORDS, NoCaptions, Reading
 from topicap.io.errors import InputError
+from topicap.io.files import journal_path, remove_formula_guard
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 SEPARATORS = ("\t", ";", "|", ",")
 SELDOM_QUOTED = ("\t", "|")
+# The columns that mark the sheet of `topicap caption --output`, and results/captions.csv.
+TOPICAP_COLUMNS = ({"image", "caption", "confidence"}, {"image", "true_caption"})
 TOP = 50  # lines among which the header is looked for
 _NAME_THEN_TEXT = re.compile(rf"(.+?{IMAGE_NAME}|\S+?)(?:\s*[:\uff1a]\s*|\s+)(.*)")
 Line = tuple[int, list[str]]  # its number and its cells
@@ -41,7 +44,7 @@ def read_workbook(path: Path, reading: Reading) -> Records:
         if start := _find_start({"": lines[:TOP]}, reading):
             _, header, first = start
             split = {"split": name} if len(sheets) > 1 and name.strip().lower() in SPLIT_WORDS else {}
-            found = _records(header, enumerate(lines[first - 1 :], first))
+            found = _records(header, _without_guards(path, header, enumerate(lines[first - 1 :], first)))
             records += [(f"sheet {name}, {place}", split | record) for place, record in found]
     if not records:
         raise NoCaptions(f"{path} has no worksheet in which an image's name stands beside a caption.")
@@ -79,7 +82,20 @@ def from_text(path: Path, text: str, reading: Reading) -> Records:
             raise InputError(
                 f"{path}, line {number}: expected a file's name and a caption, but found {cells[0][:60]!r}"
             )
-    return _records(header, lines)
+    return _records(header, _without_guards(path, header, lines))
+
+
+def _without_guards(path: Path, header: list[str], lines: Iterable[Line]) -> Iterable[Line]:
+    """Remove the apostrophes that topicap put before formulas, if this is a sheet that topicap wrote.
+
+    Such a sheet is known by its columns, which survive copying and saving as a workbook, or by its journal,
+    which survives a change of columns. In any other sheet, every apostrophe is the author's.
+    """
+    has_our_columns = any(columns <= set(header) for columns in TOPICAP_COLUMNS)
+    has_journal = journal_path(path).exists() or journal_path(path.with_suffix(".csv")).exists()
+    if not (has_our_columns or has_journal):
+        return lines
+    return [(number, [remove_formula_guard(cell) for cell in cells]) for number, cells in lines]
 
 
 def _records(header: list[str], lines: Iterable[Line]) -> Records:
