@@ -252,3 +252,35 @@ def test_a_sheet_goes_on_after_an_interruption(plan, photos, tmp_path, monkeypat
         journal.write('\n{"format": 1, "ima')
     assert main(command) == 0 and asked == [3, 1]
     assert [tmp_path / row["image"] for row in read_csv(sheet)] == list(map(Path, photos))
+
+
+def test_a_second_folder_is_added_to_the_sheet(plan, photos, tmp_path, capsys):
+    model, sheet = copied(plan, "aoanet-xe", tmp_path), tmp_path / "captions.csv"
+    assert main(["caption", model, *photos[:2], "--output", str(sheet)]) == 0
+    first = read_csv(sheet)
+    assert main(["caption", model, str(tmp_path / "photos/more"), "--output", str(sheet), "--beam", "1"]) == 0
+    assert read_csv(sheet)[:2] == first
+    assert [tmp_path / row["image"] for row in read_csv(sheet)] == list(map(Path, photos))
+    assert "1 of the 1 images. It keeps the earlier captions of 2 more." in capsys.readouterr().err
+
+
+def test_an_image_gets_the_same_samples_whichever_images_are_captioned_with_it(plan, photos, tmp_path):
+    folder, sampling = copied(plan, "aoanet-xe", tmp_path), {"top_p": 1, "temperature": 3}
+    model = topicap.load(folder)
+    together = model.caption(photos, **sampling)
+    assert len(set(together)) == 3
+    assert model.caption([photos[2], Image.open(photos[0])], **sampling) == [together[2], together[0]]
+
+    command = [
+        "caption",
+        folder,
+        "--top-p",
+        "1",
+        "--temperature",
+        "3",
+        "--output",
+        str(tmp_path / "sheet.csv"),
+    ]
+    for images in (photos[1:], photos):
+        assert main([*command[:2], *images, *command[2:]]) == 0
+    assert [row["caption"] for row in read_csv(tmp_path / "sheet.csv")] == together

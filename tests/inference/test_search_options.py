@@ -11,7 +11,7 @@ import torch
 from toy_models import END, UNKNOWN, WORDS, encode, next_words, toy_decoder, toy_features
 
 from topicap.inference.beams import beam_search
-from topicap.inference.search import greedy, word_by_word
+from topicap.inference.search import greedy, truncated, word_by_word
 from topicap.inference.settings import SearchSettings
 from topicap.models.fast.route import gpu_route
 
@@ -42,10 +42,12 @@ def beams(beam, count=1, **options):
     )
 
 
-def drawn(count=1, images=slice(3), first=0, **options):
+def drawn(count=1, images=slice(3), image_seeds=None, **options):
     features = FEATURES[images]
     memory = encode(DECODER, features)
-    return word_by_word(DECODER, WORDS, memory, len(features), MOST, SearchSettings(**options), count, first)
+    return word_by_word(
+        DECODER, WORDS, memory, len(features), MOST, SearchSettings(**options), count, image_seeds
+    )
 
 
 @both_routes
@@ -150,8 +152,42 @@ def test_samples_follow_from_the_seed_whatever_the_batch_and_leave_torchs_genera
 
     state = torch.get_rng_state()
     together = words(drawn(8, top_p=1, seed=5))
-    assert together == words(drawn(8, slice(1), top_p=1, seed=5) + drawn(8, slice(1, 3), 1, top_p=1, seed=5))
+    assert together == words(
+        drawn(8, slice(1), top_p=1, seed=5) + drawn(8, slice(1, 3), [1, 2], top_p=1, seed=5)
+    )
     assert together != words(drawn(8, top_p=1, seed=6)) and torch.equal(state, torch.get_rng_state())
     assert [own[0].words for own in drawn(top_k=1)] == greedy(
         DECODER, WORDS, encode(DECODER, FEATURES), 3, MOST
     )
+
+
+EXTREMES = [
+    {"top_k": 1},
+    {"top_p": 1e-50},
+    {"top_p": 1, "temperature": 1e-40},
+    {"top_k": 3, "temperature": 5e-324},
+    {"top_p": 1e-50, "temperature": 1e300},
+]
+
+
+@pytest.mark.parametrize("options", EXTREMES)
+def test_sampling_at_its_narrowest_is_greedy_decoding(options):
+    assert [own[0].words for own in drawn(**options)] == [own[0].words for own in drawn()]
+
+
+@pytest.mark.parametrize("options", EXTREMES)
+def test_sampling_at_its_narrowest_breaks_ties_as_greedy_decoding_does(options):
+    logits = torch.randint(3, (20, 50), generator=torch.Generator().manual_seed(0)).bfloat16()
+    probabilities = truncated(logits, SearchSettings(**options)).softmax(1)
+    assert probabilities.gather(1, logits.argmax(1, keepdim=True)).flatten().tolist() == [1] * 20
+
+
+def test_a_huge_temperature_draws_evenly_from_the_allowed_words():
+    logits = torch.tensor([[-torch.inf, 30.0, -4.0]])
+    assert truncated(logits, SearchSettings(top_p=1, temperature=1e300)).softmax(1).tolist() == [
+        [0, 0.5, 0.5]
+    ]
+
+
+def test_a_huge_diversity_acts_like_a_large_one():
+    assert beams(6, 3, groups=3, diversity=1e300) == beams(6, 3, groups=3, diversity=50)

@@ -17,6 +17,7 @@ import topicap
 from topicap.cli import main
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
+from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.errors import InputError
 from topicap.models.decoder import Decoder, Sizes, build_decoder
 from topicap.models.settings import ATTENTIONS, DECODERS
@@ -96,6 +97,27 @@ def test_an_edit_changes_the_runs_of_its_module_and_of_those_that_import_it():
     assert changed("convolutional.py", "import torch\n", "import torch\nfrom parts import sizes\n")[2]
     assert changed("parts/sizes.py", "3", "4") == [False, False, True]
     assert changed("net.py", "12", "14") == [True, True, True]
+
+
+def test_a_sheet_is_captioned_again_after_the_code_is_edited(monkeypatch):
+    Path("helper.py").touch()
+    edit("bilinear.py", "from torch", "import helper\nfrom torch")
+    plan = plan_of(nested("recipes.updown.xe.epochs", 1))
+    model, photo = result(plan, "models/updown-bilinear-xe"), max(add_scenes(plan).glob("val2014/*.jpg"))
+    command = ["caption", str(model), str(photo), "--code", ".", "--output", "sheet.csv"]
+    captioned, each = [], PhotoCaptioner.each
+
+    def counting(model, images, *more):
+        captioned.append(len(images))
+        return each(model, images, *more)
+
+    monkeypatch.setattr(PhotoCaptioner, "each", counting)
+    assert main(command) == main(command) == 0
+    assert captioned == [1, 0]
+    for module in map(Path, ["bilinear.py", "net.py", "helper.py"]):
+        module.write_text(module.read_text() + "EDITED = True\n")
+        assert main(command) == 0
+    assert captioned == [1, 0, 1, 1, 1]
 
 
 def test_the_manuals_decoder_gives_in_one_pass_what_its_steps_give():

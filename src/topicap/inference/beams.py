@@ -18,6 +18,9 @@ from topicap.models.fast.route import saves_launches
 from topicap.models.fast.top import top
 from topicap.text.tokenizer import Tokenizer
 
+# This cost already outweighs any word's log-probability. A larger one would round the scores away in float32.
+MAX_DIVERSITY = 1e4
+
 
 class _Finished:
     """Each group's best captions so far, ranked by log-probability / length ** penalty."""
@@ -143,7 +146,7 @@ def _diverse_picks(scores: Tensor, words: Tensor, width: int, settings: SearchSe
     scores, words = (part.view(len(words), settings.groups, -1) for part in (scores, words))
     taken, picks = words[:, 0, :0], []
     for own_scores, own_words in zip(scores.unbind(1), words.unbind(1), strict=True):
-        cost = settings.diversity * (own_words[:, :, None] == taken[:, None]).sum(2)
+        cost = min(settings.diversity, MAX_DIVERSITY) * (own_words[:, :, None] == taken[:, None]).sum(2)
         best, own_picks = (own_scores - cost).topk(width)
         taken = torch.cat([taken, own_words.gather(1, own_picks).masked_fill(best == -torch.inf, -1)], 1)
         picks.append(own_picks)

@@ -44,30 +44,46 @@ class Captioner:
         decoder, (first, *others) = Ensemble([member.decoder for member in members], reads), origins.values()
         return cls(decoder, members[0].tokenizer, first, max(m.max_words for m in members), tuple(others))
 
+    @property
+    def code_digests(self) -> dict[str, str]:
+        """Return the digest of the source of each user's class in the decoder, as it was imported."""
+        decoders = (module for module in self.decoder.modules() if isinstance(module, Decoder))
+        return {name: digest for decoder in decoders for name, digest in decoder.settings.code.items()}
+
     def _encode(self, features: Sequence[Features]) -> Any:
         return self.decoder.eval().encode(Images.stack(features).to(next(self.decoder.parameters()).device))
 
     @torch.no_grad()
     def caption(
-        self, features: Sequence[Features], beam: int = 1, search: SearchSettings = PLAIN, first: int = 0
+        self,
+        features: Sequence[Features],
+        beam: int = 1,
+        search: SearchSettings = PLAIN,
+        image_seeds: Sequence[int] | None = None,
     ) -> list[str]:
+        """Return the best caption of each image."""
         if beam > 1 or search != PLAIN:
-            return [found[0].caption for found in self.candidates(features, beam, search, 1, first)]
+            return [found[0].caption for found in self.candidates(features, beam, search, 1, image_seeds)]
         found = greedy(self.decoder, self.tokenizer, self._encode(features), len(features), self.max_words)
         return [self.tokenizer.decode(words) for words in found]
 
     @torch.no_grad()
     def candidates(
-        self, features: Sequence[Features], beam: int, search: SearchSettings, count: int, first: int = 0
+        self,
+        features: Sequence[Features],
+        beam: int,
+        search: SearchSettings,
+        count: int,
+        image_seeds: Sequence[int] | None = None,
     ) -> list[list[Candidate]]:
-        """Up to `count` for each image.
+        """Return up to `count` captions for each image, widening the beam if it is too narrow to hold them.
 
-        The beam grows to hold them. `first` numbers the images, for sampling.
+        For sampling, `image_seeds` gives each image its own random numbers.
         """
         parts = self.decoder, self.tokenizer, self._encode(features), len(features)
         beam = search.groups * math.ceil(max(beam, count) / search.groups)
         if search.samples or beam == 1:
-            found = word_by_word(*parts, self.max_words, search, count, first)
+            found = word_by_word(*parts, self.max_words, search, count, image_seeds)
         else:
             found = beam_search(*parts, beam, self.max_words, search, count)
         return [[self._candidate(*one) for one in image] for image in found]
@@ -119,7 +135,8 @@ class Captioner:
             for features in prefetch(
                 store.take, (keys[at : at + batch] for at in range(0, len(keys), batch))
             ):
-                captions += self.caption(features, beam, search, len(captions))
+                positions = range(len(captions), len(captions) + len(features))
+                captions += self.caption(features, beam, search, positions)
                 bar.update(len(features))
         return captions
 

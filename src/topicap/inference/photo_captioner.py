@@ -1,20 +1,23 @@
 """Captioning photographs with a folder from `results/models/`, or with a pretrained model as published."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
+import numpy as np
 import torch
 from PIL import Image
 from pydantic import ValidationError
 
+from topicap.features.backbones import Backbone
 from topicap.features.detector.environment import find_python
 from topicap.features.detector.regions import RegionExtractor
 from topicap.features.extractor import Extractor
 from topicap.features.grid import GridExtractor
-from topicap.features.settings import DETECTRON2, IMPORTED, PRETRAINED, FeatureSettings
+from topicap.features.settings import DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings, source_of
 from topicap.features.store import Features
 from topicap.inference.candidate import Candidate
 from topicap.inference.captioner import Captioner
@@ -29,7 +32,7 @@ from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.settings import model_settings
 from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
-from topicap.runtime.user_code import Code, user_errors
+from topicap.runtime.user_code import Code, import_class, user_errors
 
 BATCH = 16
 PRETRAINED_TOKENS = 60  # the longest caption of a model that was not tuned
@@ -54,7 +57,7 @@ class PhotoCaptioner:
     device: torch.device
     beam: int
     search: SearchSettings
-    identity: str  # of its weights
+    identity: str  # a digest of its weights, and of the source of any user's classes that it runs
 
     @classmethod
     def open(cls, folder: Path, device: torch.device, code: Code) -> "PhotoCaptioner":
@@ -73,7 +76,7 @@ class PhotoCaptioner:
             device,
             int(row["beam"]),
             SearchSettings(**row.get("search", {})),
-            digest(row),
+            _identity(row, captioner, code),
         )
 
     @classmethod
@@ -153,9 +156,10 @@ class PhotoCaptioner:
         precision = inference_precision(self.captioner.origin.get("precision", "fp32"), self.device)
         firsts = range(0, len(images), size)
         batches = prefetch(lambda first: list(map(self._read, images[first : first + size])), firsts, ahead=1)
-        for first, read in zip(firsts, batches, strict=True):
+        for read in batches:
             found: Iterator[Captioned] = iter(())
             if good := [image for image in read if not isinstance(image, InputError)]:
+                seeds = [_image_seed(prepared[0]) for prepared in good] if search.samples else None
                 with user_errors():
                     each = (
                         extractor(own)
@@ -167,7 +171,7 @@ class PhotoCaptioner:
                     with computing_in(precision, self.device):
                         found = map(
                             Captioned,
-                            self.captioner.candidates(features, beam, search, count, first),
+                            self.captioner.candidates(features, beam, search, count, seeds),
                             features,
                         )
             yield from (image if isinstance(image, InputError) else next(found) for image in read)
@@ -187,6 +191,21 @@ class PhotoCaptioner:
             raise InputError(
                 f"The search cannot be used: {''.join(f'{key}: ' for key in fault['loc'])}{cause}."
             ) from None
+
+
+def _identity(row: dict[str, Any], captioner: Captioner, code: Code) -> str:
+    """Return a digest that changes with the model's weights and with the user's code that runs them."""
+    sources = captioner.code_digests
+    for origin in (captioner.origin, *captioner.other_origins):
+        if source_of(origin["backbone"]) == USER_CLASS:
+            sources[origin["backbone"]] = import_class(origin["backbone"], Backbone, code).digest
+    return digest([row, sources]) if sources else digest(row)
+
+
+def _image_seed(prepared: np.ndarray | tuple[np.ndarray, ...]) -> int:
+    """Derive a sampling seed from an image's pixels, so that its place in a list does not matter."""
+    pixels = prepared[0] if isinstance(prepared, tuple) else prepared  # a detector adds the image's scale
+    return zlib.crc32(pixels.tobytes())
 
 
 def _extractor(backbone: Path, origin: dict[str, Any], device: torch.device, code: Code) -> Extractor:

@@ -5,7 +5,7 @@ the end token. On a CPU, captions that can no longer matter are dropped from the
 GPU they keep their slots, and what they go on to write is ignored.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ from topicap.models.fast.route import saves_launches
 from topicap.models.fast.sampling import draw
 from topicap.runtime.devices import send
 from topicap.text.tokenizer import Tokenizer
+
+# Dividing by a temperature outside this range would overflow float32, and would change no sample.
+MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-30, 1e30
+TIE_BREAK = 1e-7  # the lead that the greedy word gets over other words with the same logit
 
 
 def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
@@ -105,15 +109,15 @@ def word_by_word(
     max_words: int,
     settings: SearchSettings,
     count: int = 1,
-    first: int = 0,
+    image_seeds: Sequence[int] | None = None,
 ) -> list[list[Found]]:
-    """For each image its greedy caption or, if `settings` say so, `count` sampled ones.
+    """Return each image's greedy caption or, if `settings` ask for sampling, `count` sampled captions.
 
-    An image's random numbers follow from the seed and its number, counted from `first`, so batches do not
-    matter.
+    An image's random numbers depend only on `settings.seed` and on its entry in `image_seeds`, so the other
+    images of the batch do not matter. By default that entry is the image's index in the batch.
     """
     device, position = next(decoder.parameters()).device, iter(range(max_words))
-    seeds = ([settings.seed, first + image] for image in range(images))
+    seeds = ([settings.seed, image_seed] for image_seed in image_seeds or range(images))
     numbers = [np.random.default_rng(seed).random((count, max_words), np.float32) for seed in seeds]
     uniform = send(torch.from_numpy(np.concatenate(numbers)), device)
 
@@ -131,14 +135,18 @@ def word_by_word(
 
 
 def truncated(logits: Tensor, settings: SearchSettings) -> Tensor:
-    """At the temperature, the `top_k` likeliest words, and of those the fewest that hold `top_p` of the
-    chance.
+    """Apply `top_k`, `temperature` and `top_p`, and return logits in which the excluded words are -inf.
+
+    The greedy word is never excluded, so sampling becomes greedy decoding as any of the three gets small.
     """
-    logits = logits.float() / settings.temperature
+    # With the maximum at zero, a small temperature cannot turn any logit into +inf.
+    maximum, greedy_words = logits.float().max(1, keepdim=True)
+    logits = (logits.float() - maximum).scatter_(1, greedy_words, TIE_BREAK)
     kept, words = logits.topk(min(settings.top_k or logits.shape[1], logits.shape[1]))
+    kept = kept / min(max(settings.temperature, MIN_TEMPERATURE), MAX_TEMPERATURE)
     if settings.top_p and settings.top_p < 1:
-        chances = kept.softmax(1)
-        kept = kept.masked_fill(chances.cumsum(1) - chances >= settings.top_p, -torch.inf)
+        cumulative = kept.softmax(1).cumsum(1)
+        kept[:, 1:].masked_fill_(cumulative[:, :-1] >= settings.top_p, -torch.inf)
     return torch.full_like(logits, -torch.inf).scatter_(1, words, kept)
 
 
