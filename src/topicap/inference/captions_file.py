@@ -19,5 +19,5 @@ def read_captions(folder: Path, file: str = FILE) -> dict[int | str, str]:
 
 
 def read_validation_captions(run: Path) -> dict[int | str, str]:
-    """Those of a training run's best epoch. A run of release 0.1.0 has none, and none needs them."""
+    """Return the captions of a training run's best epoch, or nothing if the run did not store them."""
     return read_captions(run / "model", VALIDATION) if is_whole(run / "model" / VALIDATION) else {}
