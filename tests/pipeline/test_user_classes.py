@@ -120,6 +120,21 @@ def test_a_sheet_is_captioned_again_after_the_code_is_edited(monkeypatch):
     assert captioned == [1, 0, 1, 1, 1]
 
 
+def test_a_row_starts_from_a_folder_whose_class_was_edited_unless_the_weights_no_longer_fit():
+    one_epoch = nested("recipes.updown.xe.epochs", 1)
+    shutil.copytree(result(plan_of(one_epoch), "models/updown-bilinear-xe"), "first")
+    tuned = {"models": {"tuned": {"like": "updown-bilinear", "overrides": {"start_from": "first"}}}}
+
+    edit("bilinear.py", "from torch", "# A comment.\nfrom torch")
+    plan = plan_of(one_epoch, tuned)
+    assert plan.is_finished(trained(plan, "tuned-xe"))
+
+    edit("bilinear.py", "bias=False", "bias=True")
+    plan = plan_of(one_epoch, tuned)
+    with pytest.raises(InputError, match=r"Bilinear has changed since that model was trained.*key\.bias"):
+        add_captioner(plan, plan.row("tuned-xe"), 1)
+
+
 def test_the_manuals_decoder_gives_in_one_pass_what_its_steps_give():
     decoder = build_decoder(plan_of().row("convolutional-xe").recipe.architecture, Sizes(9, 4, 7))
     memory, captions = (

@@ -19,7 +19,7 @@ from topicap.io.progress import progress_bar
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_decoder
 from topicap.models.ensemble import Ensemble
 from topicap.models.fast.captions import Captions
-from topicap.models.settings import model_settings
+from topicap.models.settings import stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
@@ -164,7 +164,7 @@ def _description(decoder: Decoder) -> dict[str, Any]:
 def _build(stored: dict[str, Any], code: Code) -> Decoder:
     if "members" in stored:
         return Ensemble([_build(member, code) for member in stored["members"]], stored["reads"])
-    settings = model_settings(stored["model"], code)
+    settings = stored_model_settings(stored["model"], code)
     for name, digest in settings.code.items():
         code.check_unchanged(name, digest, stored.get("code", {}).get(name))
     return build_decoder(settings, Sizes(**stored["sizes"]))

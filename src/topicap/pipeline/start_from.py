@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from topicap.io.digests import content_digest, digest, file_digests, recall
 from topicap.io.errors import InputError
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import held_out_fault
+from topicap.runtime.user_code import STARTING_MODEL, user_errors
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 FREE_KEYS = (
@@ -48,7 +51,27 @@ def _fault(plan: Plan, row: Row) -> str:
     if keys:
         wanted = ", ".join(f"{key}: {theirs[key]}" for key in keys)
         return f"the two models have different architectures. Give this row `model: {{{wanted}}}`."
-    return held_out_fault(plan, row.start) if isinstance(row.start, Path) else ""
+    if isinstance(row.start, Row):
+        return ""
+    code = row.recipe.architecture.code
+    if stored.get("code", {}) != code and (error := _edited_class_error(row.start, code)):
+        return error
+    return held_out_fault(plan, row.start)
+
+
+def _edited_class_error(folder: Path, classes: dict[str, str]) -> str:
+    """Return why the model no longer loads with the user's edited classes, or "" if it still does."""
+    from topicap.inference.captioner import Captioner
+
+    try:
+        with user_errors():
+            Captioner.load(folder, code=STARTING_MODEL)
+    except (InputError, ValidationError) as error:
+        return (
+            f"the source of {' or '.join(classes)} has changed since that model was trained, and no longer "
+            f"fits it. Restore the earlier source, or remove `start_from`. {' '.join(str(error).split())}"
+        )
+    return ""
 
 
 def start_digest(plan: Plan, folder: Path) -> str:

@@ -34,7 +34,7 @@ from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.start_from import check_start, check_unchanged, start_digest
 from topicap.pipeline.stores import examples_with_features, open_split
-from topicap.runtime.user_code import PROJECT
+from topicap.runtime.user_code import PROJECT, STARTING_MODEL
 from topicap.text.settings import TextSettings
 from topicap.topics.caption_topic import topic_of_captions
 from topicap.topics.stored import read_posteriors
@@ -161,7 +161,7 @@ class CaptionerStage(TrainingStage):
         if self.start_folder:
             check_unchanged(self.start_folder, self.start_digest)
         source = self.start / "model" if self.start else self.start_folder
-        start = Captioner.load(source, code=PROJECT) if source else None
+        start = Captioner.load(source, code=PROJECT if self.start else STARTING_MODEL) if source else None
         if not self.model:
             assert start
             return start
