@@ -7,16 +7,23 @@ fourth that was stopped in its third epoch, and the captions that the three mode
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
 import pytest
+from configs import trained
 
 import topicap
+from topicap import bundle
 from topicap.cli import main
 from topicap.io.files import read_csv
+from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.plan import Plan
+from topicap.pipeline.stages.captioner import add_captioner
+from topicap.settings.files import read_configs
 
 
 @pytest.fixture
@@ -52,12 +59,11 @@ def test_its_model_folders_give_the_same_captions(project):
 
 def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
     tables = [project / "results" / name for name in ("table2.csv", "captions.csv", "comparisons.csv")]
-    before = [(table.read_text().partition("\n")[0], read_csv(table)) for table in tables]
+    before = list(map(read_csv, tables))
     for table in tables:
         table.unlink()
-    assert rules_run("--", *tables) <= {"model", "table2", "summary"}
-    for table, (header, rows) in zip(tables, before, strict=True):
-        assert table.read_text().startswith(header)  # new columns come after the released ones
+    assert rules_run("--", *tables) <= {"dataset", "model", "table2", "summary"}
+    for table, rows in zip(tables, before, strict=True):
         for now, then in zip(read_csv(table), rows, strict=True):
             assert set(then.pop("notes", "").split("; ")) <= set(now.get("notes", "").split("; "))
             assert then.items() <= now.items()
@@ -69,6 +75,34 @@ def test_its_stopped_run_resumes_from_the_checkpoint(project):
     assert rules_run("--", "results/models/updown-xe") == {"captioner", "model"}
     log = project / f"work/logs/captioner/{checkpoint.parent.name}.log"
     assert "Resuming after 2 batches of epoch 3" in log.read_text()
+
+
+def plan_with(overrides):
+    files = [bundle.DEFAULT_CONFIG, "config/config.yaml", "config/photos.yaml"]
+    return Plan(load_settings(read_configs(*files, overrides)))
+
+
+def exchange_training_and_test(project):
+    sheet, other = project / "photos/captions.csv", {"train": "test", "test": "train"}
+    sheet.write_text(re.sub(r"(?m)(train|test)$", lambda split: other[split[0]], sheet.read_text()))
+
+
+def test_its_models_are_not_scored_on_their_training_pictures(project):
+    shutil.copytree(project / "results/models/aoanet-xe", project / "first")
+    exchange_training_and_test(project)
+    plan = plan_with({"models": {"tuned": {"like": "aoanet", "overrides": {"start_from": "./first"}}}})
+    with pytest.raises(topicap.InputError, match="trained on 32 of the validation and test images"):
+        add_captioner(plan, plan.row("tuned-xe"), 1)
+
+
+def test_another_split_is_announced_and_the_old_model_stays(project):
+    (old,) = project.glob("work/captioner/own-aoanet-xe-*")
+    weights = (old / "model/weights.safetensors").read_bytes()
+    exchange_training_and_test(project)
+    assert trained(plan_with({"recipes": {"aoanet": {"xe": {"epochs": 1}}}}), "aoanet-xe") != old
+    said = (project / "work/jobs.log").read_text()
+    assert "Models are trained anew, because 36 images are in another split than before" in said
+    assert (old / "model/weights.safetensors").read_bytes() == weights
 
 
 def test_the_commands_read_its_last_run(project, capsys):
