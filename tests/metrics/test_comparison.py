@@ -59,8 +59,26 @@ def test_with_one_seed_it_is_the_paired_t_interval():
     assert (found.low, found.high) == pytest.approx(
         stats.ttest_rel(method[0], baseline[0]).confidence_interval()
     )
-    verdicts = [compare(baseline, other).verdict for other in (method + 50, method - 50, method, baseline)]
-    assert verdicts == ["better", "worse", "no clear difference", "no clear difference"]
+
+
+def test_one_seed_gives_a_verdict_only_if_a_side_needs_no_training():
+    baseline, method = systems(np.random.default_rng(1), 1, 40, 0)
+    others = (method + 50, method - 50, method, baseline)
+    assert {compare(baseline, other).verdict for other in others} == {"needs more seeds"}
+    for untrained in ("baseline_trained", "method_trained"):
+        verdicts = [compare(baseline, other, **{untrained: False}).verdict for other in others]
+        assert verdicts == ["better", "worse", "no clear difference", "no clear difference"]
+
+
+def test_against_an_untrained_baseline_the_interval_covers_the_methods_seeds():
+    rng = np.random.default_rng(0)
+    found = []
+    for _ in range(1000):
+        difficulty = rng.gamma(1.5, 40, 200)
+        method = difficulty + TRUTH + rng.normal(0, 10, (3, 200)) + rng.normal(0, 4, (3, 1))
+        found.append(compare(difficulty[None], method, baseline_trained=False))
+    assert found[0].covers == "seeds and test images"
+    assert 0.92 <= np.mean([each.low <= TRUTH <= each.high for each in found]) <= 0.995
 
 
 def test_the_command_pairs_images_by_name_whatever_their_order(tmp_path, capsys):
@@ -70,14 +88,26 @@ def test_the_command_pairs_images_by_name_whatever_their_order(tmp_path, capsys)
     }
     a = [{"image_id": name, "caption": texts[0][:3]} for name, texts in truths.items()]
     b = [{"image_id": name[0], "caption": texts[0]} for name, texts in reversed(truths.items())]
-    for name, content in {"a": a, "b": b, "truths": truths, "fewer": b[1:]}.items():
+    for name, content in {"a": a, "b": b, "truths": truths, "fewer": b[1:], "a2": a, "b2": b}.items():
         (tmp_path / name).write_text(json.dumps(content))
 
     assert main(["compare", *(str(tmp_path / name) for name in ("a", "b", "truths")), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["images"], found["verdict"], found["cider_b"]) == (8, "better", pytest.approx(1000))
+    assert (found["images"], found["verdict"], found["cider_b"]) == (
+        8,
+        "needs more seeds",
+        pytest.approx(1000),
+    )
     assert found["difference"] == pytest.approx(found["cider_b"] - found["cider_a"])
-    assert main(["compare", *(str(tmp_path / name) for name in ("b", "a", "truths"))]) == 0
-    assert "Verdict on B: worse" in capsys.readouterr().out
+    swapped = ["compare", *(str(tmp_path / name) for name in ("b", "a", "truths"))]
+    assert main(swapped) == 0
+    said = capsys.readouterr().out
+    assert "Verdict on B: needs more seeds" in said and "--more-a" in said
+    assert main([*swapped, "--untrained-a"]) == 0
+    assert "Verdict on B: worse. The interval covers test images only" in capsys.readouterr().out
+    assert main([*swapped, "--more-a", str(tmp_path / "b2"), "--more-b", str(tmp_path / "a2")]) == 0
+    assert "Verdict on B: worse. The interval covers seeds and" in capsys.readouterr().out
+    assert main([*swapped, "--more-a", str(tmp_path / "b")]) == 1
+    assert "given twice" in capsys.readouterr().err
     assert main(["compare", *(str(tmp_path / name) for name in ("a", "fewer", "truths"))]) == 1
     assert "only one has 7.jpg" in capsys.readouterr().err

@@ -78,7 +78,7 @@ def test_nothing_learned_or_generated_depends_on_the_test_captions(home, tmp_pat
             annotation["caption"] = f"Blorp zorp {number % 3} blorp quux."
     path.write_text(json.dumps(annotations))
     true, nonsense = (read_csv(result(plan_in(folder), "table2.csv")) for folder in (home, tmp_path))
-    assert len(true) == 12 and all(a["bleu1"] != b["bleu1"] for a, b in zip(true, nonsense, strict=True))
+    assert len(true) == 13 and all(a["bleu1"] != b["bleu1"] for a, b in zip(true, nonsense, strict=True))
 
     assert all(float(row["cider"]) > 0 for row in true)
     patterns = ("*/*/model/*", "captions/*/test_captions.json", "*_topics/*/*.parquet")
@@ -194,7 +194,7 @@ def test_the_guided_decoder_trains_on_a_varying_number_of_regions(tmp_path):
     assert float(start["val_cider"]) > 0 and all(float(epoch["reward"]) > 0 for epoch in later)
 
 
-def test_the_prior_papers_table_2_marks_what_is_published_and_computes_improvements(home):
+def test_the_prior_papers_table_2_marks_what_is_published_and_computes_differences(home):
     rows = read_csv(result(plan_in(home), "prior/table2.csv"))
     assert [row["source"] for row in rows] == ["published"] * 5 + ["measured", "measured", "computed"] * 2
     baseline, method, gain = rows[5:8]

@@ -42,6 +42,12 @@ def home(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def own_cache(home, monkeypatch):
+    """Keep the location of the local base, which an export remembers, out of the user's cache."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+
+
 def plan_in(home, work=None, *layers):
     own = {
         "dataset": {"path": str(home / "data")},
@@ -62,12 +68,11 @@ def test_the_three_rows_fill_the_table_and_the_best_is_exported(home):
     assert [row["training"] for row in table.values()] == ["xe", "none", "none"]
     assert ["may have seen COCO" in row["notes"] for row in table.values()] == [True, True, False]
     assert float(table["pretrained"]["val_cider"]) > float(table["pretrained-zero"]["val_cider"])
-    best = max(table, key=lambda name: float(table[name]["val_cider"]))
-    assert json.loads((result(plan, "models/best") / "row.json").read_text())["row"] == best
+    assert json.loads((result(plan, "models/best") / "row.json").read_text())["row"] == "pretrained"
     said = closing_words(plan, has_report=False)
-    assert f"best row on validation is {best}" in said and "for pretrained-zero" in said
+    assert "best row on validation is pretrained," in said
+    assert "for pretrained-zero: " in said and "for nearest: " in said
     assert "6 validation images are too few" in said and ".jpg: " in said
-    assert ("Training gained nothing" in said) == (best != "pretrained")
 
 
 @pytest.mark.parametrize(("scores", "advised"), [((30, 20, 41.26), True), ((30, 50, 41.26), False)])

@@ -85,12 +85,12 @@ def page(browser, address):
 def test_the_first_screen_has_the_answer(plan, page):
     rows = dict(zip(ROWS, read_csv(result(plan, "table2.csv")), strict=True))
     best, (claim,) = (
-        max(rows, key=lambda name: float(rows[name]["val_cider"])),
+        max(ROWS[:-1], key=lambda name: float(rows[name]["val_cider"])),
         read_csv(result(plan, "comparisons.csv")),
     )
     answer = page.locator("#answer")
     assert f"{best}. Its test CIDEr is {float(rows[best]['cider']):.1f}" in answer.inner_text()
-    assert (best == "nearest") != ("for copying the nearest training caption" in answer.inner_text())
+    assert f"against {float(rows['nearest']['cider']):.1f} for nearest: " in answer.inner_text()
     assert f"{claim['verdict'].capitalize()}: updown-clta-sae-xe against updown-xe" in answer.inner_text()
     assert answer.bounding_box()["y"] + answer.bounding_box()["height"] < 700
     assert page.locator("#scores mark").first.inner_text() in {

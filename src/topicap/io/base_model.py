@@ -1,11 +1,13 @@
 """Finding the files of a pretrained model that a model folder names, and does not hold."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from topicap.io.digests import content_digest, digest, walk
+from topicap.io.digests import content_digest, digest, recall, walk
 from topicap.io.errors import InputError
+from topicap.io.files import write_json
 
 Base: TypeAlias = dict[str, str]  # its `name` and `revision`; and `weights`, if those are `untrained`
 MOVED = "TOPICAP_BASE_MODEL"  # names the folder of a local base that is no longer where it was
@@ -26,16 +28,42 @@ def pin(name: str, with_weights: bool = True) -> Base:
     return {"name": str(folder), "revision": _content(folder)} | untrained
 
 
+def for_export(base: Base) -> Base:
+    """Return the base as an exported model names it, which is never by an absolute path.
+
+    A local base keeps its folder's name and the digest of its files. Its location goes into the user's
+    cache, so that on this machine the model still finds it, wherever the model is copied to.
+    """
+    folder = Path(base["name"])
+    if not folder.is_absolute():
+        return base
+    others = [known for known in _remembered_folders(base) if known != str(folder) and Path(known).is_dir()]
+    with suppress(OSError):  # with a read-only home, loading says how to name the folder
+        write_json(_location_file(base), {"folders": [str(folder), *others]})
+    return base | {"name": f"./{folder.name}"}
+
+
 def locate(base: Base) -> Path:
-    if not Path(base["name"]).is_absolute():
-        return _from_hub(base["name"], base["revision"], "weights" not in base)
-    for folder in map(Path, filter(None, [base["name"], os.environ.get(MOVED)])):
+    """Return the folder with the base's files, which are downloaded first if they are on the hub."""
+    name = base["name"]
+    if not (Path(name).is_absolute() or name.startswith("./")):
+        return _from_hub(name, base["revision"], "weights" not in base)
+    for folder in map(Path, filter(None, [name, os.environ.get(MOVED), *_remembered_folders(base)])):
         if folder.is_dir() and _content(folder) == base["revision"]:
             return folder
     raise InputError(
-        f"The base model {base['name']} is gone or has changed since it was tuned. "
-        f"Put it back, or set {MOVED} to the folder of a copy."
+        f"The local base model {name.removeprefix('./')} is gone or has changed since it was tuned, or it "
+        f"was tuned on another machine. Set {MOVED} to the folder of a copy."
     )
+
+
+def _location_file(base: Base) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    return cache / "topicap" / "base-models" / f"{base['revision']}.json"
+
+
+def _remembered_folders(base: Base) -> list[str]:
+    return recall(_location_file(base)).get("folders", [])
 
 
 def _content(folder: Path) -> str:

@@ -5,37 +5,59 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+BETTER, WORSE = "better", "worse"
+UNCLEAR = "no clear difference"
+NEEDS_SEEDS = "needs more seeds"
+
 
 @dataclass(frozen=True)
 class Comparison:
     difference: float  # the method's mean less the baseline's
     low: float | None  # of the 95% interval; None with a single image
     high: float | None
-    covers: str
-
-    @property
-    def verdict(self) -> str:
-        if self.low is None or self.high is None or self.low <= 0 <= self.high:
-            return "no clear difference"
-        return "better" if self.low > 0 else "worse"
+    covers: str  # the sources of chance that the interval accounts for
+    verdict: str
 
 
-def compare(baseline: np.ndarray, method: np.ndarray) -> Comparison:
-    """From each system's scores [seeds, images], on the same images.
+def compare(
+    baseline: np.ndarray, method: np.ndarray, *, baseline_trained: bool = True, method_trained: bool = True
+) -> Comparison:
+    """Compare two systems by their scores [seeds, images] on the same images.
+
+    Two trained systems get no verdict from one seed, because training either again can move its score by
+    more than the interval over images. A system that needs no training has no seed variance. Against it, one
+    seed does give a verdict, which is about the one model that was trained.
+    """
+    paired = method.mean(0) - baseline.mean(0)
+    sides = [(baseline, baseline_trained), (method, method_trained)]
+    seed_means = [scores.mean(1) for scores, is_trained in sides if is_trained]
+    covers_seeds = bool(seed_means) and all(len(means) > 1 for means in seed_means)
+    low, high = _interval(paired, seed_means if covers_seeds else [])
+
+    if baseline_trained and method_trained and not covers_seeds:
+        verdict = NEEDS_SEEDS
+    elif low is None or high is None or low <= 0 <= high:
+        verdict = UNCLEAR
+    else:
+        verdict = BETTER if low > 0 else WORSE
+    covers = "seeds and test images" if covers_seeds else "test images only"
+    return Comparison(float(paired.mean()), low, high, covers, verdict)
+
+
+def _interval(paired: np.ndarray, seed_means: list[np.ndarray]) -> tuple[float | None, float | None]:
+    """Return the 95% interval of the mean of the paired differences.
 
     The difference varies with the draw of test images, which the systems share, and with each system's
     seeds. The variances add, and Student's t has Welch and Satterthwaite's degrees of freedom. What one seed
     does on one image is in both kinds, which makes the interval a little wide.
     """
-    paired = method.mean(0) - baseline.mean(0)
-    over_seeds = min(len(baseline), len(method)) > 1
-    difference, covers = float(paired.mean()), "seeds and test images" if over_seeds else "test images only"
     if len(paired) < 2:
-        return Comparison(difference, None, None, covers)
-    sources = [paired, baseline.mean(1), method.mean(1)] if over_seeds else [paired]
+        return None, None
+    difference = float(paired.mean())
+    sources = [paired, *seed_means]
     variances = np.array([values.var(ddof=1) / len(values) for values in sources])
     if not variances.any():
-        return Comparison(difference, difference, difference, covers)
+        return difference, difference
     freedom = variances.sum() ** 2 / (variances**2 / [len(values) - 1 for values in sources]).sum()
-    half = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
-    return Comparison(difference, difference - half, difference + half, covers)
+    half_width = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
+    return difference - half_width, difference + half_width

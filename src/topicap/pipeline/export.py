@@ -7,6 +7,10 @@ from typing import Any
 
 from topicap.features.settings import IMPORTED
 from topicap.inference.model_folder import write_model_folder
+from topicap.io.base_model import for_export
+from topicap.io.files import write_json
+from topicap.io.shared_paths import shorten_path
+from topicap.io.text import read_json
 from topicap.pipeline.cache import files_of
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
@@ -40,3 +44,21 @@ class Export:
         write_model_folder(
             folder, files, backbones, row=self.row, beam=self.beam, run=self.captioner.name, **search
         )
+        for path in folder.rglob("*.json"):
+            stored = read_json(path)
+            portable = _without_absolute_paths(stored)
+            if portable != stored:  # `start_from` knows a folder by its bytes, so the others stay as they are
+                write_json(path, portable)
+
+
+def _without_absolute_paths(value: Any, key: str = "") -> Any:
+    """Return a stored description in which local backbones and base models go by their names alone."""
+    if isinstance(value, list):
+        return [_without_absolute_paths(inner) for inner in value]
+    if isinstance(value, dict):
+        if key == "base" and "revision" in value:
+            return for_export(value)
+        return {name: _without_absolute_paths(inner, name) for name, inner in value.items()}
+    if isinstance(value, str) and key in ("backbone", "_name_or_path"):  # the second is Hugging Face's
+        return shorten_path(value)
+    return value

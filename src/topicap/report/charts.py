@@ -32,9 +32,11 @@ def differences(rows: Sequence[Mapping[str, Any]]) -> str:
         axes.plot([float(row["low"]), float(row["high"])], [place] * 2, color=colour, linewidth=2)
         axes.plot(float(row["difference"]), place, "o", color=colour)
     axes.axvline(0, color="black", linewidth=0.8)
-    axes.set_yticks(
-        range(len(rows)), [f"{row['method']}\nagainst {row['baseline']}" for row in rows], fontsize=9
-    )
+    labels = []
+    for row in rows:
+        suffix = " (not controlled)" if row["controlled"] == "no" else ""
+        labels.append(f"{row['method']}\nagainst {row['baseline']}{suffix}")
+    axes.set_yticks(range(len(rows)), labels, fontsize=9)
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="difference in test CIDEr, with its 95% interval")
     axes.grid(axis="x", alpha=0.3)
     return encoded(figure)

@@ -1,4 +1,4 @@
-"""Measurements that explain a result and are none: they use what a model may not see, or no test image."""
+"""Diagnostics computed on the training and validation data."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +11,12 @@ from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_split
 from topicap.features.store import FeatureStore
 from topicap.io.files import write_csv
+from topicap.io.shared_paths import run_path
 from topicap.metrics.comparison import compare
 from topicap.metrics.scoring import score_captions
 from topicap.metrics.validation import Validation
 from topicap.report.inputs import TrainedModel
+from topicap.report.notes import join_notes, kept_its_start, kept_weights_note
 from topicap.report.table import cells
 from topicap.topics.caption_topic import topic_of_captions
 from topicap.topics.stored import read_posteriors
@@ -34,6 +36,14 @@ class Subject:
     features: Path
     prior: Path  # the run of its topics or its auto-encoder
     label_threshold: float
+    training: str
+    share_notes: Sequence[str]
+
+    def notes(self) -> str:
+        notes = list(self.share_notes)
+        if kept_its_start(self.captioner):
+            notes.append(kept_weights_note(self.training, [self.seed]))
+        return join_notes(notes)
 
     def load(self) -> "Captioner":
         return TrainedModel(self.captioner, self.features, 1).load()
@@ -88,6 +98,7 @@ def write_topic_leak(path: Path, dataset: Path, subjects: Sequence[Subject], tra
                 "seed": subject.seed,
                 "leak": leak,
                 **cells(figures | {"low": gain.low, "high": gain.high}),
+                "notes": subject.notes(),
             }
         )
     write_csv(path, rows)
@@ -122,7 +133,7 @@ def write_topic_agreement(path: Path, dataset: Path, subjects: Sequence[Subject]
             row |= cells(
                 {f"same_first_topic{suffix}": same, f"kl{suffix}": topic_divergence(clta, prior).item()}
             )
-        rows.append(row)
+        rows.append(row | {"notes": subject.notes()})
     write_csv(path, rows)
 
 
@@ -152,5 +163,6 @@ def write_auto_encoders(path: Path, dataset: Path, subjects: Sequence[Subject], 
             "bleu4_of_a_perfect_copy": score_captions(copies, references, ["bleu"]).values["bleu4"],
             "exact": 100 * float(np.mean([a == b for a, b in zip(rewritten, copies, strict=True)])),
         }
-        rows.append({"row": subject.row, **cells(figures), "run": subject.prior})
+        notes = join_notes(subject.share_notes)
+        rows.append({"row": subject.row, **cells(figures), "notes": notes, "run": run_path(subject.prior)})
     write_csv(path, rows[::-1])

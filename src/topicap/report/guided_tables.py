@@ -7,6 +7,7 @@ from typing import Any
 
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
+from topicap.io.shared_paths import run_path
 from topicap.report.inputs import TableRow
 from topicap.report.published import GUIDED_METRICS, GUIDED_TABLE1, GUIDED_TABLE3, GUIDED_TABLE4
 from topicap.report.table import cells, row_cells
@@ -60,5 +61,5 @@ def _write_with_published(
 ) -> None:
     quoted = [{"dataset": name, "source": "published", **figures} for name, figures in published.items()]
     label = {"dataset": encoder.dataset, "source": "measured", "features": encoder.features}
-    notes = {"run": encoder.run, "notes": f"validation images; {encoder.note}"}
+    notes = {"notes": f"validation images; {encoder.note}", "run": run_path(encoder.run)}
     write_csv(path, [*quoted, *({**label, **row, **notes} for row in rows)])

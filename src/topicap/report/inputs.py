@@ -14,6 +14,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Member:
+    """A trained model within an ensemble."""
+
+    name: str
+    training: str
+    seeds: Sequence[int]
+    captioners: Sequence[Path]  # one for each seed
+
+
+@dataclass(frozen=True)
 class TableRow:
     name: str
     paper: str
@@ -25,7 +35,7 @@ class TableRow:
     features: str
     features_note: str
     seeds: Sequence[int]
-    published_cider: float | None
+    published_cider: float | None  # the paper's, if the row has its dataset and settings
     beam: int
     is_pretrained: bool  # its words come from a model that may have seen the test images
     captioners: Sequence[Path]  # one for each seed
@@ -34,6 +44,18 @@ class TableRow:
     more_columns: Mapping[str, object]
     start_from: str = ""
     is_baseline: bool = False  # it needs no training: the nearest caption, or a pretrained model as published
+    is_nearest: bool = False  # it only copies training captions, so it is never the best row
+    published_note: str = ""  # why the paper's figure is left out
+    share_notes: Sequence[str] = ()  # what saw only a share of the training images
+    members: Sequence[Member] = ()
+
+
+@dataclass(frozen=True)
+class Pair:
+    baseline: TableRow
+    method: TableRow
+    confounds: Sequence[str] = ()  # the settings of training and decoding that change with the method
+    control: str = ""  # the baseline of another pair that tests the same method without confounds
 
 
 @dataclass(frozen=True)
@@ -78,3 +100,5 @@ class Sweep:
     trials: Sequence[Mapping[str, Any]]
     seeds: Sequence[int]
     runs: Sequence[str]  # the names of their folders: the first trial's with each seed, then the second's
+    training: str
+    share_notes: Sequence[Sequence[str]]  # for each trial

@@ -10,8 +10,9 @@ from topicap import __version__
 from topicap.io.files import write_text
 from topicap.io.text import read_json
 from topicap.report import charts, page_tables
-from topicap.report.comparisons import comparison_row
-from topicap.report.inputs import Gallery, Provenance, Sweep, TableRow, TrainedModel
+from topicap.report.comparisons import comparison_cells, pair_notes
+from topicap.report.inputs import Gallery, Pair, Provenance, Sweep, TableRow, TrainedModel
+from topicap.report.notes import caveats, join_notes
 from topicap.report.page_gallery import gallery_of
 from topicap.report.sweep_plot import sweep_figure
 from topicap.report.table import row_cells
@@ -32,17 +33,16 @@ DATASETS = {
 def write_page(
     path: Path,
     rows: Sequence[TableRow],
-    pairs: Sequence[tuple[TableRow, TableRow]],
+    pairs: Sequence[Pair],
     gallery: Gallery,
     sweeps: Sequence[Sweep],
     models: Mapping[str, TrainedModel],
     provenance: Mapping[str, Sequence[Provenance]],
 ) -> None:
     """The last two are by row: its first seed's model, and all that it was made from."""
-    verdict, compared = judge(gallery.dataset, rows), [comparison_row(*pair) for pair in pairs]
-    floor = next(
-        (row for row in rows if row.is_baseline and not row.is_pretrained and row is not verdict.best), None
-    )
+    verdict = judge(gallery.dataset, rows)
+    # The notes on the dataset stand once, under the scores.
+    compared = [comparison_cells(pair) | {"notes": join_notes(pair_notes(pair))} for pair in pairs]
     drawn, (scores, notes) = [row for row in compared if row["low"]], page_tables.scores(rows)
     curves = {
         (row.training, row.model): list(map(read_curve, row.captioners))
@@ -62,8 +62,8 @@ def write_page(
         dataset=DATASETS.get(rows[0].dataset, rows[0].dataset),
         is_synthetic=rows[0].dataset == "synthetic",
         verdict=verdict,
-        best=row_cells(verdict.best),
-        floor=floor and comparison_row(floor, verdict.best),
+        best=row_cells(verdict.best) if verdict.best else None,
+        best_caveats=join_notes(caveats(verdict.best)) if verdict.best else "",
         claims=compared,
         gallery=gallery_of(gallery, rows, models),
         scores=scores,

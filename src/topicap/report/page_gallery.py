@@ -45,7 +45,7 @@ def gallery_of(
     boxes: dict[tuple[int, ...], int] = {}  # the images of a grid share theirs
     shown = [(image, entry) for image, entry in zip(images, entries, strict=True) if image.key]
     for number, row in enumerate(rows):
-        if not (row.is_pretrained or row.is_baseline):  # they have no attention, and are slow to load
+        if not (row.is_pretrained or row.is_nearest):  # they have no attention, and are slow to load
             for entry, own_boxes, look in _looks(models[row.name], shown, number):
                 entry["looks"][number] = [boxes.setdefault(own_boxes, len(boxes)), *look]
     return {"rows": [row.name for row in rows], "images": entries, "boxes": list(boxes), "tested": len(every)}

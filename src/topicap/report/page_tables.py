@@ -10,6 +10,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.records import read_record
 from topicap.metrics.variety import variety
 from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.notes import SEPARATOR, caveats, join_notes
 from topicap.report.sweeps import trial_rows
 from topicap.report.table import row_cells
 from topicap.report.text_tables import Rows, is_numeric
@@ -67,8 +68,11 @@ def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
             SCORES["cider"]: cells["cider"],
             "95% interval": _interval(cells["cider_low"], cells["cider_high"]),
         }
-        lines.append(first | {header: cells[column] for column, header in (SCORES | DETAILS).items()})
-        for note in (f"Features: {row.features}", *filter(None, cells["notes"].split("; "))):
+        figures = {header: cells[column] for column, header in (SCORES | DETAILS).items()}
+        own_caveats = caveats(row)
+        lines.append(first | figures | {"Notes": join_notes(own_caveats)})
+        footnotes = [note for note in cells["notes"].split(SEPARATOR) if note and note not in own_caveats]
+        for note in (f"Features: {row.features}", *footnotes):
             notes.setdefault(note[0].upper() + note[1:], []).append(row.name)
     return Table.of(lines, list(SCORES.values())), notes
 
@@ -83,6 +87,7 @@ def comparisons(compared: Rows) -> Table:
             {"Method": row["method"], "Baseline": row["baseline"], "Difference in CIDEr": row["difference"]}
             | {"95% interval": _interval(row["low"], row["high"]), "Verdict": row["verdict"]}
             | {"The interval covers": row["covers"], "Published difference": row["published_difference"]}
+            | {"Controlled": row["controlled"], "Notes": row["notes"]}
             for row in compared
         ]
     )

@@ -1,14 +1,16 @@
 """`results/sweeps.csv`: every trial of every sweep, with validation scores alone."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
+from topicap.io.shared_paths import shorten_paths, shorten_paths_in_message
 from topicap.report.inputs import Sweep
+from topicap.report.notes import join_notes, kept_weights_note
 from topicap.report.table import cells
 
 COLUMNS = (
@@ -47,9 +49,20 @@ def trial_rows(sweep: Sweep) -> Iterator[dict[str, Any]]:
             "seeds": " ".join(map(str, sweep.seeds)),
             **{column: " ".join(map(str, found[column])) for column in ("best_epoch", "epochs")},
             "run": " ".join(sweep.runs[number * seeds :][:seeds]),
-            "notes": found["diverged"],
-            **{key: as_typed(value) for key, value in trial.items()},
+            "notes": _trial_notes(sweep, number, found),
+            **{key: as_typed(shorten_paths(value)) for key, value in trial.items()},
         }
+
+
+def _trial_notes(sweep: Sweep, number: int, outcome: Mapping[str, Any]) -> str:
+    notes = list(sweep.share_notes[number])
+    if outcome["diverged"]:
+        notes.append(shorten_paths_in_message(outcome["diverged"]))
+    else:
+        epochs = zip(sweep.seeds, outcome["best_epoch"], outcome["epochs"], strict=True)
+        if kept := [seed for seed, best, last in epochs if best == 0 < last]:
+            notes.append(kept_weights_note(sweep.training, kept))
+    return join_notes(notes)
 
 
 def as_typed(value: Any) -> str:

@@ -1,6 +1,6 @@
 """The table of captioners, which `results/table2.csv` and the papers' ablations share."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -11,23 +11,21 @@ from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
+from topicap.io.shared_paths import run_path, shorten_paths_in_message
 from topicap.metrics.intervals import bootstrap_interval
 from topicap.metrics.scoring import COLUMNS
 from topicap.report.inputs import TableRow
+from topicap.report.notes import SEEN, join_notes, training_notes
 from topicap.text.tokens import tokenize
 from topicap.topics.stored import top_words
-from topicap.training.curve import Curve, best_epoch, read_curve, was_still_improving
+from topicap.training.curve import best_epoch, read_curve
 
-SEEN = "its pretrained model may have seen COCO and Flickr, test images included"
+CIDER_COLUMNS = ("cider", "cider_low", "cider_high", "cider_sd")
 
 
 def cells(figures: Mapping[str, float | None]) -> dict[str, str]:
     """A figure that could not be computed is empty, never 0."""
     return {name: "" if value is None else f"{value:.2f}" for name, value in figures.items()}
-
-
-def join_notes(notes: Iterable[str]) -> str:
-    return "; ".join(dict.fromkeys(note for note in notes if note))
 
 
 def write_captions(path: Path, dataset: Path, rows: Sequence[TableRow]) -> None:
@@ -58,44 +56,59 @@ def row_cells(row: TableRow) -> dict[str, Any]:
         figures["cider_low"], figures["cider_high"] = bootstrap_interval(per_image)
         figures["cider_sd"] = stdev(run["values"]["cider"] for run in runs) if len(runs) > 1 else None
 
-    notes = [row.note, row.features_note, SEEN * row.is_pretrained]
-    if skipped := read_record(row.captions[0], "summary")["unreadable_images"] + row.missing_images:
-        notes.append(f"missing or unreadable images skipped: {skipped}")
-    curves = [read_curve(run) for run in row.captioners]
-    notes += _training_notes(row, curves)
+    best_epochs = [best_epoch(read_curve(run))["epoch"] for run in row.captioners]
     lengths = [len(tokenize(text)) for run in row.captions for text in read_captions(run).values()]
     return {
-        **{"paper": row.paper, "model": row.model, "training": row.training, **row.more_columns},
-        **{"dataset": row.dataset, "features": row.features},
+        # What was trained, and on what.
+        "paper": row.paper,
+        "model": row.model,
+        "training": row.training,
+        **row.more_columns,
+        "dataset": row.dataset,
+        "features": row.features,
         "seeds": " ".join(map(str, row.seeds)),
-        **cells(figures),
-        "published_cider": row.published_cider or "",
-        "run": " ".join(map(str, row.captions)),
-        "notes": join_notes([*notes, *(note for run in runs for note in run["notes"])]),
+        # The validation score, by which to choose.
         **cells({"val_cider": val_cider(row.captioners)}),
-        "best_epoch": " ".join(f"{best_epoch(curve)['epoch']:.0f}" for curve in curves),
+        "best_epoch": " ".join(f"{epoch:.0f}" for epoch in best_epochs),
+        # The test scores, with all of CIDEr's columns first.
+        **cells({column: figures[column] for column in CIDER_COLUMNS}),
+        "published_cider": published_cider(row) or "",
+        **cells({column: figures[column] for column in COLUMNS if column != "cider"}),
         **cells({"words": fmean(lengths)}),
         "beam": row.beam,
+        "notes": join_notes([*data_notes(row), *training_notes(row), *scoring_notes(row)]),
+        "run": " ".join(map(run_path, row.captions)),
     }
+
+
+def published_cider(row: TableRow) -> float | None:
+    """Return the paper's figure, unless the row turned out to lack some of the paper's images."""
+    return None if _skipped_images(row) else row.published_cider
+
+
+def data_notes(row: TableRow) -> list[str]:
+    """Return the notes on the row's dataset, and on what its pretrained parts may have seen."""
+    notes = [row.note, row.features_note]
+    if row.is_pretrained:
+        notes.append(SEEN)
+    if skipped := _skipped_images(row):
+        notes.append(f"missing or unreadable images skipped: {skipped}")
+    return [*notes, row.published_note]
+
+
+def scoring_notes(row: TableRow) -> list[str]:
+    """Return the notes on how the row was scored, and on why a metric is missing."""
+    notes = (note for run in row.scores for note in read_record(run, "scores")["notes"])
+    return [shorten_paths_in_message(note) for note in notes]
+
+
+def _skipped_images(row: TableRow) -> int:
+    return read_record(row.captions[0], "summary")["unreadable_images"] + row.missing_images
 
 
 def val_cider(captioners: Iterable[Path]) -> float:
     """Of the kept epochs, decoded greedily, as a mean over seeds."""
     return fmean(best_epoch(read_curve(run))["val_cider"] for run in captioners)
-
-
-def _training_notes(row: TableRow, curves: Sequence[Curve]) -> Iterator[str]:
-    def seeds(where: Callable[[Curve], bool]) -> str:
-        found = [str(seed) for seed, curve in zip(row.seeds, curves, strict=True) if where(curve)]
-        return " and ".join(f"seed {seed}" for seed in found)
-
-    if row.start_from:
-        yield f"started from {row.start_from}"
-    if kept := seeds(lambda curve: len(curve) > 1 and best_epoch(curve)["epoch"] == 0):
-        how, weights = ("SCST", "cross-entropy") if row.training == "scst" else ("training", "starting")
-        yield f"{how} did not improve on validation, so {kept} kept its {weights} weights"
-    if improving := seeds(was_still_improving):
-        yield f"the best epoch of {improving} was its last, so more epochs may help"
 
 
 def write_topics(path: Path, topics: Path) -> None:

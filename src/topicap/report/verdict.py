@@ -1,63 +1,98 @@
-"""Which row is best on validation, and whether it beats the baselines that need no training."""
+"""The answer of a run: the row that validation chooses, and how it does against the baselines on test.
+
+A score on the images that chose a model is too good, so the choice and the judgement use different splits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from topicap.data.stored import Example, read_split
+from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_validation_captions
-from topicap.metrics.validation import Validation
 from topicap.report.inputs import TableRow
 from topicap.report.table import val_cider
 
-LEAST_IMAGES = 30  # with fewer, CIDEr's interval is about as wide as the gaps between models
+if TYPE_CHECKING:
+    from topicap.report.comparisons import RowComparison
+
+MIN_IMAGES = 30  # with fewer, CIDEr's interval is about as wide as the gaps between models
 SAMPLES = 3
 
 
 @dataclass
 class Verdict:
-    best: TableRow
+    best: TableRow | None  # None if every row only copies training captions
     summary: str
+    outscored_by: list[str] = field(default_factory=list)  # the `nearest` rows above it on validation
+    judgements: list[str] = field(default_factory=list)  # a sentence for each comparison on test
     warnings: list[str] = field(default_factory=list)
+    needs_seeds: bool = False  # whether there are trained rows that one seed cannot rank
     samples: list[tuple[str, str]] = field(default_factory=list)  # files with the best row's captions
 
 
 def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
-    scores, images = {row.name: val_cider(row.captioners) for row in rows}, read_split(dataset, "val")
-    best = max(rows, key=lambda row: scores[row.name])
-    baselines = [row for row in rows if row.is_baseline and row is not best]
-    beside = " and ".join(f"{scores[row.name]:.1f} for {row.name}" for row in baselines)
-    summary = f"The best row on validation is {best.name}, with CIDEr {scores[best.name]:.1f}"
-    verdict = Verdict(best, f"{summary}, against {beside}." if beside else f"{summary}.")
-    written = read_validation_captions(best.captioners[0])
-    verdict.samples = [(image.file, written[image.id]) for image in images if image.id in written][:SAMPLES]
-    if best.is_baseline and not all(row.is_baseline for row in rows):
-        verdict.warnings.append(
-            f"Training gained nothing: no trained model beats {best.name}. More captions, or more "
-            "uniform ones, may help."
+    """Choose the best row on validation, and compare it on test with the rows that need no training."""
+    from topicap.report.comparisons import compare_rows  # it imports SciPy, which a dry run does not need
+
+    scores = {row.name: val_cider(row.captioners) for row in rows}
+    # The sort is stable, so the first of equal rows wins, as it does for results/models/best.
+    candidates = sorted((row for row in rows if not row.is_nearest), key=lambda row: -scores[row.name])
+    if not candidates:
+        return Verdict(
+            None,
+            "There is no best model, because every row is a baseline that copies training captions. "
+            "Add a row such as aoanet-xe to `rows`.",
         )
-    elif unbeaten := [row.name for row in baselines if not _clearly_beats(best, row, images)]:
-        verdict.warnings.append(
-            f"{best.name} is not clearly better than {' or '.join(unbeaten)}: on {len(images):,} "
-            "validation images, such a gap may be chance."
-        )
-    if len(images) < LEAST_IMAGES:
+    best = candidates[0]
+    outscored_by = [row.name for row in rows if scores[row.name] > scores[best.name]]
+    opening = f"Apart from the baseline {' and '.join(outscored_by)}, the" if outscored_by else "The"
+    summary = f"{opening} best row on validation is {best.name}, with CIDEr {scores[best.name]:.1f}."
+    verdict = Verdict(best, summary, outscored_by)
+
+    trained = [row for row in candidates if not row.is_baseline]
+    verdict.needs_seeds = len(trained) > 1 and len(best.seeds) == 1
+    pairs = [(row, best) for row in rows if row.is_baseline and row is not best]
+    if best.is_baseline and trained:  # did training gain anything over the row that needs none?
+        pairs.append((best, trained[0]))
+    for baseline, method in pairs:
+        if found := compare_rows(baseline, method):
+            verdict.judgements.append(_describe(found))
+            if warning := _warning(found):
+                verdict.warnings.append(warning)
+
+    images = read_split(dataset, "val")
+    if len(images) < MIN_IMAGES:
         verdict.warnings.append(
             f"{len(images)} validation images are too few to tell models apart. Read the captions "
             "yourself, and add photographs or raise dataset.val_share."
         )
+    written = read_validation_captions(best.captioners[0])
+    verdict.samples = [(image.file, written[image.id]) for image in images if image.id in written][:SAMPLES]
     return verdict
 
 
-def _clearly_beats(row: TableRow, baseline: TableRow, images: Sequence[Example]) -> bool:
-    from topicap.metrics.comparison import compare  # it imports SciPy, which a dry run does not need
+def _describe(found: "RowComparison") -> str:
+    result = found.result
+    gap = f"{result.difference:+.1f}"
+    if result.low is not None:
+        gap += f", 95% interval {result.low:+.1f} to {result.high:+.1f}"
+    return (
+        f"On {found.images:,} test images, {found.method.name} has CIDEr {found.method_cider:.1f} against "
+        f"{found.baseline_cider:.1f} for {found.baseline.name}: {result.verdict} ({gap})."
+    )
 
-    written = [[read_validation_captions(run) for run in own.captioners] for own in (baseline, row)]
-    shared = [image for image in images if all(image.id in found for own in written for found in own)]
-    if not shared:  # an earlier release kept no validation captions
-        return val_cider(row.captioners) > val_cider(baseline.captioners)
-    score = Validation([image.texts for image in shared])
-    both = (np.array([score([found[image.id] for image in shared]) for found in own]) for own in written)
-    return compare(*both).verdict == "better"
+
+def _warning(found: "RowComparison") -> str:
+    """Return what to do about a model that does not beat a baseline, or an empty string if it does."""
+    from topicap.metrics.comparison import UNCLEAR, WORSE
+
+    method, baseline = found.method.name, found.baseline.name
+    if found.result.verdict == WORSE:
+        return f"{method} loses to {baseline}, which needs no training. More captions or epochs may help."
+    if found.result.verdict == UNCLEAR:
+        return (
+            f"{method} does not clearly beat {baseline}: the gap may be chance. To find out, add "
+            "photographs or raise dataset.test_share."
+        )
+    return ""

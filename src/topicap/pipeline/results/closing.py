@@ -9,6 +9,7 @@ from topicap.pipeline.results.main import selected_rows
 from topicap.pipeline.results.models import BEST
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.report.inputs import TableRow
+from topicap.report.notes import caveats, join_notes
 from topicap.report.table import row_cells
 from topicap.report.text_tables import as_text
 from topicap.report.verdict import judge
@@ -20,25 +21,31 @@ HEADERS = {"val_cider": "validation CIDEr", "cider": "test CIDEr", "bleu4": "tes
 def closing_words(plan: Plan, has_report: bool) -> str:
     rows, results = selected_rows(plan), plan.settings.results_dir
     verdict = judge(add_dataset(plan), rows)
-    table = [
-        {"row": row.name} | {header: cells[column] for column, header in HEADERS.items()}
-        for row, cells in zip(rows, map(row_cells, rows), strict=True)
-    ]
-    samples = [f"  {file}: {caption}" for file, caption in verdict.samples]
-    return "\n".join(
-        [
-            *("", as_text(table), "", verdict.summary),
-            *(f"Warning: {warning}" for warning in verdict.warnings),
-            *_advice_to_tune_longer(rows),
-            *(["Its captions of the first validation images:", *samples] if samples else []),
-            *(
-                "",
-                f"The best model: {results / 'models' / BEST}",
-                f"The whole table: {results / 'table2.csv'}",
-            ),
-            *([f"The report: {results / 'report.html'}"] if has_report else []),
-        ]
-    )
+    lines = ["", as_text([_brief_cells(row) for row in rows]), "", verdict.summary, *verdict.judgements]
+    lines += [f"Warning: {warning}" for warning in verdict.warnings]
+    if verdict.needs_seeds:
+        lines.append(
+            "One seed cannot rank the trained rows. To compare them, set `seeds: [1, 2, 3]` and ask for "
+            f"{results / 'comparisons.csv'}."
+        )
+    lines += _advice_to_tune_longer(rows)
+    if verdict.samples:
+        lines.append("The best row's captions of the first validation images:")
+        lines += [f"  {file}: {caption}" for file, caption in verdict.samples]
+    lines.append("")
+    if verdict.best:
+        folder = verdict.best.name if BEST in plan.rows else BEST  # a user's own row may have that name
+        lines.append(f"The best model: {results / 'models' / folder}")
+    lines.append(f"The whole table: {results / 'table2.csv'}")
+    if has_report:
+        lines.append(f"The report: {results / 'report.html'}")
+    return "\n".join(lines)
+
+
+def _brief_cells(row: TableRow) -> dict[str, str]:
+    cells = row_cells(row)
+    scores = {header: cells[column] for column, header in HEADERS.items()}
+    return {"row": row.name, **scores, "notes": join_notes(caveats(row))}
 
 
 def _advice_to_tune_longer(rows: Sequence[TableRow]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
+from topicap.pipeline.results.rows import share_notes
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.image_topics import add_image_topics
@@ -31,7 +32,12 @@ def _diagnostic(
             stage = plan.stage(run := add_captioner(plan, row, seed), CaptionerStage)
             if folder := prior(plan, row, stage):
                 threshold = row.guidance.classifier.label_threshold
-                subjects.append(Subject(row.name, seed, run, stage.features, folder, threshold))
+                # An auto-encoder learns from all the captions, unless it is restricted to the row's share.
+                saw_everything = folder == stage.sae and not row.priors.from_subset
+                notes = [] if saw_everything else share_notes(row)
+                subjects.append(
+                    Subject(row.name, seed, run, stage.features, folder, threshold, row.training, notes)
+                )
     if not subjects:
         refuse([f"rows: this diagnostic is for cross-entropy rows with {wanted}, and there is none"])
     return partial(

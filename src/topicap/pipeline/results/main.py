@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from topicap.io.shared_paths import shorten_paths
 from topicap.pipeline.cache import FINISHED
 from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
-from topicap.pipeline.results.rows import gallery, table_row, trained_model
+from topicap.pipeline.results.rows import gallery, share_notes, table_pairs, table_row, trained_model
 from topicap.pipeline.stage import Role
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.sweep import SweepStage, add_sweep
-from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.inputs import Pair, Provenance, Sweep, TableRow
 from topicap.report.sweeps import write_sweeps
 from topicap.report.table import write_captions, write_table
 
@@ -23,9 +24,9 @@ def selected_rows(plan: Plan) -> list[TableRow]:
     return [table_row(plan, row) for row in map(plan.row, plan.settings.rows)]
 
 
-def _pairs(plan: Plan) -> list[tuple[TableRow, TableRow]]:
-    rows = {row.name: row for row in selected_rows(plan)}
-    return [(rows[a], rows[b]) for a, b in plan.settings.comparisons if a in rows and b in rows]
+def _pairs(plan: Plan) -> list[Pair]:
+    rows = set(plan.settings.rows)
+    return table_pairs(plan, [pair for pair in plan.settings.comparisons if rows.issuperset(pair)])
 
 
 def comparisons(plan: Plan) -> Writer:
@@ -41,7 +42,9 @@ def report(plan: Plan) -> Writer:
     models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
     provenance = {
         row.name: [
-            Provenance(run.stage.rule, run.folder, run.stage.dump(Role.SETTING), run.folder / FINISHED)
+            Provenance(
+                run.stage.rule, run.folder, shorten_paths(run.stage.dump(Role.SETTING)), run.folder / FINISHED
+            )
             for run in plan.lineage(row.scores)
             if run.stage.rule not in NOT_REPORTED
         ]
@@ -56,11 +59,21 @@ def report(plan: Plan) -> Writer:
 def sweeps_of(plan: Plan) -> list[Sweep]:
     found = []
     for name, sweep in plan.settings.sweeps.items():
-        stage, seeds = (
-            plan.stage(folder := add_sweep(plan, name), SweepStage),
-            sweep.seeds or plan.settings.seeds[:1],
+        folder = add_sweep(plan, name)
+        stage = plan.stage(folder, SweepStage)
+        rows = [plan.resolver.trial(name, trial) for trial in stage.trials]
+        found.append(
+            Sweep(
+                name=name,
+                row=sweep.row,
+                folder=folder,
+                trials=stage.trials,
+                seeds=sweep.seeds or plan.settings.seeds[:1],
+                runs=[run.name for run in stage.runs],
+                training=rows[0].training,
+                share_notes=[share_notes(row) for row in rows],
+            )
         )
-        found.append(Sweep(name, sweep.row, folder, stage.trials, seeds, [run.name for run in stage.runs]))
     if not found:
         refuse(["sweeps: the config has none, so there is nothing to show. See docs/experiments.md"])
     return found

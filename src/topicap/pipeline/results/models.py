@@ -4,19 +4,40 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
+from topicap.pipeline.results.rows import is_nearest
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.report.table import val_cider
 
 BEST = "best"
 
 
+def exported_by_default(plan: Plan) -> list[str]:
+    """Return the names of the folders under `results/models/` that come with the main table.
+
+    The folder of a `nearest` row holds the training captions, so it is written only when it is a target.
+    """
+    names = [name for name in plan.settings.rows if not is_nearest(plan.rows[name])]
+    if names and BEST not in plan.rows:
+        names.append(BEST)
+    return names
+
+
 def model(plan: Plan, name: str) -> Writer:
     if name != BEST or name in plan.rows:
         return partial(_write, export=Export.of(plan, plan.row(name)))
-    rows = list(map(plan.row, plan.settings.rows))
+    rows = [row for row in map(plan.row, plan.settings.rows) if not is_nearest(row)]
+    if not rows:
+        refuse(
+            [
+                "rows: there is no best model, because every row is a baseline that copies training "
+                "captions. Add a row such as aoanet-xe, or ask for "
+                f"{plan.settings.results_dir / 'models' / plan.settings.rows[0]} by name"
+            ]
+        )
     runs = [[add_captioner(plan, row, seed) for seed in plan.settings.seeds] for row in rows]
     return partial(_write_best, exports=[Export.of(plan, row) for row in rows], runs=runs)
 
@@ -26,6 +47,6 @@ def _write(folder: Path, export: Export) -> None:
 
 
 def _write_best(folder: Path, exports: Sequence[Export], runs: Sequence[Sequence[Path]]) -> None:
-    """By the table's `val_cider`. Of equal rows, the first."""
+    """Export the row with the highest `val_cider`. Of equal rows, the first wins."""
     scores = list(map(val_cider, runs))
     exports[scores.index(max(scores))].write(folder)

@@ -8,12 +8,13 @@ from pathlib import Path
 from topicap.models.settings import CLTASettings
 from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.results.published import is_papers_auto_encoder, published_cider_of
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import (
     data_note,
     gallery,
-    is_papers_data,
     side_by_side,
+    table_pairs,
     table_row,
     trained_model,
 )
@@ -21,9 +22,8 @@ from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.reconstructions import add_reconstructions
 from topicap.pipeline.stages.sae import add_sae
-from topicap.report.inputs import TableRow
+from topicap.report.inputs import Pair
 from topicap.report.prior_tables import write_table1, write_table2
-from topicap.report.published import PRIOR_TABLE3
 from topicap.report.table import write_table
 from topicap.training.settings import TRAININGS
 
@@ -37,17 +37,22 @@ def table1(plan: Plan) -> Writer:
         note=data_note(plan),
         scores={kind: add_reconstructions(plan, kind) for kind in KINDS},
         budget=plan.settings.priors.sae.model_dump(include={"width", "epochs"}),
-        as_published=is_papers_data(plan),
+        as_published=[kind for kind in KINDS if is_papers_auto_encoder(plan, kind)],
     )
 
 
 def table2(plan: Plan) -> Writer:
-    """A pair that resolves to the same runs as an earlier one is left out."""
-    pairs: dict[tuple[Path, ...], list[list[TableRow]]] = {}
-    for pair in plan.settings.papers.prior.table2:
-        both = [[table_row(plan, plan.row(f"{model}-{how}")) for how in TRAININGS] for model in pair]
-        pairs.setdefault(tuple(row.scores[0] for rows in both for row in rows), both)
-    return partial(write_table2, pairs=list(pairs.values()))
+    """Plan the main table, leaving out a pair that resolves to the same runs as an earlier one."""
+    models = plan.settings.papers.prior.table2
+    by_training = [
+        table_pairs(plan, [(f"{baseline}-{how}", f"{method}-{how}") for baseline, method in models])
+        for how in TRAININGS
+    ]
+    distinct: dict[tuple[Path, ...], Sequence[Pair]] = {}
+    for pairs in zip(*by_training, strict=True):
+        runs = tuple(row.scores[0] for pair in pairs for row in (pair.baseline, pair.method))
+        distinct.setdefault(runs, pairs)
+    return partial(write_table2, comparisons=list(distinct.values()))
 
 
 def table3(plan: Plan) -> Writer:
@@ -59,13 +64,11 @@ def table3(plan: Plan) -> Writer:
         for share in wanted.table3_shares:
             row = plan.row(f"{model}-xe")
             recipe = row.recipe.model_copy(update={"train_share": share})
-            row = replace(row, recipe=recipe, published_cider=PRIOR_TABLE3.get(model, {}).get(share))
+            row = replace(row, recipe=recipe)
             stage = plan.stage(add_captioner(plan, row, plan.settings.seeds[0]), CaptionerStage)
-            rows.append(
-                table_row(
-                    plan, row, train_share=share, priors_from=source if stage.topics or stage.sae else ""
-                )
-            )
+            priors_from = source if stage.topics or stage.sae else ""
+            published = published_cider_of(plan, row, table3_share=share)
+            rows.append(table_row(plan, row, published, train_share=share, priors_from=priors_from))
     return partial(write_table, rows=rows)
 
 

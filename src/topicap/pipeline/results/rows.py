@@ -5,16 +5,20 @@ from functools import partial
 from pathlib import Path
 
 from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
+from topicap.io.shared_paths import shorten_path
+from topicap.models.settings import NearestSettings
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.results.published import Published, published_cider_of
 from topicap.pipeline.results.result import Writer
+from topicap.pipeline.results.row_settings import confounds, differing_keys, row_settings
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.pipeline.stages.scores import add_scores
-from topicap.report.inputs import Gallery, TableRow, TrainedModel
-from topicap.report.table import join_notes
+from topicap.report.inputs import Gallery, Member, Pair, TableRow, TrainedModel
+from topicap.report.notes import join_notes
 
 WEB_NOTE = "the backbone's training pairs are not public, and may hold these images"
 SPLIT_NOTES = {
@@ -27,11 +31,6 @@ SPLIT_NOTES = {
 }
 
 
-def is_papers_data(plan: Plan) -> bool:
-    """Only then may a published figure stand in a measured row."""
-    return (data_of(plan).name, data_of(plan).split_name) == ("coco", "karpathy")
-
-
 def data_note(plan: Plan) -> str:
     data = data_of(plan)
     return "synthetic scenes, not photographs" if data.name == "synthetic" else SPLIT_NOTES[data.split_name]
@@ -41,6 +40,7 @@ def describe_features(features: FeatureSettings) -> str:
     if features.files:
         return f"imported from {features.files.name}"
     name = features.backbone if features.source in (DETECTRON2, USER_CLASS) else features.network
+    name = shorten_path(name)
     if features.weights == "untrained":
         name = f"untrained {name}"
     elif features.weights != "pretrained":
@@ -53,35 +53,113 @@ def describe_features(features: FeatureSettings) -> str:
     return f"{name} {features.image_size}px {features.grid}x{features.grid} grid"
 
 
-def table_row(plan: Plan, row: Row, **more_columns: object) -> TableRow:
+def is_nearest(row: Row) -> bool:
+    """Return whether the row's model holds the training captions, and only copies them."""
+    if row.members:
+        return any(is_nearest(member) for member, _ in row.members)
+    return isinstance(row.recipe.architecture, NearestSettings)
+
+
+def _is_trained(row: Row) -> bool:
+    return bool(row.recipe.xe.epochs) or row.training == "scst"
+
+
+def _is_baseline(row: Row) -> bool:
+    """Return whether no part of the row was trained, so that its scores do not depend on a seed."""
+    if row.members:
+        return all(_is_baseline(member) for member, _ in row.members)
+    return not (_is_trained(row) or row.start)
+
+
+def share_notes(row: Row) -> list[str]:
+    """Return a note for each part of the row that saw only a share of the training images."""
+    if row.members:
+        members = {member.name: member for member, _ in row.members}
+        return [f"its member {name}: {note}" for name, own in members.items() for note in share_notes(own)]
+    notes = []
+    share = f"{100 * row.recipe.train_share:g}% of the training images"
+    if row.recipe.train_share < 1 and _is_trained(row):
+        notes.append(f"trained on {share}")
+    elif row.recipe.train_share < 1 and is_nearest(row):
+        notes.append(f"copies from {share}")
+    if isinstance(row.start, Row):
+        notes += [f"its starting model {row.start.name}: {note}" for note in share_notes(row.start)]
+    return notes
+
+
+def _members(plan: Plan, row: Row) -> list[Member]:
+    members = []
+    for member, own_seed in row.members:
+        seeds = plan.settings.seeds if own_seed is None else [own_seed]
+        runs = [add_captioner(plan, member, seed) for seed in seeds]
+        members.append(Member(member.name, member.training, seeds, runs))
+    return members
+
+
+def table_row(plan: Plan, row: Row, published: Published | None = None, **more_columns: object) -> TableRow:
+    """Add the row's runs to the plan, and describe the row for a table.
+
+    `published` replaces the figure of the paper's main table, for a table that has figures of its own.
+    """
+    published = published or published_cider_of(plan, row)
     data, seeds = data_of(plan), plan.settings.seeds
     features = [plan.settings.features[name] for name in row.features]
     missing = 0 if all(own.source == IMPORTED for own in features) else len(data.missing)
     detectors = (own.network for own in features if own.source == DETECTRON2 and own.weights != "untrained")
     seen = [DETECTORS[name].note for name in detectors if data.name == "coco"]
     seen += [WEB_NOTE for own in features if own.is_trained_on_the_web and data.name != "synthetic"]
-    is_trained = bool(row.recipe.xe.epochs) or row.training == "scst"
     return TableRow(
         name=row.name,
         paper=row.paper,
         model=row.model,
-        training="ensemble" if row.members else row.training if is_trained else "none",
+        training="ensemble" if row.members else row.training if _is_trained(row) else "none",
         dataset=data.name,
         note=data_note(plan),
         missing_images=missing,
         features=" + ".join(dict.fromkeys(map(describe_features, features))),
         features_note=join_notes(seen),
         seeds=seeds,
-        published_cider=row.published_cider if is_papers_data(plan) and not missing else None,
+        published_cider=published.cider,
+        published_note=published.note,
         beam=row.recipe.beam,
         is_pretrained=row.is_pretrained,
         captioners=[add_captioner(plan, row, seed) for seed in seeds],
         captions=[add_captions(plan, row, seed) for seed in seeds],
         scores=[add_scores(plan, row, seed) for seed in seeds],
         more_columns=more_columns,
-        is_baseline=not (is_trained or row.members or row.start),
-        start_from=row.recipe.start_from or "",
+        is_baseline=_is_baseline(row),
+        is_nearest=is_nearest(row),
+        start_from=shorten_path(row.recipe.start_from or ""),
+        share_notes=share_notes(row),
+        members=_members(plan, row),
     )
+
+
+def table_pairs(plan: Plan, names: Sequence[tuple[str, str]]) -> list[Pair]:
+    """Describe these pairs of a baseline and a method, and point each confounded pair to its control."""
+    confounded_by = {}
+    for baseline, method in names:
+        rows = plan.row(baseline), plan.row(method)
+        if not any(map(_is_baseline, rows)):
+            confounded_by[baseline, method] = confounds(plan.settings, *rows)
+    controlled = [pair for pair, keys in confounded_by.items() if not keys]
+
+    pairs = []
+    for baseline, method in names:
+        keys = confounded_by.get((baseline, method), [])
+        # A control is the same baseline with the method's settings, so it differs from it in those alone.
+        controls = [
+            other
+            for other, same_method in controlled
+            if keys and same_method == method and set(_differences(plan, baseline, other)) == set(keys)
+        ]
+        described = table_row(plan, plan.row(baseline)), table_row(plan, plan.row(method))
+        pairs.append(Pair(*described, keys, controls[0] if controls else ""))
+    return pairs
+
+
+def _differences(plan: Plan, first: str, second: str) -> list[str]:
+    return differing_keys(*(row_settings(plan.settings, plan.row(name)) for name in (first, second)))
 
 
 def xe_rows(plan: Plan, models: Sequence[str]) -> list[TableRow]:
