@@ -37,7 +37,7 @@ def write_table1(
             "published_loss": loss,
         }
         notes = join_notes([note, *map(shorten_paths_in_message, found["notes"])])
-        label = {"model": kind, "dataset": dataset, **budget}
+        label: dict[str, object] = {"model": kind, "dataset": dataset, **budget}
         rows.append({**label, **cells(figures), "notes": notes, "run": run_path(folder)})
     write_csv(path, rows)
 

@@ -71,7 +71,7 @@ def confounds(settings: Settings, baseline: Row, method: Row) -> list[str]:
 
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
             flat |= _flatten(value, f"{prefix}{key}.")
