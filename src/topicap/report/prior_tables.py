@@ -26,7 +26,7 @@ def write_table1(
     as_published: Collection[str],
 ) -> None:
     """Write the auto-encoders' scores. `as_published` names the kinds with the paper's data and settings."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for kind, folder in scores.items():
         found = read_record(folder, "scores")
         bleu4, loss = PRIOR_TABLE1[kind] if kind in as_published else (None, None)
@@ -37,7 +37,7 @@ def write_table1(
             "published_loss": loss,
         }
         notes = join_notes([note, *map(shorten_paths_in_message, found["notes"])])
-        label: dict[str, object] = {"model": kind, "dataset": dataset, **budget}
+        label: dict[str, Any] = {"model": kind, "dataset": dataset, **budget}
         rows.append({**label, **cells(figures), "notes": notes, "run": run_path(folder)})
     write_csv(path, rows)
 
