@@ -204,7 +204,7 @@ models:
     recipe: updown
     overrides: {}  # any keys of a recipe
     paper: prior   # the table's `paper` column
-    published_cider: {xe: 113.3, scst: 120.8}  # as that paper prints it; shown only on Karpathy's COCO split
+    published_cider: {xe: 113.3, scst: 120.8}  # as that paper prints it; shown only with its data and settings
   updown-low-rate:  # the baseline at CLTA's learning rate, which could otherwise explain the gain
     like: updown
     overrides: {xe: {learning_rate: 2.0e-4}}

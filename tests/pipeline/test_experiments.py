@@ -142,7 +142,7 @@ def test_a_folder_starts_another_dataset_with_the_words_that_both_have(home, tmp
 @pytest.mark.parametrize(
     ("start", "overrides", "message"),
     [
-        ("aoanet-xe", {}, "its architecture is another.*decoder: aoanet"),
+        ("aoanet-xe", {}, "different architectures.*decoder: aoanet"),
         ("updown-xe", {"model": {"width": 8}}, "width: 32"),
         ("updwn-xe", {}, "nearest valid value is 'updown-xe'"),
         ("tuned-xe", {}, "go round in a circle"),

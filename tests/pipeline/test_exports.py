@@ -116,19 +116,19 @@ def test_no_result_holds_an_absolute_path_and_the_models_still_load(tmp_path, mo
         "recipes": dict.fromkeys(["updown", "guided", "pretrained"], ONE_EPOCH),
     }
     first = tiny_plan(secret, settings)
-    source = shutil.copytree(result(first, "models/topic-xe"), secret / "source")
+    source = shutil.copytree(result(first, "models/updown-xe"), secret / "source")
     plan = tiny_plan(
         secret,
         settings,
         {
             "models": {
-                "started": {"like": "topic", "overrides": {"start_from": str(source)}},
-                "mixed": {"ensemble": ["started-xe", "updown-clta-sae-xe"]},
+                "started": {"like": "updown", "overrides": {"start_from": str(source)}},
+                "mixed": {"ensemble": ["topic-xe", "updown-clta-sae-xe"]},
                 "tuned": {"ensemble": ["pretrained", "pretrained-zero"]},
             },
             "rows": ["started-xe", "updown-clta-sae-xe", "mixed", "pretrained", "tuned"],
             "comparisons": [["started-xe", "mixed"]],
-            "sweeps": {"starts": {"row": "topic-xe", "settings": {"start_from": [None, str(source)]}}},
+            "sweeps": {"starts": {"row": "updown-xe", "settings": {"start_from": [None, str(source)]}}},
         },
     )
     tables = ["table2.csv", "comparisons.csv", "captions.csv", "sweeps.csv", "report.html"]

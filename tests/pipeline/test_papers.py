@@ -156,9 +156,7 @@ def test_text_stages_need_no_images_and_learn_from_extra_captions(home, tmp_path
     )
     assert [row["model"] for row in read_csv(result(plan, "prior/table1.csv"))] == ["vanilla", "denoising"]
     said = capsys.readouterr().err
-    assert (
-        "on 251 examples" in said and "validation and test captions are also in priors.extra_captions" in said
-    )
+    assert "on 250 examples" in said and "Dropped 1 of the 51 captions in more.txt" in said
     assert not (tmp_path / "work/features").exists()
 
 

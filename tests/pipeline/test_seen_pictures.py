@@ -9,6 +9,7 @@ from data.dataset_folders import drawing, write
 from topicap.data import trained_on
 from topicap.data.stored import read_split
 from topicap.io.errors import InputError
+from topicap.pipeline.results.rows import table_row
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
@@ -70,6 +71,28 @@ def test_a_folder_with_no_record_is_looked_up_in_its_project(first, tmp_path):
     data = dataset(tmp_path / "b", [10, 11], [20], [3])
     with pytest.raises(InputError, match="trained on 1 of"):
         planned(tuning(tmp_path, project / "results/models/updown-xe", data))
+
+
+def test_a_folder_whose_pictures_cannot_be_known_is_marked_in_the_table(first, tmp_path):
+    lone = shutil.copytree(first, tmp_path / "lone")
+    plan = tuning(tmp_path, lone, dataset(tmp_path / "b", [10, 11], [20], [21]))
+    assert table_row(plan, plan.row("tuned-xe")).training_data_notes == []
+    (lone / trained_on.FILE).unlink()
+    (note,) = table_row(plan, plan.row("tuned-xe")).training_data_notes
+    assert note.startswith("lone has no record of its training pictures")
+
+
+def test_a_dropped_copy_is_counted_in_the_table_and_not_trained_on(tmp_path):
+    data = dataset(tmp_path / "a", [0, 1, 2], [3], [4])
+    drawing(4).resize((100, 75)).save(tmp_path / "a/a2.jpg")
+    plan = tiny_plan(tmp_path, data)
+    assert (
+        "images dropped for having a held-out copy or group: 1" in table_row(plan, plan.row("updown-xe")).note
+    )
+    assert [image.file for image in read_split(make(plan, add_dataset(plan)), "train")] == [
+        "a0.jpg",
+        "a1.jpg",
+    ]
 
 
 def test_the_job_checks_data_that_was_not_there_when_it_was_planned(tmp_path):

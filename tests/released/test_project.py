@@ -19,6 +19,7 @@ from configs import trained
 import topicap
 from topicap import bundle
 from topicap.cli import main
+from topicap.data.trained_on import read_trained_on
 from topicap.io.files import read_csv
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.plan import Plan
@@ -67,6 +68,7 @@ def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
         for now, then in zip(read_csv(table), rows, strict=True):
             assert set(then.pop("notes", "").split("; ")) <= set(now.get("notes", "").split("; "))
             assert then.items() <= now.items()
+    assert len(read_trained_on(project / "results/models/aoanet-xe")) == 32
     assert_captions_as_released(project)
 
 

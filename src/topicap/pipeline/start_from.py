@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from topicap.io.digests import content_digest, digest, file_digests, recall
 from topicap.io.errors import InputError
+from topicap.io.shared_paths import shorten_path
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import held_out_fault
@@ -44,7 +45,8 @@ def _fault(plan: Plan, row: Row) -> str:
         )
     if is_ensemble:
         return "it is an ensemble. Start from one of its members."
-    if backbone != (own := features[row.recipe.features].backbone):
+    own = features[row.recipe.features].backbone
+    if shorten_path(backbone) != shorten_path(own):  # an exported model has only a local backbone's name
         return f"it reads features from {backbone}, and this row from {own}. Give both the same backbone."
     ours = row.recipe.architecture.model_dump()
     keys = [key for key in ours if key not in FREE_KEYS and theirs.get(key, ours[key]) != ours[key]]

@@ -21,7 +21,7 @@ def caveats(row: TableRow) -> list[str]:
     They say that the row is not what its name suggests: it saw only a share of the training images, or its
     training was discarded.
     """
-    notes = list(row.share_notes)
+    notes = list(row.training_data_notes)
     if kept := _seeds_that_kept_their_start(row.seeds, row.captioners):
         notes.append(kept_weights_note(row.training, kept))
     for member in row.members:

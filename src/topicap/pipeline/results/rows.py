@@ -12,6 +12,7 @@ from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.published import Published, published_cider_of
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.row_settings import confounds, differing_keys, row_settings
+from topicap.pipeline.seen_pictures import pictures_of_folder
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset, data_of
@@ -33,7 +34,10 @@ SPLIT_NOTES = {
 
 def data_note(plan: Plan) -> str:
     data = data_of(plan)
-    return "synthetic scenes, not photographs" if data.name == "synthetic" else SPLIT_NOTES[data.split_name]
+    note = "synthetic scenes, not photographs" if data.name == "synthetic" else SPLIT_NOTES[data.split_name]
+    if data.dropped:
+        note += f" (images dropped for having a held-out copy or group: {data.dropped:,})"
+    return note
 
 
 def describe_features(features: FeatureSettings) -> str:
@@ -87,6 +91,15 @@ def share_notes(row: Row) -> list[str]:
     return notes
 
 
+def _unchecked_starts(plan: Plan, row: Row) -> list[str]:
+    """Return a note for each model folder that the row builds on, and whose training pictures are unknown."""
+    parts = [member for member, _ in row.members] + ([row.start] if isinstance(row.start, Row) else [])
+    notes = [note for part in parts for note in _unchecked_starts(plan, part)]
+    if isinstance(row.start, Path) and pictures_of_folder(row.start, plan.settings.work_dir) is None:
+        notes.append(f"{row.start.name} has no record of its training pictures, and may have seen these")
+    return notes
+
+
 def _members(plan: Plan, row: Row) -> list[Member]:
     members = []
     for member, own_seed in row.members:
@@ -130,7 +143,7 @@ def table_row(plan: Plan, row: Row, published: Published | None = None, **more_c
         is_baseline=_is_baseline(row),
         is_nearest=is_nearest(row),
         start_from=shorten_path(row.recipe.start_from or ""),
-        share_notes=share_notes(row),
+        training_data_notes=[*share_notes(row), *_unchecked_starts(plan, row)],
         members=_members(plan, row),
     )
 
