@@ -12,18 +12,25 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.runtime import processor
+from topicap.runtime.operators import has_operators
 
 LEAST_PRODUCT = 2**22  # multiplications; below this, oneDNN's own overhead outweighs its speed
 LEAST_PADDED = 256  # rows
 LEAST_WEIGHT, LEAST_INPUTS = 2**19, 8  # below these, packing a weight costs more than it saves
+OPERATORS = {  # private to torch; where one is missing, `F.linear` does that library's work
+    "mkl": ("mkl::_mkl_linear", "mkl::_mkl_reorder_linear_weight"),
+    "onednn": ("mkldnn::_linear_pointwise", "mkldnn::_reorder_linear_weight"),
+}
 
 
 def library(dtype: torch.dtype) -> Literal["mkl", "onednn"] | None:
     """The library for this CPU's products, or None to leave them to torch."""
     if dtype == torch.float32 and processor.is_intel():
-        return "mkl" if torch.backends.mkl.is_available() else None
+        return "mkl" if torch.backends.mkl.is_available() and has_operators(*OPERATORS["mkl"]) else None
     suits = {torch.float32: processor.has_avx512(), torch.bfloat16: processor.has_bf16()}.get(dtype)
-    return "onednn" if suits and torch.backends.mkldnn.is_available() else None
+    if suits and torch.backends.mkldnn.is_available() and has_operators(*OPERATORS["onednn"]):
+        return "onednn"
+    return None
 
 
 def product_type(operand: Tensor) -> torch.dtype:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.fast.route import has_fused_kernels
+from topicap.runtime.operators import has_operators
 
 LEVELS = 2**16
 
@@ -12,7 +13,7 @@ class Dropout(nn.Dropout):
     """On a CPU, torch draws a double for each entry on one thread, which can cost a tenth of a step."""
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.training and self.p and has_fused_kernels(values):
+        if self.training and self.p and has_fused_kernels(values) and has_operators("aten::native_dropout"):
             return torch.native_dropout(values, self.p, True)[0]
         if not (self.training and self.p and values.is_cpu):
             return super().forward(values)
