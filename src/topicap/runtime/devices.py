@@ -58,10 +58,15 @@ def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def choose_device(wanted: str) -> torch.device:
+    """Return the device that `compute.device` names. `auto` takes CUDA if it is there, or else the CPU.
+
+    Apple's MPS is used only on request. It is untested, and it cannot pool a feature map to a grid that does
+    not divide it evenly.
+    """
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if wanted == "auto":
-        wanted = next(name for name, is_present in present.items() if is_present)
-        log.info("No GPU found: using the CPU." if wanted == "cpu" else f"Using the GPU ({wanted}).")
+        wanted = "cuda" if present["cuda"] else "cpu"
+        log.info("Using the GPU (cuda)." if present["cuda"] else "No CUDA GPU found: using the CPU.")
     elif not present.get(wanted):
         raise InputError(
             f"compute.device is {wanted!r}, but torch finds no such device. Use 'auto' or 'cpu'."
