@@ -1,5 +1,6 @@
 # The whole workflow with Java, for those who prefer conda to `make install`:
 #   conda env create --file envs/topicap.yaml
+# For a Slurm cluster, change the last line to `--editable ..[slurm]`.
 name: topicap
 channels:
   - conda-forge

@@ -3,6 +3,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
@@ -53,9 +54,39 @@ def test_a_tag_of_the_wrong_type_does_not_stop_the_turn(tmp_path):
     assert open_image(tmp_path / "a.jpg").size == (2, 4)
 
 
-def test_heic_opens():
-    opened = open_image(Path(__file__).with_name("orange.heic"))
+@pytest.mark.parametrize("name", ["orange.heic", "from-a-phone.jpg"])
+def test_heic_opens(tmp_path, name):
+    opened = open_image(shutil.copy(Path(__file__).with_name("orange.heic"), tmp_path / name))
     assert opened.size == (64, 48) and opened.getpixel((9, 9)) == pytest.approx((240, 130, 20), abs=6)
+
+
+def test_a_turned_heic_is_turned_once(tmp_path):
+    image, exif = Image.new("RGB", (128, 64), "blue"), Image.Exif()
+    image.paste("red", (0, 0, 32, 32))
+    exif[0x0112] = 6
+    image.save(tmp_path / "turned.heic", exif=exif.tobytes())
+    opened = open_image(tmp_path / "turned.heic")
+    assert opened.size == (64, 128) and opened.getpixel((48, 16)) == pytest.approx((255, 0, 0), abs=20)
+
+
+def test_libheif_is_recent_enough_to_have_the_fix_for_cve_2026_84383():
+    assert tuple(map(int, pillow_heif.libheif_version().split("."))) >= (1, 23, 4)
+
+
+@pytest.mark.parametrize(
+    "suffix", ["jpg", "mpo", "jp2", "j2k", "avif", "webp", "png", "bmp", "dib", "gif", "tiff", "ppm", "tga"]
+)
+def test_every_supported_format_opens_under_its_own_name_and_as_jpg(tmp_path, suffix):
+    Image.new("RGB", (16, 16), (240, 130, 20)).save(tmp_path / f"a.{suffix}")
+    for path in (tmp_path / f"a.{suffix}", shutil.copy(tmp_path / f"a.{suffix}", tmp_path / "renamed.jpg")):
+        assert open_image(path).getpixel((9, 9)) == pytest.approx((240, 130, 20), abs=6)
+
+
+@pytest.mark.parametrize("format", ["EPS", "PCX", "SGI", "DDS", "ICO"])
+def test_a_file_named_jpg_reaches_no_decoder_of_another_format(tmp_path, format):
+    Image.new("RGB", (16, 16), "orange").save(tmp_path / "a.jpg", format=format)
+    with pytest.raises(InputError, match="not an image in a known format"):
+        open_image(tmp_path / "a.jpg")
 
 
 @pytest.mark.filterwarnings("ignore")

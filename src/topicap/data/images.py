@@ -5,7 +5,7 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import ExifTags, Image
 
 from topicap.data.embedded import is_embedded, read_embedded
@@ -14,6 +14,9 @@ from topicap.io.errors import InputError
 
 MOST_PIXELS = 120_000_000  # a phone's 108 fit. Decoded, this many take 0.5 GB
 Image.MAX_IMAGE_PIXELS = None  # ours is the limit, with a message of its own
+# A file's content chooses among these decoders, because phones and websites save other formats as .jpg.
+# Pillow's other decoders are never tried. One of them would hand the file to Ghostscript.
+FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "DIB", "TIFF", "JPEG2000", "PPM", "TGA")
 _TURNS = {  # by EXIF orientation
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -23,7 +26,7 @@ _TURNS = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 
 
 def open_image(path: Path | Image.Image) -> Image.Image:
@@ -46,7 +49,7 @@ def open_image(path: Path | Image.Image) -> Image.Image:
 
 
 def _open(path: Path) -> Image.Image:
-    return Image.open(BytesIO(read_embedded(path)) if is_embedded(path) else path)
+    return Image.open(BytesIO(read_embedded(path)) if is_embedded(path) else path, formats=FORMATS)
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
