@@ -1,4 +1,4 @@
-"""Generated scenes with captions, in COCO's layout, for the demo and the tests.
+"""Generated scenes with captions, for the demo and the tests.
 
 A scene is one or two coloured shapes on a ground. Its five captions word the same facts differently, and
 nothing but the picture gives those facts away.
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from topicap.data.dataset import SPLITS
 from topicap.io.files import write_json, write_text
 
 SIDE = 96
@@ -76,24 +77,24 @@ def _draw_shape(
 
 
 def write_scenes(folder: Path, counts: Mapping[str, int], seed: int) -> None:
-    """Write `counts[split]` scenes a split. As in COCO 2014, validation and test share one image folder."""
+    """Write `counts[split]` scenes for each split, as `train/scene-0001.jpg` and so on.
+
+    `annotations/captions.json` holds the captions in COCO's format. `train.txt`, `val.txt` and `test.txt`
+    list the splits.
+    """
+    images, annotations = [], []
     first = 1
-    for part, splits in {"train2014": ("train",), "val2014": ("val", "test")}.items():
-        (folder / part).mkdir(parents=True, exist_ok=True)
-        images, annotations = [], []
-        for split in splits:
-            names = {n: f"COCO_{part}_{n:012d}.jpg" for n in range(first, first + counts[split])}
-            first += counts[split]
-            for number, name in names.items():
-                scene = draw_scene(random.Random(f"{seed} {number}"))
-                scene.picture.save(folder / part / name, quality=92)
-                images.append({"id": number, "file_name": name, "width": SIDE, "height": SIDE})
-                annotations += [
-                    {"id": 5 * number + n, "image_id": number, "caption": caption}
-                    for n, caption in enumerate(scene.captions)
-                ]
-            write_text(folder / f"{split}.txt", "".join(f"{name}\n" for name in names.values()))
-        write_json(
-            folder / "annotations" / f"captions_{part}.json",
-            {"info": {"synthetic": True}, "images": images, "annotations": annotations},
-        )
+    for split in SPLITS:
+        (folder / split).mkdir(parents=True, exist_ok=True)
+        files = {number: f"{split}/scene-{number:04d}.jpg" for number in range(first, first + counts[split])}
+        first += counts[split]
+        for number, file in files.items():
+            scene = draw_scene(random.Random(f"{seed} {number}"))
+            scene.picture.save(folder / file, quality=92)
+            images.append({"id": number, "file_name": file})
+            annotations += [{"image_id": number, "caption": caption} for caption in scene.captions]
+        write_text(folder / f"{split}.txt", "".join(f"{file}\n" for file in files.values()))
+    write_json(
+        folder / "annotations" / "captions.json",
+        {"info": {"synthetic": True}, "images": images, "annotations": annotations},
+    )

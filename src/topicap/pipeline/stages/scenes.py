@@ -9,7 +9,7 @@ from topicap.pipeline.stage import Job, Stage
 
 
 class ScenesStage(Stage):
-    rule, version, files = "scenes", 1, ("*.txt", "*/*")
+    rule, version, files = "scenes", 2, ("*.txt", "*/*")
 
     counts: Scenes
     seed: int
