@@ -3,23 +3,30 @@
 
 dataset:
   path: null
+  scenes: {train: 1200, val: 200, test: 200}
 
+text:
+  captions_per_image: 1  # a scene's captions all state the same facts, so a batch gains more from other scenes
+
+# Histograms of colours and edges stand in for all three of the papers' backbones.
 features:
-  regions: &grid {backbone: "torchvision:resnet18", weights: untrained, image_size: 96, crop: false, grid: 3}
+  regions: &grid {backbone: "builtin:histograms", image_size: 96, crop: false, grid: 3}
   resnet: *grid
-  vgg: {backbone: "torchvision:resnet18", weights: untrained, image_size: 64, crop: false, grid: 2}
+  vgg: {backbone: "builtin:histograms", image_size: 64, crop: false, grid: 2}
 
 recipes:
   updown:
-    model: {width: 48, word_width: 32, attention_width: 32, dropout: 0.0}
-    xe: &xe {epochs: 8, batch_images: 20, learning_rate: 5.0e-3, decay: 0.8, decay_every: 3}
-    scst: &scst {epochs: 2, batch_images: 20, learning_rate: 1.5e-4}
+    model: {width: 96, word_width: 64, attention_width: 32, dropout: 0.0}
+    xe: &xe
+      {epochs: 10, batch_images: 30, learning_rate: 5.0e-3, decay: 0.2, decay_every: 7, label_smoothing: 0.0,
+       sampling_step: 0.0}
+    scst: &scst {epochs: 2, batch_images: 20, learning_rate: 3.0e-4}
   aoanet:
-    model: {width: 48, word_width: 32, heads: 4, refiner_layers: 1, dropout: 0.0}
+    model: {width: 96, word_width: 64, heads: 4, refiner_layers: 1, dropout: 0.0}
     xe: *xe
     scst: *scst
   guided:
-    model: {width: 48, word_width: 32, attention_width: 32, mlp_width: 48}
+    model: {width: 64, word_width: 32, attention_width: 32, mlp_width: 64}
     xe: *xe
     scst: *scst
   transformer:
@@ -28,7 +35,8 @@ recipes:
     scst: *scst
 
 models:
-  updown-low-rate: {overrides: {xe: {learning_rate: 5.0e-3}}}
+  # As in the paper, Up-Down with CLTA trains at a lower learning rate than Up-Down. This is its control.
+  updown-low-rate: {overrides: {xe: {learning_rate: 3.0e-3}}}
   updown-clta: {overrides: {model: {topics: 8}}}
   updown-clta256: {overrides: {model: {topics: 16}}}
   updown-clta512: {overrides: {model: {topics: 32}}}
@@ -36,12 +44,12 @@ models:
   transformer-clta: {overrides: {model: {topics: 8}}}
 
 priors:
-  sae: {width: 48, epochs: 4, batch_captions: 64, learning_rate: 1.0e-2}
+  sae: {width: 48, epochs: 2, batch_captions: 64, learning_rate: 1.0e-2}
 
 guidance:
   topics: 12
-  classifier: {widths: [64, 64, 32, 32], epochs: 20, dropout: 0.0}
-  retrieval: {width: 48, word_width: 16, epochs: 4, batch_captions: 64, learning_rate: 5.0e-3}
+  classifier: {widths: [64, 64, 32, 32], epochs: 10, dropout: 0.0}
+  retrieval: {width: 48, word_width: 16, epochs: 2, batch_captions: 64, learning_rate: 5.0e-3}
 
 evaluation:
   metrics: [bleu, rouge_l, cider]  # add meteor for about 7 seconds a row

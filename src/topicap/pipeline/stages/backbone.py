@@ -9,6 +9,7 @@ from pydantic import Field
 
 from topicap.features.settings import DETECTORS, DETECTRON2, PRETRAINED, USER_CLASS, source_of
 from topicap.io.base_model import is_local
+from topicap.io.digests import recall
 from topicap.io.download import unreachable
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage, Unhashed
@@ -28,8 +29,15 @@ class BackboneStage(Stage):
 
     @classmethod
     def files_in(cls, folder: Path) -> tuple[str, ...]:
-        """A pretrained model's vision encoder is named there, and its weights stay where they are."""
-        return ("backbone.json", "base.json") if (folder / "base.json").exists() else cls.files
+        """Return the files of a finished run, which need not include weights.
+
+        A pretrained model's weights stay where they are, and a built-in backbone has none.
+        """
+        if (folder / "base.json").exists():
+            return ("backbone.json", "base.json")
+        if source_of(recall(folder / "backbone.json").get("backbone", "")) == "builtin":
+            return ("backbone.json",)
+        return cls.files
 
     def run(self, job: Job) -> None:
         from topicap.features.backbones import fetch_backbone
