@@ -1,18 +1,34 @@
+from snakemake.logging import logger
 from snakemake.utils import min_version
 
 from topicap.pipeline.workflow import open_workflow
 
 min_version("9.0")
 
-work, results = open_workflow(config, workflow.is_main_process, workflow.configfiles, lambda: workflow.dryrun)
+work, results = open_workflow(
+    config,
+    main_process=workflow.is_main_process,
+    files=workflow.configfiles,
+    is_dry=lambda: workflow.dryrun,
+    snakefile=workflow.main_snakefile,
+    overrides=workflow.config_settings.config,
+)
+if not workflow.output_settings.dryrun:
+    results.filter_messages(logger, [kind.name.lower() for kind in workflow.output_settings.quiet or ()])
 
 
 onstart:
+    if workflow.is_main_process:
+        results.supervisor.start(has_cluster_jobs=not workflow.local_exec)
     results.start()
 
 
 onsuccess:
     results.finish()
+
+
+onerror:
+    results.fail()
 
 
 RULES_BEFORE = {rule.name for rule in workflow.rules}

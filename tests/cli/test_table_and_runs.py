@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from configs import BASELINES, make, nested, result, tiny_plan, trained
+from configs import BASELINES, make, nested, result, tiny_plan
 from filelock import FileLock
 
 from topicap.cli import main
@@ -40,28 +40,6 @@ def test_the_table_shows_the_rows_finished_so_far_and_never_an_earlier_configs(s
     assert main(["table", "--format", "markdown"]) == 0
     printed = capsys.readouterr()
     assert "| prior | updown | xe |" in printed.out and "captioner stopped" in printed.err
-
-
-def test_runs_are_listed_and_only_the_unused_are_deleted_when_asked(started, capsys):
-    foreign = trained(started(nested("dataset.seed", 5)))
-    old, busy = (trained(started(nested("recipes.updown.xe.learning_rate", rate))) for rate in (0.1, 0.2))
-    current = trained(started())
-    started({"rows": ["aoanet-xe"]})  # a narrower choice of rows leaves the other rows' runs in use
-    everything = set(Path("work").glob("*/*/settings.json"))
-
-    assert main(["runs"]) == 0
-    said = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
-    for folder, belongs in ((foreign, "another dataset"), (old, "unused"), (current, "this config")):
-        assert f"  {belongs}" in said[str(folder)] and said[str(folder)].split()[2:4] == ["MB", "finished"]
-    assert main(["runs", "--delete-unused"]) == 1
-    assert (
-        "Add --yes" in capsys.readouterr().err and set(Path("work").glob("*/*/settings.json")) == everything
-    )
-
-    (busy / "finished.json").unlink()
-    with FileLock(busy / LOCK):
-        assert main(["runs", "--delete-unused", "--yes"]) == 0
-    assert everything - set(Path("work").glob("*/*/settings.json")) == {old / "settings.json"}
 
 
 def test_outside_a_workflows_folder_both_say_so(started, capsys):

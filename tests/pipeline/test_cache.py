@@ -37,7 +37,7 @@ def plan(finished, tmp_path):
 
 
 def as_released(plan):
-    """Release 0.1.0 recorded neither sizes nor ids."""
+    """Leave out the sizes and ids, which the earliest stored runs lack."""
     for record in plan.settings.work_dir.glob("*/*/finished.json"):
         stored = json.loads(record.read_text())
         record.write_text(json.dumps({key: stored[key] for key in ("format", "seconds", "versions")}))

@@ -10,6 +10,7 @@ import pytest
 from configs import BASELINES, nested, snakemake
 
 from topicap.data.scenes import write_scenes
+from topicap.pipeline.config_history import read_records
 
 BASE = {"dataset": {"path": "data"}, "rows": BASELINES}
 VIEW = ["model", "model", "table2"]  # a changed row's model, the best model and the table
@@ -105,6 +106,19 @@ def test_device_and_threads_rerun_nothing(folder):
     assert (
         snakemake(folder, BASE, {"compute": {"device": "auto", "threads": 2, "precision": "bf16"}}).jobs == []
     )
+
+
+def test_a_run_with_nothing_to_do_is_recorded_and_clears_stale_results_but_a_dry_run_is_not(folder):
+    snakemake(folder, BASE, args=["--", "results/table2.md"])
+    before = set((folder / "results").rglob("*"))
+    fewer_rows = ["--config", "rows=[updown-xe]", "--", "results/models/updown-xe"]
+    snakemake(folder, BASE, args=["--dry-run", *fewer_rows])
+    assert set((folder / "results").rglob("*")) == before and len(read_records(folder / "work")) == 1
+
+    assert "Nothing to be done" in snakemake(folder, BASE, args=fewer_rows).stdout
+    assert [path.name for path in (folder / "results").glob("[!.]*")] == ["models"]
+    assert [path.name for path in (folder / "results/models").iterdir()] == ["updown-xe"]
+    assert [record.finished for record in read_records(folder / "work")] == [True, True]
 
 
 def test_rows_with_the_same_settings_share_a_run(folder):

@@ -1,3 +1,6 @@
-from topicap.report.text_tables import convert
+from pathlib import Path
 
-convert(snakemake.input[0], snakemake.output[0])
+from topicap.pipeline.results.result import write_table_as_text
+
+results_dir = Path(snakemake.config["results_dir"]).expanduser()
+write_table_as_text(results_dir, Path(snakemake.input[0]), Path(snakemake.output[0]))

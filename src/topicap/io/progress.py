@@ -1,9 +1,12 @@
 """Progress bars that suit both a terminal and a log file."""
 
 import logging
+import os
 import sys
 
 from tqdm import tqdm
+
+QUIET = "TOPICAP_QUIET"  # the environment variable that tells jobs of Snakemake's `--quiet`
 
 
 def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for: float = 0) -> tqdm:
@@ -18,5 +21,5 @@ def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for:
         mininterval=0.2 if sys.stderr.isatty() else 30,
         maxinterval=60,
         smoothing=0.05,
-        disable=logging.root.manager.disable >= logging.INFO,
+        disable=QUIET in os.environ or logging.root.manager.disable >= logging.INFO,
     )

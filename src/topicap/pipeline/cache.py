@@ -52,7 +52,7 @@ class Run:
             "stage": self.stage.rule,
             "version": self.stage.version,
             "settings": self.stage.dump(Role.SETTING),
-            "inputs": {key: f"{folder.parent.name}/{folder.name}" for key, folder in self.needs.items()},
+            "inputs": {key: run_name(folder) for key, folder in self.needs.items()},
             "parts": self.parts,
             "context": self.stage.dump(Role.UNHASHED),
             "trial": is_trial,
@@ -62,6 +62,11 @@ class Run:
 
 def hash_of(folder: Path) -> str:
     return folder.name.rpartition("-")[2]
+
+
+def run_name(folder: Path) -> str:
+    """Return a run's path relative to `work/`, which is how stored files refer to it."""
+    return f"{folder.parent.name}/{folder.name}"
 
 
 def stored_inputs(folder: Path) -> dict[str, Path]:
@@ -89,7 +94,7 @@ def files_of(cls: type[Stage], folder: Path) -> list[Path]:
 
 
 def damaged_files(cls: type[Stage], folder: Path) -> list[Path]:
-    """Those that are missing or cut. A run that was finished by release 0.1.0 has no record of sizes."""
+    """Return the files that are missing or truncated, by their recorded sizes if the run has those."""
     if sizes := recall(folder / FINISHED).get("sizes"):
         return [folder / name for name, size in sizes.items() if not is_whole(folder / name, size)]
     return [path for path in files_of(cls, folder) if not is_whole(path)]

@@ -1,39 +1,35 @@
-"""What `work/` holds: each run's state and size, and whether the config has any use for it."""
+"""What `work/` holds: each run's state, size and score, and deleting a run."""
 
-from contextlib import suppress
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from topicap.io.digests import recall, walk
-from topicap.io.errors import InputError
+from filelock import FileLock, Timeout
+
+from topicap.io.digests import walk
 from topicap.pipeline.cache import (
     FINISHED,
     LOCK,
+    MARKER,
     SETTINGS,
     divergence,
     has_whole_files,
+    hash_of,
     is_running,
-    stored_inputs,
 )
 from topicap.pipeline.differences import differences
-from topicap.pipeline.plan import Plan, Undecided
-from topicap.pipeline.results import PAPER_RESULTS, add_result
 from topicap.pipeline.stage import Stage
-from topicap.pipeline.stages.dataset import DatasetStage, data_of
-from topicap.pipeline.stages.scores import add_scores
-from topicap.pipeline.stages.sweep import add_sweep
+from topicap.pipeline.usage import Usage, Use
 from topicap.training.curve import read_curve
-
-USED, UNUSED, OTHER = "this config", "unused", "another dataset"
 
 
 @dataclass(frozen=True)
 class Entry:
     folder: Path
-    name: str  # in the present config, if that uses the run
+    name: str  # in the config that ran last, if that uses the run
     state: str
     size: int
-    belongs: str
+    use: Use
     score: str  # the best so far on validation, after its name
     differs: dict[str, str]
 
@@ -48,34 +44,37 @@ def state_of(folder: Path) -> str:
     return f"{state}, {epochs[-1]['epoch']:.0f} epochs done" if epochs else state
 
 
-def inventory(plan: Plan) -> list[Entry]:
-    work_dir = plan.settings.work_dir
+def inventory(usage: Usage) -> list[Entry]:
     folders = [
-        path.parent for rule in Stage.by_rule() for path in sorted(work_dir.glob(f"{rule}/*/{SETTINGS}"))
+        path.parent
+        for rule in Stage.by_rule()
+        for path in sorted(usage.work_dir.glob(f"{rule}/*/{SETTINGS}"))
     ]
-    inputs = {folder: stored_inputs(folder) for folder in folders}
-    _add_every_target(plan)
-
-    def is_foreign(folder: Path) -> bool:
-        """With other pictures it counts as another dataset's, which errs towards keeping it."""
-        dataset = folder if folder.parent.name == DatasetStage.rule else inputs[folder].get("dataset")
-        pictures = dataset and recall(dataset / SETTINGS).get("settings", {}).get("pictures")
-        return pictures != data_of(plan).pictures
-
-    differs = differences(folders)
-    foreign = {kept for folder in filter(is_foreign, folders) for kept in (folder, *inputs[folder].values())}
+    uses, differs = usage.of_runs(folders), differences(folders)
     return [
         Entry(
             folder,
-            plan.runs[folder].name if folder in plan.runs else "",
+            usage.last_names.get(hash_of(folder), ""),
             state_of(folder),
             sum(size for _, size, _ in walk(folder)),
-            USED if folder in plan.runs else OTHER if folder in foreign else UNUSED,
+            uses[folder],
             _score(folder),
             differs[folder],
         )
         for folder in folders
     ]
+
+
+def delete_run(folder: Path) -> bool:
+    """Delete a run's folder unless a job is filling it, and return whether it was deleted."""
+    try:
+        with FileLock(folder / LOCK, timeout=0):
+            for marker in (MARKER, FINISHED):  # first, so that a half-deleted run never counts as finished
+                (folder / marker).unlink(missing_ok=True)
+    except Timeout:
+        return False
+    shutil.rmtree(folder)
+    return True
 
 
 def _score(folder: Path) -> str:
@@ -87,20 +86,3 @@ def _score(folder: Path) -> str:
         if criterion == "val_loss"
         else f"{criterion.removeprefix('val_')} {max(scores):.2f}"
     )
-
-
-def _add_every_target(plan: Plan) -> None:
-    """A run that any target could ask for counts as used, even if `rows` now leaves its row out."""
-    for name in (*plan.settings.rows, *plan.rows):
-        for seed in plan.settings.seeds:
-            with suppress(Undecided):
-                add_scores(plan, plan.row(name), seed)
-    for name in plan.settings.sweeps:
-        with suppress(Undecided):
-            add_sweep(plan, name)
-    submitted = [
-        f"submission/{path.name}" for path in (plan.settings.results_dir / "submission").glob("*.zip")
-    ]
-    for name in (*PAPER_RESULTS, *submitted):
-        with suppress(InputError, Undecided):  # a result that this config cannot make needs nothing
-            add_result(plan, name)

@@ -15,15 +15,19 @@ from topicap.io.files import write_json, write_text
 from topicap.pipeline import cache
 from topicap.pipeline.continuation import take_over_shorter_run
 from topicap.pipeline.stage import Job, Stage, TorchStage, TrainingStage
+from topicap.pipeline.stores import StoreStage
 from topicap.runtime.gpu_lease import lease
 from topicap.runtime.launch import launch
-from topicap.runtime.reporting import reporting
+from topicap.runtime.reporting import MILESTONE, reporting
+from topicap.runtime.supervisor import follow_workflow
+from topicap.training.curve import best_epoch, read_curve
 
 log = logging.getLogger(__name__)
 
 
 def run_rule(cls: type[Stage], snakemake: Any) -> None:
     """For a script in `workflow/scripts/`, with the object that Snakemake gives it."""
+    follow_workflow()
     job = Job(Path(snakemake.output[0]).parent, snakemake.threads)
     run_job(cls, job, Path(snakemake.log[0]), snakemake.resources.get("gpu", 0))
 
@@ -55,7 +59,21 @@ def _fill(stage: Stage, job: Job, gpus: int, log_file: Path) -> None:
         _run_on_devices(stage, job, gpus, log_file)
     else:
         stage.run(job)
-    cache.finish(stage, job.folder, monotonic() - started)
+    seconds = monotonic() - started
+    cache.finish(stage, job.folder, seconds)
+    _report_milestone(stage, job.folder, seconds)
+
+
+def _report_milestone(stage: Stage, folder: Path, seconds: float) -> None:
+    """Log one line for a finished feature store or captioner, which is all that `--quiet` shows of a job."""
+    name = folder.name.rpartition("-")[0]
+    duration = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    if isinstance(stage, StoreStage):
+        log.info(f"Stored the features {name} in {duration}.", extra=MILESTONE)
+    elif isinstance(stage, TrainingStage) and stage.criterion == "val_cider":
+        best = best_epoch(read_curve(folder))["val_cider"]
+        verb = "Trained" if stage.epochs else "Built"
+        log.info(f"{verb} {name} in {duration}: validation CIDEr {best:.1f}.", extra=MILESTONE)
 
 
 def _run_on_devices(stage: TorchStage, job: Job, granted: int, log_file: Path) -> None:

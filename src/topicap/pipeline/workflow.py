@@ -4,8 +4,9 @@ Planning is lazy. Only the targets that were asked for are planned, so a text st
 """
 
 import logging
+import os
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,24 +15,31 @@ from typing import Any
 from topicap.io.digests import recall
 from topicap.io.errors import InputError
 from topicap.io.files import write_text
-from topicap.pipeline.cache import MARKER, SETTINGS, Run, has_whole_files, stored_inputs
+from topicap.io.progress import QUIET
+from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_files, stored_inputs
+from topicap.pipeline.config.files import _read as files_read
 from topicap.pipeline.config.files import check_configs
 from topicap.pipeline.config.load import load_settings
+from topicap.pipeline.config_history import Command, record_config
+from topicap.pipeline.console import SnakemakeMessages, is_quiet
 from topicap.pipeline.last_run import remember
 from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.preflight import machine_faults, require_all
 from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
 from topicap.pipeline.results.closing import closing_words
 from topicap.pipeline.results.models import BEST
-from topicap.pipeline.results.result import Result, set_aside_other_dataset
+from topicap.pipeline.results.result import Result
+from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stage import Stage
+from topicap.pipeline.stages.captioner import CaptionerStage
 from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
 from topicap.pipeline.stages.sweep import SweepStage
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
+from topicap.runtime.supervisor import WATCHED_FILE, Supervisor, unlock_after_kill
 
 log = logging.getLogger(__name__)
-NOW = ".views/now"  # newer than every result, as it is written whenever the Snakefile is read
+NOW = ".snakemake/topicap-now"  # newer than every result, as it is written whenever the Snakefile is read
 Files = Callable[[Any], list[str]]  # of a job's wildcards
 
 
@@ -109,13 +117,22 @@ def _markers(folders: Iterable[Path], rules: tuple[str, ...]) -> list[str]:
 class Results:
     """The rules' side of `results/`. A result's name is its path there, and may hold a rule's wildcards."""
 
-    def __init__(self, folder: Path, work: Work, plan: Plan | None, is_dry: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        work: Work,
+        plan: Plan | None,
+        is_dry: Callable[[], bool],
+        command: Command | None = None,
+    ) -> None:
         self.folder, self.work, self.plan, self.is_dry = folder, work, plan, is_dry
+        self.command = command
+        self.supervisor = Supervisor()
         self.asked_for: dict[str, Result] = {}
         self.waiting: dict[str, list[Path]] = {}  # results that cannot be planned yet, with their sweeps
         self.needed: set[Path] = set()  # the runs that more than a sweep needs
         self.started = False
-        self.now = self.path(NOW)
+        self.now = NOW
 
     def path(self, name: str) -> str:
         return str(self.folder / name)
@@ -182,28 +199,66 @@ class Results:
         if self.started and (new or self.plan.faults):
             self._prepare(self.plan, new)
 
+    def filter_messages(self, logger: logging.Logger, quiet_about: Collection[str]) -> None:
+        """Take charge of what Snakemake's logger and the jobs print, in a run that is not a dry run."""
+        if self.plan:
+            logger.addFilter(SnakemakeMessages(quiet_about, self.supervisor, self._finish_without_jobs))
+            if is_quiet(quiet_about):
+                os.environ[QUIET] = "1"
+
     def start(self) -> None:
-        """Called once before the first job, and never in a dry run."""
+        """Prepare the runs and clear stale results. Snakemake calls it before the first job of a real run."""
         if self.plan and (self.asked_for or self.work.to_make):
             self._prepare(self.plan, list(self.work.to_make.values()))
             with reporting():
-                set_aside_other_dataset(self.plan)
                 remember(self.plan.settings)
+                self._clear_stale_results(self.plan)
+                if QUIET in os.environ and self.work.to_make:
+                    models = sum(isinstance(run.stage, CaptionerStage) for run in self.work.to_make.values())
+                    log.info(f"Models to train: {models}. The jobs' logs are in {self.work.folder / 'logs'}.")
         self.started = True
 
-    def finish(self) -> None:
-        """Called after the last job. If the table was asked for, say how good the best model is."""
-        table = self.asked_for.get("table2.csv")
-        if (
-            self.plan and table and table.is_current() and not self.plan.unfinished(table.needs)
-        ):  # unlike after --until
+    def finish(self, says_verdict: bool = True) -> None:
+        """Record that the config has run and, if the table was asked for, say how good the best model is."""
+        plan = self.plan
+        if not plan or not (self.asked_for or self.work.to_make):
+            return
+        with reporting():
+            # Jobs may be left after `--until`.
+            left = [run.folder for run in self.work.to_make.values() if not plan.is_finished(run.folder)]
+            self._record_config(plan, finished=all(map(divergence, left)))
+            if self.waiting:  # Runs that were planned only after a sweep may have outdated more results.
+                clear_stale_results(plan, {}, to_make=())
+            table = self.asked_for.get("table2.csv")
+            if says_verdict and table and table.is_current() and not plan.unfinished(table.needs):
+                log.info(closing_words(plan, has_report="report.html" in self.asked_for))
+
+    def fail(self) -> None:
+        """Say how to resume, if the workflow ended because it was told to stop."""
+        if self.supervisor.is_stopping:
             with reporting():
-                log.info(closing_words(self.plan, has_report="report.html" in self.asked_for))
+                log.info("The workflow was stopped. Run the same command again to resume.")
+
+    def _finish_without_jobs(self) -> None:
+        """Do the bookkeeping of a run whose targets were all up to date. Its config has still run last."""
+        if self.plan and self.asked_for and not self.plan.faults and not self.is_dry():
+            with reporting():
+                remember(self.plan.settings)
+                self._clear_stale_results(self.plan)
+            self.finish(says_verdict=QUIET in os.environ)
+
+    def _clear_stale_results(self, plan: Plan) -> None:
+        clear_stale_results(plan, dict.fromkeys(self.waiting) | self.asked_for, self.work.to_make)
+
+    def _record_config(self, plan: Plan, finished: bool = False) -> None:
+        if self.command:
+            record_config(self.command, plan, [*self.asked_for, *self.waiting], finished)
 
     def _prepare(self, plan: Plan, to_make: list[Run]) -> None:
         with reporting():
             checked = to_make if plan.settings.compute.preflight else []
             require_all([*(plan.faults or []), *machine_faults(plan, checked)])
+            self._record_config(plan)
             lost = [
                 run for run in plan.runs.values() if run.folder.exists() and not recall(run.folder / SETTINGS)
             ]
@@ -219,14 +274,24 @@ def open_workflow(
     main_process: bool,
     files: Iterable[str] = (),
     is_dry: Callable[[], bool] = bool,
+    snakefile: str = "Snakefile",
+    overrides: Mapping[str, Any] | None = None,
 ) -> tuple[Work, Results]:
-    """Check the config. A cluster job does not: the config may have changed since it was submitted."""
+    """Check the config. A cluster job does not: the config may have changed since it was submitted.
+
+    `files` and `overrides` are what was given with `--configfile` and `--config`.
+    """
+    for inherited in (WATCHED_FILE, QUIET):  # A cluster job gets the environment of the process that sent it.
+        os.environ.pop(inherited, None)
     if not main_process:
         work = Work(Path(str(config["work_dir"])).expanduser(), None)
         return work, Results(Path(str(config["results_dir"])), work, None, is_dry)
+    files = list(files)
     with reporting():
         check_configs(files)
         settings = load_settings(config)
-        write_text(settings.results_dir / NOW, uuid.uuid4().hex)
+        command = Command.of(snakefile, files, overrides or {}, files_read)
+        write_text(Path(NOW), uuid.uuid4().hex)
+        unlock_after_kill()
     work = Work(settings.work_dir, settings.compute)
-    return work, Results(settings.results_dir, work, Plan(settings, faults=[]), is_dry)
+    return work, Results(settings.results_dir, work, Plan(settings, faults=[]), is_dry, command)

@@ -10,10 +10,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from topicap.io.errors import InputError, Stopped, some_of
+from topicap.io.progress import QUIET
 from topicap.runtime.user_code import user_errors, user_files
 
 log = logging.getLogger(__name__)
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MILESTONE = {"is_milestone": True}  # the `extra` of a job's message that is shown even under `--quiet`
+
+
+def _is_shown_when_quiet(record: logging.LogRecord) -> bool:
+    return record.levelno >= logging.WARNING or hasattr(record, "is_milestone")
 
 
 @contextmanager
@@ -22,6 +28,8 @@ def reporting(log_file: Path | None = None) -> Iterator[None]:
     logger = logging.getLogger("topicap")
     handlers: list[logging.Handler] = [logging.StreamHandler()]
     if log_file:
+        if QUIET in os.environ:
+            handlers[0].addFilter(_is_shown_when_quiet)
         handlers.append(logging.FileHandler(log_file, encoding="utf-8"))
         handlers[-1].setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger.setLevel(logging.INFO)

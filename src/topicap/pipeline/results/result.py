@@ -1,31 +1,26 @@
-"""One file of `results/`: writing it, knowing whether it is up to date, and keeping another dataset's."""
+"""One file of `results/`: writing it, and the record that says what it shows."""
 
-import logging
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
-from topicap.io.digests import digest, recall
+from topicap.io.digests import content_digest, digest, recall
 from topicap.io.files import write_json
 from topicap.io.integrity import is_whole
+from topicap.pipeline.cache import FINISHED, build_id, run_name
 from topicap.pipeline.config.load import strings_in
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
+from topicap.report.text_tables import convert
 from topicap.runtime.reporting import reporting
 
-log = logging.getLogger(__name__)
-VERSION = 1  # raise it when the same runs would give other files under results/
-TABLES = [
-    f"{name}.{form}"
-    for name in ("table2", "comparisons", "captions", "sweeps")
-    for form in ("csv", "md", "tex")
-]
-# Anything else in the folder is never moved.
-OURS = (*TABLES, "sweeps.png", "report.html", "models", "prior", "guided", "diagnostics", "submission")
+VERSION = 2  # raise it when the same runs would give other files under results/
+FORMAT = 1  # of the records
+RECORDS = ".views"  # the folder of `results/` that holds a record for each result
+NOT_CONTENT = (".snakemake_timestamp", ".DS_Store")  # other programs leave these in a model's folder
 Writer: TypeAlias = "partial[None]"  # it still needs the path to write to
 
 
@@ -35,21 +30,31 @@ class Result:
     writer: Writer
     needs: list[Path]  # the runs among the writer's arguments
     digest: str  # of the writer and its arguments
-    record: Path  # holds the digest of what `path` shows
+    record: Path  # says what `path` shows
 
     @classmethod
     def of(cls, plan: Plan, name: str, writer: Writer) -> "Result":
         arguments, folder = to_jsonable_python(writer.keywords), plan.settings.results_dir
         runs = {str(run): run for run in plan.runs}
         needs = [runs[text] for text in dict.fromkeys(strings_in(arguments)) if text in runs]
-        shown = digest([VERSION, writer.func.__name__, arguments, _identity(plan)])
-        return cls(folder / name, writer, needs, shown, folder / ".views" / f"{name}.json")
+        # A model that was exported as one of `rows` goes out of date when its row is taken out of them.
+        is_of_a_row = name in [f"models/{row}" for row in plan.settings.rows]
+        shown = digest([VERSION, writer.func.__name__, arguments, dataset_identity(plan), is_of_a_row])
+        return cls(folder / name, writer, needs, shown, record_path(folder, name))
 
     def is_current(self) -> bool:
-        """Whether it was last written from these very runs and settings, and a model's weights are whole."""
+        """Return whether it was last written from these very runs and settings, and its weights are whole."""
         record = recall(self.record)
         whole = (is_whole(self.path / name, size) for name, size in record.get("weights", {}).items())
-        return record.get("digest") == self.digest and all(whole)
+        return self.matches(record) and all(whole)
+
+    def matches(self, record: dict[str, Any]) -> bool:
+        """Return whether a record has this result's digest, and none of its runs was made again since."""
+        builds = record.get("runs", {})
+        finished = (run for run in self.needs if (run / FINISHED).exists())
+        return record.get("digest") == self.digest and all(
+            builds.get(run_name(run)) == build_id(run) for run in finished
+        )
 
     def write(self, log_file: str | Path) -> None:
         with reporting(Path(log_file)):
@@ -58,24 +63,38 @@ class Result:
             weights = {
                 str(p.relative_to(self.path)): p.stat().st_size for p in self.path.rglob("*.safetensors")
             }
-            write_json(self.record, {"digest": self.digest, "weights": weights})
+            record = {
+                "format": FORMAT,
+                "digest": self.digest,
+                "runs": {run_name(run): build_id(run) for run in self.needs},
+                "files": content_digests(self.path),
+                "weights": weights,
+            }
+            write_json(self.record, record)
 
 
-def _identity(plan: Plan) -> dict[str, str]:
-    """It is in every digest, so a result that was set aside is always written again when asked for."""
+def write_table_as_text(results_dir: Path, table: Path, output: Path) -> None:
+    """Write a table as Markdown or LaTeX, with a record that goes out of date when the table's does."""
+    convert(table, output)
+    name = output.relative_to(results_dir).as_posix()
+    if record := recall(record_path(results_dir, str(Path(name).with_suffix(".csv")))):
+        write_json(record_path(results_dir, name), record | {"files": content_digests(output)})
+
+
+def record_path(results_dir: Path, name: str) -> Path:
+    return results_dir / RECORDS / f"{name}.json"
+
+
+def content_digests(result: Path) -> dict[str, str]:
+    """Return the digest of a file, or of each file in a folder, by its path relative to `result`."""
+    files = result.rglob("*") if result.is_dir() else [result]
+    return {
+        file.relative_to(result).as_posix(): content_digest(file)
+        for file in files
+        if file.is_file() and file.name not in NOT_CONTENT
+    }
+
+
+def dataset_identity(plan: Plan) -> dict[str, str]:
+    """Return what tells one dataset's results from another's. It is part of every result's digest."""
     return {"name": data_of(plan).name, "pictures": data_of(plan).pictures}
-
-
-def set_aside_other_dataset(plan: Plan) -> None:
-    """Move the results of another dataset to `earlier/`, before anything overwrites them."""
-    results = plan.settings.results_dir
-    record, now = results / ".dataset.json", _identity(plan)
-    before = recall(record)
-    present = [results / name for name in OURS if (results / name).exists()]
-    if before != now and present:
-        earlier = results / "earlier" / f"{before.get('name', 'unknown')}-{datetime.now():%Y%m%d-%H%M%S}"
-        earlier.mkdir(parents=True)
-        for path in present:
-            path.rename(earlier / path.name)
-        log.info(f"The results of another dataset were moved to {earlier}.")
-    write_json(record, now)
