@@ -74,7 +74,7 @@ def test_a_row_that_leaves_the_rows_loses_its_export_unless_it_is_asked_for_by_n
     assert present() == {"models/updown-xe", *TOPICS}
     run_workflow("models/nearest")
     run_workflow("table2.csv")
-    assert MODELS <= present()
+    assert present() >= MODELS
 
 
 def test_a_model_that_is_trained_again_outdates_what_shows_it_and_its_only_copy_is_kept():

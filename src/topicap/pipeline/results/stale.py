@@ -65,7 +65,7 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
             "Name a result as a target to have it written again."
         )
     if set_aside:
-        log.info(f"Moved to {earlier}, because they were out of date: {some_of(set_aside)}.")
+        log.info(f"Moved to {earlier}, because they do not show this run: {some_of(set_aside)}.")
 
 
 def _stale_records(
@@ -73,10 +73,9 @@ def _stale_records(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the name and the record of each stale result."""
     folder = plan.settings.results_dir / RECORDS
-    records = {name: {} for name in asked_for} | {
-        path.relative_to(folder).as_posix().removesuffix(".json"): recall(path)
-        for path in sorted(folder.rglob("[!.]*.json"))
-    }
+    records: dict[str, dict[str, Any]] = {name: {} for name in asked_for}
+    for path in sorted(folder.rglob("[!.]*.json")):
+        records[path.relative_to(folder).as_posix().removesuffix(".json")] = recall(path)
     # A record without a format version is from a release that kept none for a table's other forms.
     for name, record in list(records.items()):
         if name.endswith(".csv") and record and "format" not in record:
