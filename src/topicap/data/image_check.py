@@ -6,7 +6,7 @@ from dataclasses import replace
 from topicap.data.dataset import Dataset, Image
 from topicap.data.holdout import copies_in_two_splits
 from topicap.data.images import open_image
-from topicap.data.pictures import signature_of
+from topicap.data.pictures import DECODED_SIDE, signature_of
 from topicap.data.source import problem
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
@@ -20,7 +20,7 @@ def image_problems(dataset: Dataset) -> list[str]:
         if image.signature:  # it was opened when the dataset was split
             return image
         try:
-            return replace(image, signature=signature_of(open_image(dataset.root / image.file)))
+            return replace(image, signature=signature_of(open_image(dataset.root / image.file, DECODED_SIDE)))
         except InputError as error:
             return error
 

@@ -29,14 +29,19 @@ _TURNS = {  # by EXIF orientation
 pillow_heif.register_heif_opener()
 
 
-def open_image(path: Path | Image.Image) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, anything transparent on white."""
+def open_image(path: Path | Image.Image, min_side: int | None = None) -> Image.Image:
+    """Return the picture as a viewer shows it: upright, 8-bit RGB, anything transparent on white.
+
+    With `min_side`, a JPEG is decoded at a fraction of its size that is no smaller, which is much faster.
+    """
     try:
         with nullcontext(path) if isinstance(path, Image.Image) else _open(path) as opened:
             if opened.width * opened.height > MOST_PIXELS:
                 raise ValueError(
                     f"{opened.width:,} × {opened.height:,} pixels are more than the limit of {MOST_PIXELS:,}"
                 )
+            if min_side:
+                opened.draft(None, (min_side, min_side))
             opened.load()  # first, as a TIFF turns itself when it loads
             turn = _turn(opened)
             return _to_rgb(opened if turn is None else opened.transpose(turn))

@@ -29,6 +29,7 @@ from topicap.runtime.prefetch import prefetch
 # Models store signatures, so a change to their parts needs a new format in trained_on.py.
 HASH_BYTES, COLOUR_BYTES = 32, 48
 THUMBNAIL = 64  # pixels a side
+DECODED_SIDE = 4 * THUMBNAIL  # a large JPEG is decoded at a reduced size, but no less than this
 
 # Two pictures are copies if both limits hold. docs/datasets.md gives the measurements behind them.
 MAX_DIFFERENT_BITS = 32
@@ -93,7 +94,7 @@ def file_signatures(root: Path, files: Sequence[str], memory: Path | None = None
 def _read_signatures(root: Path, files: Sequence[str]) -> Iterator[str]:
     def read(file: str) -> str:
         try:
-            return signature_of(open_image(root / file))
+            return signature_of(open_image(root / file, min_side=DECODED_SIDE))
         except InputError:
             return ""  # `topicap inspect` and feature extraction name the unreadable files
 

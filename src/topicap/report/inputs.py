@@ -46,7 +46,7 @@ class TableRow:
     is_baseline: bool = False  # it needs no training: the nearest caption, or a pretrained model as published
     is_nearest: bool = False  # it only copies training captions, so it is never the best row
     published_note: str = ""  # why the paper's figure is left out
-    share_notes: Sequence[str] = ()  # what saw only a share of the training images
+    training_data_notes: Sequence[str] = ()  # what saw only a share of the images, or unknown ones
     members: Sequence[Member] = ()
 
 
