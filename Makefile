@@ -17,7 +17,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/snakemake --cores $(CORES) --configfile config/demo.yaml --quiet rules -- results/table2.csv results/report.html
+	$(BIN)/snakemake --cores $(CORES) --quiet --configfile config/demo.yaml -- results/table2.csv results/report.html
 
 lint: install
 	$(BIN)/ruff check .

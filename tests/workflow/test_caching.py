@@ -46,8 +46,8 @@ def weights(work):
 def test_the_table(first_run):
     updown, aoanet = table(first_run)
     assert ",".join(updown) == (
-        "paper,model,training,dataset,features,seeds,bleu1,bleu2,bleu3,bleu4,meteor,rouge_l,cider,spice,"
-        "cider_low,cider_high,cider_sd,published_cider,run,notes,val_cider,best_epoch,words,beam"
+        "paper,model,training,dataset,features,seeds,val_cider,best_epoch,cider,cider_low,cider_high,cider_sd,"
+        "published_cider,bleu1,bleu2,bleu3,bleu4,meteor,rouge_l,spice,words,beam,notes,run"
     )
     assert list(aoanet.values())[:6] == [
         "prior",
@@ -145,7 +145,7 @@ def test_touched_and_moved_folders_retrain_nothing(folder):
         folder, BASE, {"dataset": {"path": "my photos"}, "work_dir": str(folder / "big disk")}
     ).jobs == ["model", *VIEW]
     assert weights(folder / "big disk") == models
-    assert Path(table(folder)[0]["run"], "test_captions.json").is_file()
+    assert Path(folder, table(folder)[0]["run"], "test_captions.json").is_file()
 
 
 @pytest.mark.slow

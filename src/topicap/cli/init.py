@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
             write_text(args.folder / name, text)
     except OSError as error:
         raise InputError(f"{args.folder} cannot be written to: {error.strerror}") from error
-    options = "" if args.dataset else " --configfile config/demo.yaml"
+    options = "" if args.dataset else " --quiet --configfile config/demo.yaml"
     print(
         f"The settings are in {args.folder / configs[-1]}. To {'train' if args.dataset else 'run the demo'}:"
     )

@@ -17,8 +17,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_text
 from topicap.io.progress import QUIET
 from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_files, stored_inputs
-from topicap.pipeline.config.files import _read as files_read
-from topicap.pipeline.config.files import check_configs
+from topicap.pipeline.config.files import check_configs, files_read
 from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config_history import Command, record_config
 from topicap.pipeline.console import SnakemakeMessages, is_quiet
@@ -27,7 +26,6 @@ from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.preflight import machine_faults, require_all
 from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
 from topicap.pipeline.results.closing import closing_words
-from topicap.pipeline.results.models import BEST
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stage import Stage
@@ -139,10 +137,6 @@ class Results:
 
     def of_paper(self, paper: str) -> list[str]:
         return [self.path(name) for name in of_paper(paper)]
-
-    def models(self, wildcards: Any) -> list[str]:
-        rows = dict.fromkeys([*self.plan.settings.rows, BEST]) if self.plan else ()
-        return [self.path(f"models/{row}") for row in rows]
 
     def shows(self, name: str, *rules: str) -> Files:
         """The markers of those of a result's runs that these rules make."""

@@ -12,7 +12,7 @@ from topicap.io.errors import InputError
 from topicap.io.text import read_text
 from topicap.runtime.reporting import reporting
 
-_read: dict[Path, str] = {}  # the text of each config file that this process has read
+files_read: dict[Path, str] = {}  # the text of each config file that this process has read
 
 
 class _Loader(yaml.SafeLoader):
@@ -29,8 +29,8 @@ class _Loader(yaml.SafeLoader):
 
 def read_config(path: Path) -> dict[str, Any]:
     try:
-        _read[path] = read_text(path)
-        found = yaml.load(_read[path], _Loader)
+        files_read[path] = read_text(path)
+        found = yaml.load(files_read[path], _Loader)
     except yaml.MarkedYAMLError as error:
         line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
         hint = (
@@ -71,7 +71,7 @@ def own_model_keys(place: str, recipe: Mapping[str, Any]) -> set[str]:
 
 def place_of(value: str) -> str | None:
     """The file and line of the last config that holds this value."""
-    for path, text in reversed(_read.items()):
+    for path, text in reversed(files_read.items()):
         for number, line in enumerate(text.split("\n"), 1):
             if value in line.partition("#")[0]:
                 return f"{path}, line {number}"
