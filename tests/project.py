@@ -27,7 +27,7 @@ def write_config(name, *layers):
 
 def open_project(*config_files, overrides=None):
     """Read the config as a Snakefile that names `project.yaml` does."""
-    files._read.clear()  # Each real command starts in a new process.
+    files.files_read.clear()  # Each real command starts in a new process.
     own = [Path(name) for name in config_files]
     merged = files.read_configs(DEFAULT, DEMO, TINY, QUICK, "project.yaml", *own, overrides or {})
     return open_workflow(merged, main_process=True, files=own, overrides=overrides)[1]
