@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, result, tiny_plan, trained
 from PIL import Image
 
 import topicap
 from topicap.cli import main
 from topicap.data.read import read_dataset
-from topicap.data.scenes import write_scenes
 from topicap.inference.captions_file import read_captions
 from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.files import read_csv
@@ -36,7 +36,7 @@ def plan(tmp_path_factory):
 def photos(plan, tmp_path):
     """The last three test scenes, 52 to 54."""
     (tmp_path / "photos/more").mkdir(parents=True)
-    files = sorted(make(plan, add_scenes(plan)).glob("val2014/*.jpg"))[-3:]
+    files = sorted(make(plan, add_scenes(plan)).glob("test/*.jpg"))[-3:]
     return [
         shutil.copy(file, tmp_path / place)
         for file, place in zip(files, ("photos", "photos", "photos/more"), strict=True)

@@ -4,12 +4,12 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from coco_scenes import write_scenes
 from configs import ROOT, TINY, config
 from installed import install, run
 
 from topicap.cli import main
 from topicap.cli.expected_time import expected_time
-from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
 
 

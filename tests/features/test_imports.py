@@ -8,10 +8,10 @@ import h5py
 import lmdb
 import numpy as np
 import pytest
+from coco_scenes import write_scenes
 from configs import make, nested, result, tiny_plan
 
 from topicap.cli import main
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import Identity
 from topicap.features.imports.run import import_features
 from topicap.features.store import FeatureStore

@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+from coco_scenes import write_scenes
 from configs import make, nested, tiny_plan
 from loopback import zipped
 
 from topicap.data import coco_download
 from topicap.data.read import read_dataset
-from topicap.data.scenes import write_scenes
 from topicap.io.errors import InputError
 from topicap.pipeline.preflight import machine_faults
 from topicap.pipeline.stages.dataset import add_dataset

@@ -6,13 +6,13 @@ from zipfile import ZipFile
 
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, result, tiny_plan, trained
 from safetensors.torch import load_file
 from tensorboardX.proto.event_pb2 import Event
 
 import topicap
 from topicap.cli import main
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError

@@ -143,7 +143,7 @@ def test_no_result_holds_an_absolute_path_and_the_models_still_load(tmp_path, mo
     assert [path for path in files if any(mark in path.read_bytes() for mark in marks)] == []
     assert "secret-folder" in (make(plan, add_backbone(plan, "pretrained")) / "base.json").read_text()
 
-    photo = next((secret / "data/val2014").iterdir())
+    photo = next((secret / "data/test").iterdir())
     captions = {row: topicap.load(results / "models" / row).caption(photo) for row in ("mixed", "tuned")}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
     with pytest.raises(InputError, match=f"another machine. Set {MOVED}"):

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, result, tiny_plan, trained
 from matplotlib.figure import Figure
 from PIL import Image
 from safetensors.torch import load_file
 from toy_models import toy_decoder
 
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.data.subset import subset
 from topicap.features.store import Features, FeatureStore, write_shard

@@ -5,10 +5,10 @@ import os
 import re
 
 import pytest
+from coco_scenes import write_scenes
 from configs import nested, tiny_plan
 
 from topicap.data import fingerprint
-from topicap.data.scenes import write_scenes
 from topicap.io.errors import InputError
 from topicap.pipeline.cache import hash_of
 from topicap.pipeline.stages.captioner import add_captioner

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from coco_scenes import write_scenes
 from configs import make, nested, prepare, result, tiny_plan, trained
 from safetensors.torch import load_file
 from tiny_base import write_tiny_base
@@ -14,7 +15,6 @@ import topicap
 from topicap.cli import main
 from topicap.cli.caption import BASE
 from topicap.data.read import read_dataset
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.features.from_pretrained import unobtainable
 from topicap.inference.captions_file import read_captions

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, result, tiny_plan, trained
 from safetensors.torch import load_file
 
 from topicap.cli import main
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.features.grid import GridExtractor
 from topicap.features.store import FeatureStore

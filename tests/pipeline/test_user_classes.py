@@ -103,7 +103,7 @@ def test_a_sheet_is_captioned_again_after_the_code_is_edited(monkeypatch):
     Path("helper.py").touch()
     edit("bilinear.py", "from torch", "import helper\nfrom torch")
     plan = plan_of(nested("recipes.updown.xe.epochs", 1))
-    model, photo = result(plan, "models/updown-bilinear-xe"), max(add_scenes(plan).glob("val2014/*.jpg"))
+    model, photo = result(plan, "models/updown-bilinear-xe"), max(add_scenes(plan).glob("test/*.jpg"))
     command = ["caption", str(model), str(photo), "--code", ".", "--output", "sheet.csv"]
     captioned, each = [], PhotoCaptioner.each
 
@@ -150,7 +150,7 @@ def test_the_manuals_decoder_gives_in_one_pass_what_its_steps_give():
 def test_a_model_folder_imports_its_classes_only_from_the_folder_that_is_given(project, row, capsys, caplog):
     plan = plan_of()
     stored = read_captions(make(plan, add_captions(plan, plan.row(row), 1)))
-    photo, model = str(max(add_scenes(plan).glob("val2014/*.jpg"))), str(result(plan, f"models/{row}"))
+    photo, model = str(max(add_scenes(plan).glob("test/*.jpg"))), str(result(plan, f"models/{row}"))
     forget_users_modules()
     (project / "elsewhere").mkdir()
     capsys.readouterr()
@@ -183,7 +183,7 @@ def test_an_installed_package_serves_a_config_and_a_model_folder_only_if_it_regi
     (metadata := site.parent / "lab-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: lab\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[topicap.models]\nbilinear = lab.attention:Bilinear\n")
-    assert topicap.load(model).caption(next(project.glob("work/scenes/*/val2014/*.jpg")))
+    assert topicap.load(model).caption(next(project.glob("work/scenes/*/test/*.jpg")))
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
+from coco_scenes import write_scenes
 from configs import result, tiny_plan
 from playwright.sync_api import sync_playwright
 
 from topicap.data.read import read_dataset
-from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, prepare, tiny_plan
 from training import one_gradient
 
 from topicap.data.read import read_dataset
-from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.runtime.launch import launch

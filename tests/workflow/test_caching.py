@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from coco_scenes import write_scenes
 from configs import BASELINES, nested, snakemake
 
-from topicap.data.scenes import write_scenes
 from topicap.pipeline.config_history import read_records
 
 BASE = {"dataset": {"path": "data"}, "rows": BASELINES}

@@ -3,10 +3,12 @@
 import re
 from types import SimpleNamespace
 
+import pytest
 from configs import ROOT, snakemake
 from snakemake.iocontainers import Namedlist
-from snakemake_executor_plugin_slurm.submit_string import get_submit_command
-from snakemake_executor_plugin_slurm.utils import set_gres_string
+
+get_submit_command = pytest.importorskip("snakemake_executor_plugin_slurm.submit_string").get_submit_command
+set_gres_string = pytest.importorskip("snakemake_executor_plugin_slurm.utils").set_gres_string
 
 SUBMISSION = dict.fromkeys(
     ("run_uuid", "slurm_logfile", "comment_str", "account", "partition", "workdir"), ""

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 import torch
+from coco_scenes import write_scenes
 from configs import make, nested, snakemake, tiny_plan, trained
 
 from topicap.cli import main
-from topicap.data.scenes import write_scenes
 from topicap.io.files import read_csv
 from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.stages.vocabulary import add_vocabulary

@@ -14,7 +14,7 @@ TORCHVISION_BACKBONES = (
     *(f"vgg{depth}{norm}" for depth in (11, 13, 16, 19) for norm in ("", "_bn")),
 )
 DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS = "detectron2", "imported", "pretrained", "class"
-SOURCES = ("torchvision", "huggingface", PRETRAINED, DETECTRON2, IMPORTED)
+SOURCES = ("torchvision", "huggingface", "builtin", PRETRAINED, DETECTRON2, IMPORTED)
 
 
 def source_of(backbone: str) -> str:
@@ -76,7 +76,7 @@ class FeatureSettings(Section):
         ):
             return backbone
         known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
-        known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), IMPORTED]
+        known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), "builtin:histograms", IMPORTED]
         return one_of([*known, f"huggingface:{name or source}"])(backbone)
 
     @model_validator(mode="after")
