@@ -92,7 +92,7 @@ def test_a_config_keeps_a_run_that_another_config_made(first):
 
 
 def edit_caption():
-    path = next(Path("data").rglob("*train*.json"))
+    path = Path("data/annotations/captions.json")
     path.write_text(path.read_text().replace(" a ", " one "))
 
 
