@@ -42,7 +42,7 @@ features:
     files: null                        # for `imported`: the file or folder of features (docs/features.md)
     ids: auto                          # what they call an image by: name, or Karpathy's imgid
   resnet:                              # the guided paper's two backbones
-    backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, huggingface:<name on the hub>, or module:Class
+    backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, huggingface:<name on the hub>, builtin:histograms, or module:Class
     image_size: 224                    # the side of the square that the backbone sees
     crop: true                         # true: the backbone's own centre crop; false: the whole picture
     grid: 7                            # its feature map is pooled to grid × grid regions

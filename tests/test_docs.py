@@ -12,7 +12,7 @@ from snakemake.cli import get_argument_parser
 from topicap.cli import COMMANDS
 from topicap.pipeline.config.load import load_settings
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def anchors(page):

@@ -33,7 +33,7 @@ def start_after_edit(*layers, target="table2.csv"):
 
 
 def edit_test_caption():
-    path = next(Path("data").rglob("*val*.json"))
+    path = Path("data/annotations/captions.json")
     stored = json.loads(path.read_text())
     stored["annotations"][-1]["caption"] += " Indeed."
     path.write_text(json.dumps(stored))

@@ -62,7 +62,7 @@ def python(folder):
     return environment.python_in(next(folder.glob("work/detector_env/*")))
 
 
-def test_the_default_config_gives_all_twelve_rows(folder):
+def test_the_default_config_gives_all_its_rows(folder):
     rows = read_csv(folder / "results/table2.csv")
     assert [f"{row['model']}-{row['training']}" for row in rows] == config(DEFAULT)["rows"]
     assert all(row["cider"] and row["dataset"] == "coco" and not row["published_cider"] for row in rows)
