@@ -8,6 +8,7 @@ dataset:
   image_column: null      # of your own table, where `topicap inspect` cannot tell; outer.inner if nested
   caption_column: null    # the same for its captions; a list takes several
   group_column: null      # images with the same value in it, such as a product or a patient, share a split
+  near_copies: true       # false: only equal pictures are copies, as when all differ only in a small detail
   keep_in_training: null  # model folders; the pictures that they were trained on go to the training split
   encoding: null          # of the caption files, such as cp1254; null: found from their bytes
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
@@ -349,7 +350,7 @@ submission: {val2014: null, test2014: null}
 
 # How the work is done. Changing these reruns nothing.
 compute:
-  device: auto            # or cpu, cuda, mps
+  device: auto            # CUDA if it is there, or else the CPU; or cpu, cuda, mps
   precision: auto         # bf16 or fp16 where the hardware has it, else fp32. A GPU extracts and decodes in fp32
   threads: 8              # for each torch job, at most --cores
   batch_images: 64        # for extraction and decoding

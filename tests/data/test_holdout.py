@@ -14,6 +14,7 @@ from PIL import ExifTags, Image, ImageDraw
 from topicap.data import pictures
 from topicap.data.pictures import file_signatures, find_copies, signature_of
 from topicap.data.read import read_dataset
+from topicap.data.trained_on import Picture, write_trained_on
 from topicap.io.errors import InputError
 
 SHARES = {"val_share": 0.2, "test_share": 0.2}
@@ -204,6 +205,32 @@ def test_a_completed_split_keeps_copies_together(tmp_path):
     sheet(tmp_path, ["0.png,Thing 0 here,test", *lines], "image,caption,split")
     assert_together(splits_by_caption(tmp_path))
     assert read_dataset(tmp_path).dropped == ()
+
+
+def test_held_out_splits_keep_their_sizes_when_seen_pictures_return_to_training(tmp_path):
+    names = [f"{n}.png" for n in range(100)]
+    root = sheet(photos(tmp_path / "photos", names), [f"{name},A thing" for name in names])
+    earlier = read_dataset(root, seed=1, **SHARES)
+    seen = {image.id: image for image in earlier.images if image.split == "train" and image.id < "6"}
+    write(tmp_path / "model/model.json", {})
+    write_trained_on(tmp_path / "model", [Picture("", image.signature, "") for image in seen.values()])
+
+    plain, kept = (
+        read_dataset(root, **SHARES, keep_in_training=k).images for k in (None, [tmp_path / "model"])
+    )
+    assert {image.split for image in plain if image.id in seen} == {"train", "val", "test"}
+    assert {image.split for image in kept if image.id in seen} == {"train"}
+    assert Counter(image.split for image in kept) == Counter(image.split for image in plain)
+
+
+def test_pictures_that_differ_in_a_small_detail_can_be_told_apart(tmp_path):
+    for n in range(COUNT):
+        ImageDraw.Draw(picture := drawing(0)).rectangle([4 * n, 40, 4 * n + 3, 43], "white")
+        picture.save(tmp_path / f"{n}.png")
+        picture.save(tmp_path / f"{n}.bmp")
+    sheet(tmp_path, [f"{n}.{suffix},Thing {n} here" for n in range(COUNT) for suffix in ("png", "bmp")])
+    assert any("dataset.near_copies" in problem for problem in read_dataset(tmp_path).problems)
+    assert_together(splits_by_caption(tmp_path, near_copies=False))
 
 
 def test_a_published_split_keeps_its_copies(tmp_path):

@@ -203,6 +203,14 @@ def test_a_workbook_that_disagrees_with_the_sheet_stops_the_run(root, name, chan
     assert read_dataset(root / name).chosen.origin.name == name
 
 
+def test_a_workbook_with_a_bad_row_is_not_passed_over(root):
+    lines = [["image", "caption"], ["a.jpg", "A corrected caption"], ["", "Checked up to here"]]
+    workbook(root / "corrected.xlsx", Sheet=lines)
+    write(root / "c.csv", COMMAS)
+    with pytest.raises(InputError, match=r"corrected\.xlsx may hold corrections to c\.csv"):
+        read_dataset(root)
+
+
 def test_an_unreadable_workbook_stops_the_run_only_if_it_was_saved_after_its_export(root):
     sheet, book = write(root / "c.csv", COMMAS), write(root / "c.numbers", "PK")
     os.utime(book, (0, 0))

@@ -134,7 +134,6 @@ def test_an_empty_split_is_named_before_any_job(data):
         ("updown-clta-sae-xe", "priors.lda.passes", 1, {"caption_topics", *TRAINING}),
         ("updown-clta-sae-xe", "priors.from_subset", True, set()),
         ("updown-clta-vanilla-xe", "priors.word_drop", 0.3, set()),
-        ("updown-xe", "recipes.updown.model.topics", 7, set()),
         ("updown-clta-xe", "recipes.updown.model.attention_width", 7, set()),
         ("t-oe-resnet-xe", "recipes.guided.model.mu", 0.2, set()),
         ("t-oe-att-xe", "recipes.guided.model.mu", 0.2, TRAINING),

@@ -79,7 +79,15 @@ def test_a_folder_whose_pictures_cannot_be_known_is_marked_in_the_table(first, t
     assert table_row(plan, plan.row("tuned-xe")).training_data_notes == []
     (lone / trained_on.FILE).unlink()
     (note,) = table_row(plan, plan.row("tuned-xe")).training_data_notes
-    assert note.startswith("lone has no record of its training pictures")
+    assert note.startswith("lone has no full record of its training pictures")
+    assert trained_on.UNKNOWN in trained_on.read_trained_on(trained(plan, "tuned-xe") / "model")
+
+
+@pytest.mark.parametrize(("folder", "message"), [("results/models/best", "Copy it"), ("typo", "not a model")])
+def test_keep_in_training_needs_a_model_that_stays(tmp_path, folder, message):
+    kept = nested("dataset.keep_in_training", str(tmp_path / folder))
+    with pytest.raises(InputError, match=message):
+        add_dataset(tiny_plan(tmp_path, dataset(tmp_path / "a", [0], [1], [2]), kept))
 
 
 def test_a_dropped_copy_is_counted_in_the_table_and_not_trained_on(tmp_path):
@@ -123,3 +131,7 @@ def test_the_priors_learn_no_held_out_caption_however_it_is_typed(tmp_path):
 
     assert numbers_learned(test=5) == ["0", "1", "6"]
     assert numbers_learned(test=6) == ["0", "1", "5"]
+    write(tmp_path / "more.txt", "a5.jpg#0\tA box's side shows 5 dots")
+    with pytest.raises(SystemExit):
+        numbers_learned(test=5)
+    assert "line 1 starts with the image name a5.jpg" in (tmp_path / "work/jobs.log").read_text()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 from configs import trained
+from PIL import Image
 
 import topicap
 from topicap import bundle
@@ -68,7 +69,8 @@ def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
         for now, then in zip(read_csv(table), rows, strict=True):
             assert set(then.pop("notes", "").split("; ")) <= set(now.get("notes", "").split("; "))
             assert then.items() <= now.items()
-    assert len(read_trained_on(project / "results/models/aoanet-xe")) == 32
+    for folder in (project / "results/models/aoanet-xe", *project.glob("results/earlier/*/models/aoanet-xe")):
+        assert len(read_trained_on(folder)) == 24
     assert_captions_as_released(project)
 
 
@@ -93,8 +95,21 @@ def test_its_models_are_not_scored_on_their_training_pictures(project):
     shutil.copytree(project / "results/models/aoanet-xe", project / "first")
     exchange_training_and_test(project)
     plan = plan_with({"models": {"tuned": {"like": "aoanet", "overrides": {"start_from": "./first"}}}})
-    with pytest.raises(topicap.InputError, match="trained on 32 of the validation and test images"):
+    with pytest.raises(topicap.InputError, match="trained on 24 of the validation and test images"):
         add_captioner(plan, plan.row("tuned-xe"), 1)
+
+
+def test_resized_copies_of_its_training_pictures_are_found_and_can_be_kept_in_training(project):
+    shutil.copytree(project / "results/models/aoanet-xe", project / "first")
+    Image.open(project / "photos/p2.png").resize((64, 64)).save(project / "photos/large.png")
+    with (project / "photos/captions.csv").open("a") as sheet:
+        sheet.write("large.png,A ball again.,test\n")
+    tuned = {"models": {"tuned": {"like": "aoanet", "overrides": {"start_from": "./first"}}}}
+    plan = plan_with(tuned)
+    with pytest.raises(topicap.InputError, match=r"trained on 1 of .* \(large\.png\)"):
+        add_captioner(plan, plan.row("tuned-xe"), 1)
+    plan = plan_with(tuned | {"dataset": {"keep_in_training": ["first"]}})
+    assert add_captioner(plan, plan.row("tuned-xe"), 1) in plan.runs
 
 
 def test_another_split_is_announced_and_the_old_model_stays(project):
@@ -103,7 +118,7 @@ def test_another_split_is_announced_and_the_old_model_stays(project):
     exchange_training_and_test(project)
     assert trained(plan_with({"recipes": {"aoanet": {"xe": {"epochs": 1}}}}), "aoanet-xe") != old
     said = (project / "work/jobs.log").read_text()
-    assert "Models are trained anew, because 36 images are in another split than before" in said
+    assert "Models are trained anew, because 32 images are in another split than before" in said
     assert (old / "model/weights.safetensors").read_bytes() == weights
 
 

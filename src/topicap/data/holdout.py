@@ -61,19 +61,17 @@ def split_by_picture(
     """
     groups = _groups([*dataset.images, *dataset.missing], labels)
     splits = {image.id: image.split for group in groups for image in group}
-    name, unseen = dataset.split_name, []
+    name = dataset.split_name
     for group in groups:
-        if not any(image.id in seen for image in group):
-            unseen.append(group)
-        elif any(image.split != "train" for image in group):
+        if any(image.id in seen for image in group) and any(image.split != "train" for image in group):
             splits.update((image.id, "train") for image in group)
             name = "lists"
 
     lacking: list[Split] = [split for split in SPLITS[1:] if split not in splits.values()]
     if draw and lacking:
-        free = [group for group in unseen if all(image.split == "train" for image in group)]
+        training = [group for group in groups if all(splits[image.id] == "train" for image in group)]
         present = {image.id for image in dataset.images if image.captions}
-        for group, split in zip(free, _drawn_splits(free, present, draw, lacking), strict=True):
+        for group, split in zip(training, _drawn_splits(training, present, seen, draw, lacking), strict=True):
             splits.update((image.id, split) for image in group)
         name = "seeded" if name == "seeded" else "partly-seeded"
 
@@ -93,7 +91,8 @@ def split_by_picture(
     largest = max(groups, key=len, default=[])
     if len(largest) > max(10, len(splits) / 5):
         files = [image.file for image in largest]
-        problems += problem("images that copies, records or the group column tie into one group", files)
+        hint = "if they only look alike, set dataset.near_copies to false"
+        problems += problem(f"images that copies, records or the group column make one group ({hint})", files)
     return replace(
         dataset,
         split_name=name,
@@ -114,23 +113,44 @@ def _groups(images: Sequence[Image], labels: Mapping[ImageId, Sequence[str]]) ->
 
 
 def _drawn_splits(
-    groups: Sequence[Group], present: Collection[ImageId], draw: Draw, lacking: Sequence[Split]
+    groups: Sequence[Group],
+    present: Collection[ImageId],
+    seen: Collection[ImageId],
+    draw: Draw,
+    lacking: Sequence[Split],
 ) -> list[Split]:
     """Return a split for each group: "train" or one of `lacking`.
 
-    `present` holds the images that have a file and a caption. Where there are enough, each split gets one.
+    `present` holds the images that have a file and a caption, and `seen` those that must be in training.
     """
     positions = [draw.position(key) for key in _draw_keys(groups)]
     splits: list[Split] = [split if split in lacking else "train" for split in map(draw.split_at, positions)]
+    fixed = {index for index, group in enumerate(groups) if any(image.id in seen for image in group)}
     usable = [index for index, group in enumerate(groups) if any(image.id in present for image in group)]
+
+    def nearest_to(split: Split, donor: Split) -> list[int]:
+        """Return the groups that can move from `donor`, starting at the end that `split` is drawn from."""
+        movable = [index for index in usable if splits[index] == donor and index not in fixed]
+        return sorted(movable, key=positions.__getitem__, reverse=split == "val")
+
+    # A seen group that was drawn to be held out changes places with an unseen one.
+    for split in lacking:
+        returning = [index for index in fixed if splits[index] == split]
+        for index in nearest_to(split, "train")[: len(returning)]:
+            splits[index] = split
+        for index in returning:
+            splits[index] = "train"
+
+    # With few images, a split may be empty. It takes one group from the largest split.
     shares = {"train": 1, "val": draw.val_share, "test": draw.test_share}
     wanted: list[Split] = ["train", *lacking]
     for split in wanted:
         sizes = Counter(splits[index] for index in usable)
-        if shares[split] and not sizes[split] and len(usable) >= len(wanted):
-            donor = max(sizes, key=sizes.__getitem__)
-            nearest = max if split == "val" else min
-            splits[nearest((i for i in usable if splits[i] == donor), key=positions.__getitem__)] = split
+        if shares[split] and not sizes[split]:
+            donors = [donor for donor, size in sizes.most_common() if size > 1]
+            candidates = [index for donor in donors for index in nearest_to(split, donor)]
+            if candidates:
+                splits[candidates[0]] = split
     return splits
 
 

@@ -8,6 +8,7 @@ A signature is a hexadecimal string with three parts:
 - a 25-bit pHash, the *outline*, which re-encoding rarely changes at all. A seeded split is drawn from it.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -65,8 +66,16 @@ def outline_of(signature: str) -> str:
     return signature[2 * (HASH_BYTES + COLOUR_BYTES) :]
 
 
-def with_signatures(dataset: Dataset, memory: Path | None) -> Dataset:
+def _matching_only_itself(signature: str) -> str:
+    """Return a signature whose perceptual hash is scrambled, so that no similar picture is near it."""
+    return signature and hashlib.sha256(signature.encode()).hexdigest() + signature[2 * HASH_BYTES :]
+
+
+def with_signatures(dataset: Dataset, memory: Path | None, near_copies: bool) -> Dataset:
+    """Return the dataset with its images' signatures. Without `near_copies`, only equal pictures match."""
     signatures = file_signatures(dataset.root, [image.file for image in dataset.images], memory)
+    if not near_copies:
+        signatures = list(map(_matching_only_itself, signatures))
     pairs = zip(dataset.images, signatures, strict=True)
     return replace(dataset, images=tuple(replace(image, signature=signature) for image, signature in pairs))
 
@@ -89,6 +98,11 @@ def file_signatures(root: Path, files: Sequence[str], memory: Path | None = None
         if any(key in known for key in new):
             write_text(remembered, json.dumps(known))
     return [known.get(key, "") for key in keys]
+
+
+def remembered_signatures(memory: Path) -> dict[str, str]:
+    """Return the signature of every file that `file_signatures` has opened, by the file's key."""
+    return {key: found for file in memory.glob("signatures-*.json") for key, found in recall(file).items()}
 
 
 def _read_signatures(root: Path, files: Sequence[str]) -> Iterator[str]:

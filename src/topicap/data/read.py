@@ -43,6 +43,7 @@ def read_dataset(
     caption_column: Sequence[str] | None = None,
     encoding: str | None = None,
     group_column: str | None = None,
+    near_copies: bool = True,
     keep_in_training: Sequence[Path] | None = None,
     open_images: bool = True,
     memory: Path | None = None,
@@ -98,7 +99,7 @@ def read_dataset(
 
     if keep_in_training or not assignment.is_published:
         if open_images:
-            dataset = with_signatures(dataset, memory)
+            dataset = with_signatures(dataset, memory, near_copies)
         can_be_completed = not partitions or source.name == OWN or layout.tables
         dataset = split_by_picture(
             dataset,

@@ -54,6 +54,7 @@ class DatasetSettings(Section):
     image_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     group_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    near_copies: bool = True
     keep_in_training: Annotated[tuple[Location, ...], BeforeValidator(_as_names)] | None = None
     encoding: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(known_encoding)] | None = None
 
@@ -68,5 +69,6 @@ class DatasetSettings(Section):
     @property
     def reading(self) -> dict[str, Any]:
         """The settings that decide what is read, as the arguments of `read_dataset`."""
-        split = ("splits", "seed", "val_share", "test_share", "group_column", "keep_in_training")
-        return {key: getattr(self, key) for key in (*split, "image_column", "caption_column", "encoding")}
+        keys = ["image_column", "caption_column", "encoding", "splits", "seed", "val_share", "test_share"]
+        keys += ["group_column", "near_copies", "keep_in_training"]
+        return {key: getattr(self, key) for key in keys}

@@ -28,6 +28,9 @@ class Picture(NamedTuple):
     published_id: str  # it serves where there is no file, as with imported features
 
 
+UNKNOWN = Picture("", "", "unknown")  # in a record, it stands for any pictures that could not be traced
+
+
 def published_id(dataset_name: str, image_id: int | str) -> str:
     """Return the name by which everyone knows an image of COCO or Flickr, and "" for any other."""
     if dataset_name not in PUBLISHED:
@@ -61,10 +64,13 @@ def images_seen_by(models: Sequence[Path], dataset: Dataset, memory: Path | None
     """Return the ids of the dataset's images that any of these model folders was trained on."""
     seen = []
     for folder in models:
+        if not (folder / "model.json").is_file():
+            raise InputError(f"dataset.keep_in_training: {folder} is not a model folder.")
         if not (folder / FILE).is_file():
             raise InputError(
                 f"dataset.keep_in_training: {folder} has no {FILE}, which lists the pictures that a model "
-                "was trained on. Run the workflow of that model's project again, and copy its folder anew."
+                "was trained on. Run that model's project with this version of topicap, and copy the model "
+                "again from its results/models/ or results/earlier/."
             )
         seen += read_trained_on(folder)
     pictures = pictures_of(dataset, memory)

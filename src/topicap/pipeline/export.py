@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from topicap.data import trained_on
 from topicap.features.settings import IMPORTED
 from topicap.inference.model_folder import write_model_folder
 from topicap.io.base_model import for_export
@@ -15,7 +14,7 @@ from topicap.io.text import read_json
 from topicap.pipeline.cache import files_of
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.seen_pictures import pictures_of_run
+from topicap.pipeline.seen_pictures import add_missing_record
 from topicap.pipeline.stages.backbone import BackboneStage, add_backbone
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.features import identity_of
@@ -46,10 +45,7 @@ class Export:
         write_model_folder(
             folder, files, backbones, row=self.row, beam=self.beam, run=self.captioner.name, **search
         )
-        if not (folder / trained_on.FILE).exists():  # its run has no record either, but its dataset may tell
-            pictures = pictures_of_run(self.captioner)
-            if pictures is not None:
-                trained_on.write_trained_on(folder, pictures)
+        add_missing_record(folder, work_dir=self.captioner.parents[1])
         for path in folder.rglob("*.json"):
             stored = read_json(path)
             portable = _without_absolute_paths(stored)

@@ -1,16 +1,27 @@
 """Checking, before any job, that a row can start from the model that its `start_from` names."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from topicap.data.pictures import with_signatures
+from topicap.data.read import read_dataset
+from topicap.data.stored import read_pictures
+from topicap.data.trained_on import Picture, among, pictures_of
 from topicap.io.digests import content_digest, digest, file_digests, recall
-from topicap.io.errors import InputError
+from topicap.io.errors import InputError, some_of
+from topicap.io.files import write_json
 from topicap.io.shared_paths import shorten_path
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.seen_pictures import held_out_fault
+from topicap.pipeline.seen_pictures import pictures_of_folder
+from topicap.pipeline.stages.dataset import data_of
+from topicap.pipeline.stages.download import add_download
 from topicap.runtime.user_code import STARTING_MODEL, user_errors
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
@@ -58,7 +69,7 @@ def _fault(plan: Plan, row: Row) -> str:
     code = row.recipe.architecture.code
     if stored.get("code", {}) != code and (error := _edited_class_error(row.start, code)):
         return error
-    return held_out_fault(plan, row.start)
+    return _held_out_error(plan, row.start)
 
 
 def _edited_class_error(folder: Path, classes: dict[str, str]) -> str:
@@ -74,6 +85,48 @@ def _edited_class_error(folder: Path, classes: dict[str, str]) -> str:
             f"fits it. Restore the earlier source, or remove `start_from`. {' '.join(str(error).split())}"
         )
     return ""
+
+
+@cache
+def _held_out_error(plan: Plan, folder: Path) -> str:
+    """Explain why the dataset cannot score a model that starts from `folder`, or return "" if it can.
+
+    Data that is still to be generated or downloaded is checked by the job, with `check_stored_split`.
+    """
+    settings, data = plan.settings.dataset, data_of(plan)
+    if not settings.path or not data.counts or add_download(plan):
+        return ""
+    seen = pictures_of_folder(folder, plan.settings.work_dir)
+    inputs = [seen, data.name, data.images, data.files, settings.near_copies]
+    remembered = plan.digests / f"seen-{digest(inputs)}.json"
+    if "files" not in (known := recall(remembered)):
+        dataset = read_dataset(settings.path, **settings.reading, memory=plan.digests)
+        held_out = replace(
+            dataset,
+            images=tuple(image for image in dataset.images if image.split != "train" and image.captions),
+            missing=tuple(image for image in dataset.missing if image.split != "train" and image.captions),
+        )
+        pictures = pictures_of(with_signatures(held_out, plan.digests, settings.near_copies), plan.digests)
+        files = [image.file for image in (*held_out.images, *held_out.missing)]
+        known = {"files": list(compress(files, among(list(pictures.values()), seen)))}
+        write_json(remembered, known)
+    return _explain_overlap(folder, known["files"]) if known["files"] else ""
+
+
+def check_stored_split(dataset: Path, folder: Path, seen: Sequence[Picture]) -> None:
+    """Stop if the stored dataset holds out any picture that the model in `folder` has `seen`."""
+    held_out = [*read_pictures(dataset, "val"), *read_pictures(dataset, "test")]
+    were_seen = among([picture for _, picture in held_out], seen)
+    if files := [file for file, _ in compress(held_out, were_seen)]:
+        raise InputError(f"Training cannot start from {folder}: {_explain_overlap(folder, files)}")
+
+
+def _explain_overlap(folder: Path, files: Sequence[str]) -> str:
+    return (
+        f"it was trained on {len(files):,} of the validation and test images ({some_of(files, 3)}), so its "
+        f"scores would be too high. To move them to the training split, set "
+        f"`dataset: {{keep_in_training: [{folder}]}}`."
+    )
 
 
 def start_digest(plan: Plan, folder: Path) -> str:

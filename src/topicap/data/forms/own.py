@@ -63,13 +63,18 @@ def _check_workbook_agrees(file: Path, others: list[Source], reading: Reading) -
     namesakes = [other for other in others if other.origin.with_suffix("") == file.with_suffix("")]
     try:
         workbook = _contents([read_file(file, reading)])
-    except InputError as error:
+    except NoCaptions as error:
         for other in namesakes:
             if file.stat().st_mtime > other.origin.stat().st_mtime:
                 raise InputError(
                     f"{file} was saved after {other.origin.name}, and may hold corrections. {advice}\n{error}"
                 ) from error
         return
+    except InputError as error:
+        raise InputError(
+            f"{file} may hold corrections to {others[0].origin.name}, and cannot be compared with it. "
+            f"{advice}\n{error}"
+        ) from error
     if workbook == _contents(others) or any(workbook == _contents([other]) for other in others):
         return
     rivals = namesakes or others

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from topicap.data.trained_on import UNKNOWN
 from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
 from topicap.io.shared_paths import shorten_path
 from topicap.models.settings import NearestSettings
@@ -95,8 +96,8 @@ def _unchecked_starts(plan: Plan, row: Row) -> list[str]:
     """Return a note for each model folder that the row builds on, and whose training pictures are unknown."""
     parts = [member for member, _ in row.members] + ([row.start] if isinstance(row.start, Row) else [])
     notes = [note for part in parts for note in _unchecked_starts(plan, part)]
-    if isinstance(row.start, Path) and pictures_of_folder(row.start, plan.settings.work_dir) is None:
-        notes.append(f"{row.start.name} has no record of its training pictures, and may have seen these")
+    if isinstance(row.start, Path) and UNKNOWN in pictures_of_folder(row.start, plan.settings.work_dir):
+        notes.append(f"{row.start.name} has no full record of its training pictures, and may have seen these")
     return notes
 
 

@@ -21,6 +21,7 @@ from topicap.pipeline.config_history import paths_named_in
 from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.results import add_result
 from topicap.pipeline.results.result import RECORDS, Result, content_digests, dataset_identity, record_path
+from topicap.pipeline.seen_pictures import add_missing_record
 from topicap.pipeline.stage import Stage
 from topicap.pipeline.stages.captioner import CaptionerStage
 
@@ -53,6 +54,7 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
             else:
                 (earlier / name).parent.mkdir(parents=True, exist_ok=True)
                 path.rename(earlier / name)
+                add_missing_record(earlier / name, work_dir)  # so that `start_from` can check it
                 set_aside.append(name)
             if path.parent != results_dir:
                 with suppress(OSError):  # It is removed only if it is empty.

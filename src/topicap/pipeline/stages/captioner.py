@@ -22,7 +22,7 @@ from topicap.models.settings import (
 )
 from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.seen_pictures import check_stored_split, pictures_of_folder, pictures_of_inputs
+from topicap.pipeline.seen_pictures import pictures_of_folder, pictures_of_inputs
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage, Unhashed
 from topicap.pipeline.stages.caption_topics import add_caption_topics
 from topicap.pipeline.stages.classifier import add_classifier
@@ -32,7 +32,7 @@ from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.retrieval import add_retrieval
 from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.vocabulary import add_vocabulary
-from topicap.pipeline.start_from import check_start, check_unchanged, start_digest
+from topicap.pipeline.start_from import check_start, check_stored_split, check_unchanged, start_digest
 from topicap.pipeline.stores import examples_with_features, open_split
 from topicap.runtime.user_code import PROJECT, STARTING_MODEL
 from topicap.text.settings import TextSettings
@@ -101,7 +101,7 @@ class CaptionerStage(TrainingStage):
         trains = self.xe != NO_TRAINING or isinstance(self.model, NearestSettings)
         pictures = pictures_of_inputs(self.inputs, trains)
         if self.start_folder:
-            inherited = pictures_of_folder(self.start_folder, job.work_dir) or []
+            inherited = pictures_of_folder(self.start_folder, job.work_dir)
             check_stored_split(self.dataset, self.start_folder, inherited)
             pictures += inherited
         loop.train(lambda: self.task(job.folder / "model"), self.set_up_training(job))

@@ -22,6 +22,7 @@ from topicap.io.integrity import is_whole
 from topicap.io.settings import Section
 from topicap.pipeline.cache import DIGESTS, SETTINGS, hash_of
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.seen_pictures import add_missing_record
 from topicap.pipeline.stage import Input, Job, Role, Stage, Unhashed
 from topicap.pipeline.stages.download import add_download
 from topicap.pipeline.stages.scenes import add_scenes
@@ -35,8 +36,8 @@ class ReadsRawData(Stage):
 
     def raw_data(self) -> tuple[Path, DatasetSettings]:
         """Where the images and captions lie, and how they are read."""
-        if self.scenes:
-            return self.scenes, self.source.model_copy(update={"splits": None})
+        if self.scenes:  # each is drawn on its own, so two that look alike are not copies
+            return self.scenes, self.source.model_copy(update={"splits": None, "near_copies": False})
         assert self.source.path
         return self.source.path, self.source
 
@@ -61,7 +62,8 @@ class DatasetStage(ReadsRawData):
         now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
         if settings.path and not self.dump(Role.SETTING).items() <= asdict(now).items():
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
-        found = with_signatures(found, job.work_dir / DIGESTS)  # a published split was read without them
+        # A published split was read without opening its images.
+        found = with_signatures(found, job.work_dir / DIGESTS, settings.near_copies)
         for problem in [*found.problems, *copies_in_two_splits(found.images)]:
             log.warning(problem)
         write_dataset(job.folder, found, keys)
@@ -96,6 +98,7 @@ def data_of(plan: Plan) -> Fingerprint:
         return coco_download.promised()
     assert dataset.path
     try:
+        _prepare_kept_models(plan)
         root = locate(dataset.path, dataset.splits)
         return coco_download.under_promised_names(
             root, fingerprint(dataset.path, root, dataset, plan.digests)
@@ -103,6 +106,16 @@ def data_of(plan: Plan) -> Fingerprint:
     except InputError as error:
         plan.fault(str(error))
         return Fingerprint.standing_for("unread", "", {})
+
+
+def _prepare_kept_models(plan: Plan) -> None:
+    """Check the folders in `dataset.keep_in_training`, and see that each has its record of pictures."""
+    for folder in plan.settings.dataset.keep_in_training or ():
+        if folder.resolve().is_relative_to(plan.settings.results_dir.resolve() / "models"):
+            raise InputError(
+                f"dataset.keep_in_training: this run may replace or move {folder}. Copy it elsewhere first."
+            )
+        add_missing_record(folder, plan.settings.work_dir)
 
 
 @cache

@@ -1,10 +1,12 @@
 """Reading captions that have no images, and the text that the priors learn from."""
 
 import logging
+import re
 from pathlib import Path
 
 import pyarrow as pa
 
+from topicap.data.names import is_image
 from topicap.data.stored import read_split
 from topicap.data.subset import subset
 from topicap.io.digests import path_digest
@@ -43,6 +45,12 @@ class ExtraCaptionsStage(Stage):
         if path_digest(path, job.work_dir / DIGESTS) != self.digest:
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
         lines = read_text(path).splitlines()
+        for number, line in enumerate(lines, 1):
+            if is_image(name := re.split(r"[#\t,;| ]", line.strip(), maxsplit=1)[0].strip('"')):
+                raise InputError(
+                    f"priors.extra_captions: {path}, line {number} starts with the image name {name}. "
+                    "Give a file with only a caption on each line."
+                )
         writing = Writing.of(lines)
         captions = [tokens for line in lines if (tokens := tokenize(line, writing))]
         if not captions:
