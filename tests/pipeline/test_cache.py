@@ -37,7 +37,9 @@ def plan(finished, tmp_path):
 
 
 def as_released(plan):
-    """Leave out the sizes and ids, which the earliest stored runs lack."""
+    """Leave out the sizes, ids and training pictures, which the earliest stored runs lack."""
+    for pictures in list(plan.settings.work_dir.rglob("trained_on.parquet")):
+        pictures.unlink()
     for record in plan.settings.work_dir.glob("*/*/finished.json"):
         stored = json.loads(record.read_text())
         record.write_text(json.dumps({key: stored[key] for key in ("format", "seconds", "versions")}))
