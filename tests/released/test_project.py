@@ -76,7 +76,7 @@ def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
 
 def test_its_stopped_run_resumes_from_the_checkpoint(project):
     (checkpoint,) = project.glob("work/captioner/*/checkpoint.pt")
-    assert rules_run("--", "results/models/updown-xe") == {"captioner", "model"}
+    assert rules_run("--", "results/models/updown-xe") == {"dataset", "captioner", "model"}
     log = project / f"work/logs/captioner/{checkpoint.parent.name}.log"
     assert "Resuming after 2 batches of epoch 3" in log.read_text()
 

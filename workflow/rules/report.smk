@@ -1,12 +1,3 @@
-from topicap.pipeline.results.models import exported_by_default
-
-
-def default_models(wildcards):
-    """Return the model folders that come with the main table. A cluster job has no plan, and needs none."""
-    names = exported_by_default(results.plan) if results.plan else []
-    return [results.path(f"models/{name}") for name in names]
-
-
 rule table2:
     """Both papers' main table, and its rows' models, except for those of `nearest`."""
     input:
@@ -15,7 +6,7 @@ rule table2:
         captioners=results.shows("table2.csv", "captioner"),
         sweeps=results.shows("table2.csv", "sweep"),
         config=if_outdated("table2.csv"),
-        models=default_models,
+        models=results.default_models,
     output:
         report(results.path("table2.csv"), category="Main results"),
     log:

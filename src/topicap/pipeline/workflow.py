@@ -26,6 +26,7 @@ from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.preflight import machine_faults, require_all
 from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
 from topicap.pipeline.results.closing import closing_words
+from topicap.pipeline.results.models import exported_by_default
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stage import Stage
@@ -137,6 +138,11 @@ class Results:
 
     def of_paper(self, paper: str) -> list[str]:
         return [self.path(name) for name in of_paper(paper)]
+
+    def default_models(self, wildcards: Any) -> list[str]:
+        """Return the model folders that come with the main table. A cluster job needs none."""
+        names = exported_by_default(self.plan) if self.plan else []
+        return [self.path(f"models/{name}") for name in names]
 
     def shows(self, name: str, *rules: str) -> Files:
         """The markers of those of a result's runs that these rules make."""
