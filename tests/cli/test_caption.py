@@ -34,12 +34,12 @@ def plan(tmp_path_factory):
 
 @pytest.fixture
 def photos(plan, tmp_path):
-    """The last three test scenes, 52 to 54."""
+    """The last three test scenes, 52 to 54, under the names that COCO would give them."""
     (tmp_path / "photos/more").mkdir(parents=True)
     files = sorted(make(plan, add_scenes(plan)).glob("test/*.jpg"))[-3:]
     return [
-        shutil.copy(file, tmp_path / place)
-        for file, place in zip(files, ("photos", "photos", "photos/more"), strict=True)
+        shutil.copy(file, tmp_path / place / f"COCO_val2014_{number:012}.jpg")
+        for file, number, place in zip(files, (52, 53, 54), ("photos", "photos", "photos/more"), strict=True)
     ]
 
 

@@ -45,9 +45,9 @@ def test_the_demo_completes_and_a_cancelled_job_resumes(tmp_path, tmp_path_facto
         assert "CANCELLED" in ask("squeue", "--states=all", f"--jobs={job}", "--format=%T")
 
     assert "Resuming after" in (tmp_path / f"work/logs/captioner/{run}.log").read_text()
-    assert [row["epoch"] for row in read_csv(tmp_path / "work/captioner" / run / "curve.csv")] == list(
-        "12345678"
-    )
+    assert [row["epoch"] for row in read_csv(tmp_path / "work/captioner" / run / "curve.csv")] == [
+        str(epoch) for epoch in range(1, 11)
+    ]
     rows = read_csv(tmp_path / "results/table2.csv")
     assert [f"{row['model']}-{row['training']}" for row in rows] == config(DEMO)["rows"]
     assert all(float(row["cider"]) > 0 for row in rows) and any((tmp_path / "node").rglob("*.arrow"))
