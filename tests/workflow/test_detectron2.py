@@ -27,14 +27,18 @@ pytestmark = [
     pytest.mark.skipif(not environment.conda(), reason="needs micromamba, mamba or conda"),
 ]
 BRIEF = {"xe": {"epochs": 1}, "scst": {"epochs": 1}}
-NARROW = {"width": 32, "word_width": 32, "attention_width": 16}
+NARROW = {"width": 32, "word_width": 32}
 SMALL = {  # sizes, epochs, and weights that cannot be had everywhere
     "features": {
         "regions": {"weights": "untrained", "short_side": 128, "proposals": 40},
         "resnet": {"weights": "untrained", "image_size": 64, "grid": 2},
         "vgg": {"weights": "untrained", "image_size": 64, "grid": 2},
     },
-    "recipes": {name: {"model": NARROW, **BRIEF} for name in ("updown", "aoanet", "guided")},
+    "recipes": {
+        "updown": {"model": NARROW | {"attention_width": 16}, **BRIEF},
+        "aoanet": {"model": NARROW, **BRIEF},
+        "guided": {"model": NARROW | {"attention_width": 16}, **BRIEF},
+    },
     "priors": {"sae": {"width": 16, "epochs": 1}},
     "guidance": {"classifier": {"epochs": 2}, "retrieval": {"width": 16, "epochs": 1}},
     "compute": {"shards": 2, "threads": 1, "detector_env": "cuda" if torch.cuda.is_available() else "cpu"},
