@@ -38,7 +38,7 @@ def photos(plan, tmp_path):
     (tmp_path / "photos/more").mkdir(parents=True)
     files = sorted(make(plan, add_scenes(plan)).glob("test/*.jpg"))[-3:]
     return [
-        shutil.copy(file, tmp_path / place / f"COCO_val2014_{number:012}.jpg")
+        str(shutil.copy(file, tmp_path / place / f"COCO_val2014_{number:012}.jpg"))
         for file, number, place in zip(files, (52, 53, 54), ("photos", "photos", "photos/more"), strict=True)
     ]
 

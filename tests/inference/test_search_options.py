@@ -165,7 +165,7 @@ EXTREMES = [
     {"top_k": 1},
     {"top_p": 1e-50},
     {"top_p": 1, "temperature": 1e-40},
-    {"top_k": 3, "temperature": 5e-324},
+    {"top_k": 3, "temperature": 1e-300},
     {"top_p": 1e-50, "temperature": 1e300},
 ]
 

@@ -29,6 +29,12 @@ def prepared(tmp_path_factory):
     return folder, run.relative_to(folder)
 
 
+def as_in_a_terminal():
+    """Stop ignoring these signals, as a child does if the tests run under `nohup` or in the background."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(prepared, tmp_path, monkeypatch):
     """Return a function that starts the workflow in a copy of the project."""
@@ -48,7 +54,9 @@ def start(prepared, tmp_path, monkeypatch):
 
     def start():
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        started.append(subprocess.Popen(command, start_new_session=True, **output))
+        started.append(
+            subprocess.Popen(command, start_new_session=True, preexec_fn=as_in_a_terminal, **output)
+        )
         return started[-1]
 
     yield start
