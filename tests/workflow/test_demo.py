@@ -79,5 +79,6 @@ def test_every_table_and_figure_of_both_papers_builds_and_each_run_trains_once(d
     before = set((demo / "work/captioner").iterdir())
     jobs = snakemake(demo, base=[DEMO], args=["--", "prior", "guided"]).jobs
     assert all((demo / "results" / name).stat().st_size for name in PAPER_RESULTS)
-    # Table 3 adds 12 subsets and 2 models, Table 4a 2 models, Table 4b 4, and the guided figures 1.
-    assert jobs.count("captioner") == len(set((demo / "work/captioner").iterdir()) - before) == 21
+    # Table 2 adds the control's self-critical row, Table 3 12 subsets and 2 models, Table 4a 2 models,
+    # Table 4b 4, and the guided figures 1.
+    assert jobs.count("captioner") == len(set((demo / "work/captioner").iterdir()) - before) == 22
