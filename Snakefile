@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from topicap.pipeline.config.files import read_configs
+from topicap.settings.files import read_configs
 
 # --configfile and --config override the defaults, key by key.
 config.update(read_configs(Path(workflow.basedir, "config", "config.yaml"), config))

@@ -20,7 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.fused_cells import FUSED_CELLS
 from benchmarks.workloads import DECODING, WORKLOADS, Bench
-from topicap.models.fast.route import gpu_route
+from topicap.models.kernels.route import gpu_route
 from topicap.runtime.devices import choose_device, choose_precision, use_threads
 
 BATCH = 1  # the step before it lets Adam make its state

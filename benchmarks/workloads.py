@@ -11,16 +11,16 @@ import yaml
 
 from benchmarks import corpus
 from topicap import bundle
+from topicap.estimate.stand_ins import end_as_captions_do
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.sae import SAEBranch, SentenceDecoder
 from topicap.models.settings import CLTASettings
-from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.config.rows import all_rows
-from topicap.pipeline.config.schema import Recipe
-from topicap.pipeline.estimate.stand_ins import end_as_captions_do
 from topicap.runtime.devices import computing_in
+from topicap.settings.load import load_settings
+from topicap.settings.rows import all_rows
+from topicap.settings.schema import Recipe
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData, CaptionTask
 from topicap.training.cross_entropy import CrossEntropy

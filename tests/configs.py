@@ -10,13 +10,13 @@ from pathlib import Path
 
 import yaml
 
-from topicap.pipeline.config.files import merge
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.job import run_job
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results import add_result
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.captioner import add_captioner
+from topicap.settings.files import merge
+from topicap.settings.load import load_settings
 
 ROOT = Path(__file__).resolve().parents[1]
 DEFAULT, DEMO, TINY = ROOT / "config/config.yaml", ROOT / "config/demo.yaml", ROOT / "tests/tiny.yaml"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from configs import DEFAULT, DEMO, TINY, make
 
-from topicap.pipeline.config import files
 from topicap.pipeline.results.result import Result, write_table_as_text
 from topicap.pipeline.workflow import open_workflow
+from topicap.settings import files
 
 QUICK = {
     "rows": ["updown-xe"],

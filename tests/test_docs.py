@@ -10,7 +10,7 @@ from configs import ROOT, config
 from snakemake.cli import get_argument_parser
 
 from topicap.cli import COMMANDS
-from topicap.pipeline.config.load import load_settings
+from topicap.settings.load import load_settings
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 

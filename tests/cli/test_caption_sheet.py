@@ -9,7 +9,7 @@ from data.dataset_folders import workbook
 from PIL import Image
 
 from topicap.cli.caption_sheet import Sheet
-from topicap.data.forms import sheets
+from topicap.data.formats import sheets
 from topicap.data.pairs import read_pairs
 from topicap.data.read import read_dataset
 from topicap.data.source import Reading

@@ -7,11 +7,11 @@ from configs import DEMO, TINY, config, make, tiny_plan
 from tiny_base import write_tiny_base
 
 from topicap.cli import main
-from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.estimate import jobs, rehearsal
+from topicap.estimate import jobs, rehearsal
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.features import add_features
+from topicap.settings.load import load_settings
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from toy_models import END, UNKNOWN, WORDS, encode, next_words, toy_decoder, toy
 from topicap.inference.beams import beam_search
 from topicap.inference.search import greedy, truncated, word_by_word
 from topicap.inference.settings import SearchSettings
-from topicap.models.fast.route import gpu_route
+from topicap.models.kernels.route import gpu_route
 
 MOST, VOCABULARY = 4, (2, 3, 4)
 FEATURES = toy_features([3, 2, 4])

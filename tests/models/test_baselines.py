@@ -8,7 +8,7 @@ from torch import nn
 from toy_models import pack, toy_decoder, toy_features, toy_images
 
 from topicap.models.decoder import Sizes, build_decoder
-from topicap.pipeline.config.load import load_settings
+from topicap.settings.load import load_settings
 
 CAPTION = [4, 7, 2, 0]
 

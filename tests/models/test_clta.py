@@ -6,7 +6,7 @@ from torch import nn
 from toy_models import END, gradients, pack, toy_decoder, toy_features, toy_images
 
 from topicap.models.clta import CLTA, MultiHeadCLTA
-from topicap.models.fast.active import ActiveCaptions
+from topicap.models.kernels.active import ActiveCaptions
 from topicap.models.sae import SAEBranch, SentenceDecoder
 from topicap.models.settings import model_settings
 from topicap.training.priors import Priors

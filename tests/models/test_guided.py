@@ -9,7 +9,7 @@ from toy_models import gradients, pack, toy_decoder, toy_features, toy_images
 from topicap.models import order
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.order import OrderProjection, all_violations, order_losses
-from topicap.pipeline.config.load import load_settings
+from topicap.settings.load import load_settings
 
 
 def similarity(x, y):

@@ -12,7 +12,7 @@ from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.base_model import locate, pin
 from topicap.io.errors import InputError
 from topicap.models.decoder import Images
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.runtime import processor
 
 CPU = torch.device("cpu")

@@ -3,10 +3,10 @@
 import pytest
 from configs import DEMO, config, nested
 
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results import add_result
 from topicap.pipeline.results.published import published_cider_of
+from topicap.settings.load import load_settings
 
 GENOME = nested("features.regions.backbone", "detectron2:visual-genome")
 IMPORTED = {"backbone": "imported", "files": "trainval_36"}

@@ -21,12 +21,12 @@ from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.errors import InputError
 from topicap.models.decoder import Decoder, Sizes, build_decoder
 from topicap.models.settings import ATTENTIONS, DECODERS
-from topicap.pipeline.config.files import read_config
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.runtime import user_code
+from topicap.settings.files import read_config
+from topicap.settings.load import load_settings
 
 MODELS = [yaml.safe_load(FILES[name]) for name in ("bilinear.yaml", "convolutional.yaml")]
 BACKBONE = """

@@ -22,10 +22,10 @@ from topicap import bundle
 from topicap.cli import main
 from topicap.data.trained_on import read_trained_on
 from topicap.io.files import read_csv
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.settings.files import read_configs
+from topicap.settings.load import load_settings
 
 
 @pytest.fixture

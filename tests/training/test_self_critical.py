@@ -17,7 +17,7 @@ from topicap.data.stored import Example
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference import search as decoding
 from topicap.inference.captioner import Captioner
-from topicap.models.fast.active import ActiveCaptions
+from topicap.models.kernels.active import ActiveCaptions
 from topicap.text.settings import TextSettings
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData

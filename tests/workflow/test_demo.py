@@ -11,11 +11,11 @@ from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
 from topicap.metrics.scoring import score_captions
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results import PAPER_RESULTS
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
+from topicap.settings.load import load_settings
 from topicap.training.curve import CURVE
 
 

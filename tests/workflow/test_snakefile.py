@@ -6,11 +6,11 @@ from configs import DEFAULT, DEMO, ROOT, TINY, config, nested, snakemake
 from PIL import Image
 
 from topicap.pipeline.cache import hash_of
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results import RESULTS, add_result
 from topicap.pipeline.stage import Stage
 from topicap.pipeline.workflow import open_workflow
+from topicap.settings.load import load_settings
 
 
 def test_lint_finds_nothing_but_missing_conda_environments(tmp_path):

@@ -41,7 +41,7 @@ def reading_settings(config: Path, flags: dict[str, Any]) -> dict[str, Any]:
     from pydantic import ValidationError
 
     from topicap.data.settings import DatasetSettings
-    from topicap.pipeline.config.files import merge, read_config
+    from topicap.settings.files import merge, read_config
 
     section: dict[str, Any] = {}
     for file in (bundle.DEFAULT_CONFIG, config.with_name("config.yaml"), config):
@@ -58,7 +58,7 @@ def reading_settings(config: Path, flags: dict[str, Any]) -> dict[str, Any]:
 
 def config_for(dataset: Path) -> Path:
     """The config in this folder that names the dataset, or else the one that `init` would write."""
-    from topicap.pipeline.config.files import read_config
+    from topicap.settings.files import read_config
 
     for file in sorted(Path("config").glob("*.yaml"), key=lambda file: file.name != PHOTOS_CONFIG.name):
         named = _dataset_section(read_config(file)).get("path") if Path("Snakefile").is_file() else None

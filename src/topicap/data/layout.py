@@ -10,7 +10,7 @@ from pathlib import Path
 
 from topicap.data.embedded import holds_pictures
 from topicap.data.folders import walk
-from topicap.data.forms import FALLBACK, FORMS, glance, karpathy, sidecars
+from topicap.data.formats import FALLBACK, FORMS, glance, karpathy, sidecars
 from topicap.data.names import UNSUPPORTED, image_key, is_image
 from topicap.data.source import SPLIT_WORDS
 from topicap.io.errors import InputError, some_of

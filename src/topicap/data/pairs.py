@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from topicap.data.captions import limit_captions
-from topicap.data.forms import own
+from topicap.data.formats import own
 from topicap.data.names import NameIndex
 from topicap.data.read import read_dataset
 from topicap.data.source import Entry, Reading, Source

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from topicap.data.captions import add_tokens, adopt_tokens, limit_captions
 from topicap.data.dataset import SPLITS, Chosen, Dataset, Image
-from topicap.data.forms import FALLBACK, FORMS, karpathy, sidecars
+from topicap.data.formats import FALLBACK, FORMS, karpathy, sidecars
 from topicap.data.holdout import Draw, split_by_picture
 from topicap.data.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.layout import Layout, existing, find_layout

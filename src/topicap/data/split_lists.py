@@ -5,7 +5,7 @@ from collections.abc import Container
 from pathlib import Path
 
 from topicap.data.folders import walk
-from topicap.data.forms.sidecars import pairs
+from topicap.data.formats.sidecars import pairs
 from topicap.data.names import posix
 from topicap.data.source import SPLIT_WORDS, Partition
 from topicap.io.text import read_text

@@ -12,10 +12,10 @@ from torch import Tensor
 from topicap.inference.search import Found, forbid, forbid_repeats, without_end
 from topicap.inference.settings import PLAIN, SearchSettings
 from topicap.models.decoder import StepDecoder
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.loop_layers import step_loop
-from topicap.models.fast.route import saves_launches
-from topicap.models.fast.top import top
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.route import saves_launches
+from topicap.models.kernels.top import top
 from topicap.text.tokenizer import Tokenizer
 
 # This cost already outweighs any word's log-probability. A larger one would round the scores away in float32.

@@ -18,7 +18,7 @@ from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_decoder
 from topicap.models.ensemble import Ensemble
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.models.settings import stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from topicap.inference.settings import SearchSettings
 from topicap.models.decoder import StepDecoder
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.loop_layers import step_loop
-from topicap.models.fast.route import saves_launches
-from topicap.models.fast.sampling import draw
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.route import saves_launches
+from topicap.models.kernels.sampling import draw
 from topicap.runtime.devices import send
 from topicap.text.tokenizer import Tokenizer
 

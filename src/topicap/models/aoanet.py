@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopLinear
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import AoANetSettings
 from topicap.runtime.products import Linear

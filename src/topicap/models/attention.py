@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from topicap.io.errors import InputError
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.additive import additive_scores
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.fast.route import without_autocast
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.additive import additive_scores
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import AdditiveSettings, ModelSettings, MultiHeadSettings
 from topicap.runtime.products import Linear
 

@@ -24,11 +24,11 @@ from topicap.models.attention import (
     softmax_over_regions,
     split_heads,
 )
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.fast.ratio import reciprocal_and_ratio
-from topicap.models.fast.route import without_autocast
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.kernels.ratio import reciprocal_and_ratio
+from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
 from topicap.runtime.products import Linear
 

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from topicap.features.store import Features
 from topicap.models.attention import Attended
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
-from topicap.models.fast.loop_layers import step_loop
-from topicap.models.fast.route import saves_launches
-from topicap.models.fast.sampling import draw
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.route import saves_launches
+from topicap.models.kernels.sampling import draw
 from topicap.models.settings import ModelSettings
 from topicap.runtime.devices import send
 

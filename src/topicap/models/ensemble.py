@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.decoder import Decoder, Images, Prediction, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
 
 
 class Memory(NamedTuple):

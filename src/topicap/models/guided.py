@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.classifier import TopicClassifier
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.order import OrderEmbeddings, OrderProjection
 from topicap.models.settings import GuidedSettings

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.cells import lstm_cell
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.cells import lstm_cell
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.runtime.products import Linear
 
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from topicap.metrics.cider import CiderD
 from topicap.metrics.words import scored_words
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.route import without_autocast
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import NearestSettings
 from topicap.text.tokens import Writing
 from topicap.text.whole_captions import WholeCaptions

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.models.sentence_encoder import SentenceEncoder
 
 BLOCK = {"cpu": 2**18}  # numbers in a block of differences: on a CPU, what its cache holds

@@ -17,8 +17,8 @@ from transformers import AutoProcessor, DynamicCache
 from topicap.features.from_pretrained import load_base
 from topicap.io.base_model import Base, locate
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
 from topicap.models.settings import PretrainedSettings
 from topicap.runtime.products import product_type, use_fastest_products
 

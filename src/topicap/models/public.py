@@ -15,9 +15,9 @@ from topicap.models.attention import (
 )
 from topicap.models.clta import CLTA, MultiHeadCLTA
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
 from topicap.models.guided import GuidedDecoder
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
 from topicap.models.settings import ModelSettings
 from topicap.models.transformer import Transformer
 from topicap.models.updown import UpDown

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.decoder import Decoder, State, Step, StepDecoder
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
-from topicap.models.fast.cells import gru_cell
-from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.cells import gru_cell
+from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.sentence_encoder import SentenceEncoder
 from topicap.runtime.products import Linear
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 
 
 class SentenceEncoder(nn.Module):

@@ -20,11 +20,11 @@ from topicap.models.attention import (
     split_heads,
 )
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.captions import Captions
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopEmbedding, LoopLinear
-from topicap.models.fast.route import saves_launches
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.route import saves_launches
 from topicap.models.layers import feature_embedding
 from topicap.models.settings import TransformerSettings
 from topicap.runtime.products import Linear, product_type

@@ -6,9 +6,9 @@ from torch import Tensor
 
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.fast.active import ActiveCaptions
-from topicap.models.fast.dropout import Dropout
-from topicap.models.fast.loop_layers import LoopLinear
+from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.loop_layers import LoopLinear
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import UpDownSettings
 

@@ -17,9 +17,9 @@ from filelock import FileLock
 from topicap.io.digests import content_digest, digest, recall
 from topicap.io.files import read_stored_json, write_json
 from topicap.pipeline.cache import run_name
-from topicap.pipeline.config.load import strings_in
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
+from topicap.settings.load import strings_in
 
 FORMAT = 1
 CONFIGS = "configs"  # the folder of `work/` that holds the records

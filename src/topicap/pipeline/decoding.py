@@ -7,13 +7,13 @@ from topicap.data.dataset import Split
 from topicap.data.stored import Example
 from topicap.features.store import FeatureStore
 from topicap.inference.settings import SearchSettings
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner, feature_parts
 from topicap.pipeline.stages.features import image_digest
 from topicap.pipeline.stores import open_split
 from topicap.runtime.user_code import PROJECT
+from topicap.settings.rows import Row
 
 
 class DecodingStage(TorchStage):

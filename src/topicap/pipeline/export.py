@@ -12,12 +12,12 @@ from topicap.io.files import write_json
 from topicap.io.shared_paths import shorten_path
 from topicap.io.text import read_json
 from topicap.pipeline.cache import files_of
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import add_missing_record
 from topicap.pipeline.stages.backbone import BackboneStage, add_backbone
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.features import identity_of
+from topicap.settings.rows import Row
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Any
 
 from topicap.io.errors import InputError
 from topicap.io.files import read_stored_json, write_json
-from topicap.pipeline.config.faults import validate
-from topicap.pipeline.config.schema import Settings
+from topicap.settings.faults import validate
+from topicap.settings.schema import Settings
 
 FORMAT = 1
 FILE = Path(".snakemake", "topicap-last-run.json")

@@ -8,11 +8,11 @@ from typing import Any
 from topicap.io.digests import digest, path_digest
 from topicap.io.errors import InputError
 from topicap.pipeline.cache import DIGESTS, FINISHED, Run, S, hash_of, is_finished
-from topicap.pipeline.config.faults import require
-from topicap.pipeline.config.rows import Row, Rows, all_rows
-from topicap.pipeline.config.schema import Settings
-from topicap.pipeline.config.trials import Trial
 from topicap.pipeline.stage import CHECKPOINT, Role, Stage
+from topicap.settings.faults import require
+from topicap.settings.rows import Row, Rows, all_rows
+from topicap.settings.schema import Settings
+from topicap.settings.trials import Trial
 
 
 class Undecided(Exception):

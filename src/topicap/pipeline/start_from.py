@@ -17,12 +17,12 @@ from topicap.io.digests import content_digest, digest, file_digests, recall
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_json
 from topicap.io.shared_paths import shorten_path
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import pictures_of_folder
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.download import add_download
 from topicap.runtime.user_code import STARTING_MODEL, user_errors
+from topicap.settings.rows import Row
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 FREE_KEYS = (

@@ -17,8 +17,6 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_text
 from topicap.io.progress import QUIET
 from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_files, stored_inputs
-from topicap.pipeline.config.files import check_configs, files_read
-from topicap.pipeline.config.load import load_settings
 from topicap.pipeline.config_history import Command, record_config
 from topicap.pipeline.console import SnakemakeMessages, is_quiet
 from topicap.pipeline.last_run import remember
@@ -36,6 +34,8 @@ from topicap.pipeline.stages.sweep import SweepStage
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
 from topicap.runtime.supervisor import WATCHED_FILE, Supervisor, unlock_after_kill
+from topicap.settings.files import check_configs, files_read
+from topicap.settings.load import load_settings
 
 log = logging.getLogger(__name__)
 NOW = ".snakemake/topicap-now"  # newer than every result, as it is written whenever the Snakefile is read

@@ -109,7 +109,7 @@ def write_topic_agreement(path: Path, dataset: Path, subjects: Sequence[Subject]
     import torch
 
     from topicap.models.clta import topic_divergence
-    from topicap.models.fast.captions import Captions
+    from topicap.models.kernels.captions import Captions
 
     rows, starts = [], np.cumsum([0, *(len(image.tokens) for image in read_split(dataset, "train"))])
     for subject in subjects:

@@ -1,1 +1,1 @@
-"""The name under which projects' Snakefiles import `read_configs`."""
+"""The config: its schema, the merging of files, and its rows and sweeps. Errors name the key at fault."""

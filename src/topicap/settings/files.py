@@ -1,5 +1,100 @@
-"""The Snakefile that `topicap init` writes imports this module, so its name cannot change."""
+"""Reading config files as people save them, and refusing what YAML would pass over in silence."""
 
-from topicap.pipeline.config.files import read_configs
+from collections.abc import Iterable, Mapping
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
 
-__all__ = ["read_configs"]
+import yaml
+
+from topicap import bundle
+from topicap.io.errors import InputError
+from topicap.io.text import read_text
+from topicap.runtime.reporting import reporting
+
+files_read: dict[Path, str] = {}  # the text of each config file that this process has read
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"`{key.value}` is given twice, which would drop the first; join the two"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    try:
+        files_read[path] = read_text(path)
+        found = yaml.load(files_read[path], _Loader)
+    except yaml.MarkedYAMLError as error:
+        line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
+        hint = (
+            ". Indent with spaces"
+            if "\\t" in cause
+            else ". Put a Windows path in single quotes"
+            if "escape" in cause or "hexadecimal" in cause
+            else ""
+        )
+        raise InputError(f"{path}, line {line}: {cause}{hint}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(found, dict):
+        raise InputError(f"{path} should hold keys and their values, as in `seeds: [1]`.")
+    return found
+
+
+@cache
+def default_config() -> dict[str, Any]:
+    """Return the packaged config/config.yaml. The caller must not change it."""
+    return yaml.safe_load(read_text(bundle.DEFAULT_CONFIG))
+
+
+def own_model_keys(place: str, recipe: Mapping[str, Any]) -> set[str]:
+    """Return the keys under `model` that the user added to a recipe, or to overrides of one.
+
+    `place` is its dotted key in the config. Keys that the default config has there are left out: merging
+    cannot remove them when the user chooses an attention that does not read them.
+    """
+    model = recipe.get("model")
+    if not isinstance(model, Mapping):
+        return set()
+    default = default_config()
+    for key in f"{place}.model".split("."):
+        default = default.get(key, {})
+    return model.keys() - default.keys()
+
+
+def place_of(value: str) -> str | None:
+    """The file and line of the last config that holds this value."""
+    for path, text in reversed(files_read.items()):
+        for number, line in enumerate(text.split("\n"), 1):
+            if value in line.partition("#")[0]:
+                return f"{path}, line {number}"
+    return None
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Override key by key, as Snakemake does with config files."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_sections else value
+    return merged
+
+
+def read_configs(*layers: str | Path | Mapping[str, Any]) -> dict[str, Any]:
+    """For a Snakefile: files and dictionaries, each overriding those before it."""
+    with reporting():
+        configs = [layer if isinstance(layer, Mapping) else read_config(Path(layer)) for layer in layers]
+        return reduce(merge, configs, {})
+
+
+def check_configs(paths: Iterable[str | Path]) -> None:
+    """For the files that Snakemake has read itself."""
+    for path in paths:
+        read_config(Path(path))

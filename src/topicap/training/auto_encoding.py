@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.inference.search import greedy
-from topicap.models.fast.captions import Captions, in_batches
+from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
 from topicap.runtime.workers import weighted

@@ -16,7 +16,7 @@ from topicap.inference.captions_file import VALIDATION, write_captions
 from topicap.metrics.endings import ends_badly
 from topicap.metrics.validation import Validation
 from topicap.models.decoder import Images
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.runtime.devices import send
 from topicap.text.settings import TextSettings
 from topicap.training.priors import Priors

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from topicap.io.errors import InputError
 from topicap.models.clta import topic_divergence
 from topicap.models.decoder import Prediction
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.models.sae import SAEBranch
 from topicap.runtime.workers import weighted
 from topicap.training.settings import RegulariserSettings

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.metrics.recall import FOLD, recall_at
-from topicap.models.fast.captions import Captions, in_batches
+from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model
 from topicap.text.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from topicap.models.fast.route import has_fused_kernels
+from topicap.models.kernels.route import has_fused_kernels
 from topicap.runtime import workers
 from topicap.runtime.devices import computing_in
 from topicap.training.task import Task

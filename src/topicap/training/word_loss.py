@@ -3,7 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from topicap.models.fast.captions import Captions
+from topicap.models.kernels.captions import Captions
 from topicap.runtime.workers import weighted
 
 

@@ -8,8 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from topicap.models.settings import GuidedSettings
-from topicap.pipeline.config.faults import refuse
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import share_notes
@@ -17,6 +15,8 @@ from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.report.diagnostics import Subject, write_auto_encoders, write_topic_agreement, write_topic_leak
+from topicap.settings.faults import refuse
+from topicap.settings.rows import Row
 
 
 def _diagnostic(

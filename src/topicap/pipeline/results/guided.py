@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from topicap.models.settings import GuidedSettings
-from topicap.pipeline.config.faults import refuse
-from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import (
@@ -24,6 +22,8 @@ from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.retrieval import add_retrieval
 from topicap.report.guided_tables import Encoder, write_table1, write_table3, write_table4
 from topicap.report.table import write_table, write_topics
+from topicap.settings.faults import refuse
+from topicap.settings.schema import GuidanceSettings
 
 
 def _encoder(plan: Plan, add: Callable[[Plan, str, GuidanceSettings], Path]) -> Encoder:

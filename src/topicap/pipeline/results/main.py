@@ -5,7 +5,6 @@ from functools import partial
 
 from topicap.io.shared_paths import shorten_paths
 from topicap.pipeline.cache import FINISHED
-from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import gallery, share_notes, table_pairs, table_row, trained_model
@@ -15,6 +14,7 @@ from topicap.pipeline.stages.sweep import SweepStage, add_sweep
 from topicap.report.inputs import Pair, Provenance, Sweep, TableRow
 from topicap.report.sweeps import write_sweeps
 from topicap.report.table import write_captions, write_table
+from topicap.settings.faults import refuse
 
 NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
 GALLERY_IMAGES = 1_000

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import is_nearest
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.report.table import val_cider
+from topicap.settings.faults import refuse
 
 BEST = "best"
 

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from topicap.models.settings import CLTASettings
-from topicap.pipeline.config.faults import refuse
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.published import is_papers_auto_encoder, published_cider_of
 from topicap.pipeline.results.result import Writer
@@ -25,6 +24,7 @@ from topicap.pipeline.stages.sae import add_sae
 from topicap.report.inputs import Pair
 from topicap.report.prior_tables import write_table1, write_table2
 from topicap.report.table import write_table
+from topicap.settings.faults import refuse
 from topicap.training.settings import TRAININGS
 
 KINDS = ("vanilla", "denoising")

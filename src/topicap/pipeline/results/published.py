@@ -10,14 +10,14 @@ from functools import cache
 from topicap import bundle
 from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, FeatureSettings
 from topicap.io.errors import some_of
-from topicap.pipeline.config.files import read_config
-from topicap.pipeline.config.load import load_settings
-from topicap.pipeline.config.rows import Row, all_rows
-from topicap.pipeline.config.schema import Settings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.row_settings import auto_encoder_settings, differing_keys, row_settings
 from topicap.pipeline.stages.dataset import data_of
 from topicap.report.published import PRIOR_TABLE3
+from topicap.settings.files import read_config
+from topicap.settings.load import load_settings
+from topicap.settings.rows import Row, all_rows
+from topicap.settings.schema import Settings
 
 PAPERS_DETECTOR = "visual-genome"
 

@@ -11,11 +11,11 @@ from topicap.io.digests import content_digest, digest, recall
 from topicap.io.files import write_json
 from topicap.io.integrity import is_whole
 from topicap.pipeline.cache import FINISHED, build_id, run_name
-from topicap.pipeline.config.load import strings_in
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
 from topicap.report.text_tables import convert
 from topicap.runtime.reporting import reporting
+from topicap.settings.load import strings_in
 
 VERSION = 2  # raise it when the same runs would give other files under results/
 FORMAT = 1  # of the records

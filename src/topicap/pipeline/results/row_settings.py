@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from topicap.models.settings import CLTASettings, GuidedSettings
-from topicap.pipeline.config.rows import Row
-from topicap.pipeline.config.schema import PriorSettings, Settings
+from topicap.settings.rows import Row
+from topicap.settings.schema import PriorSettings, Settings
 
 # These say how long, how fast and on what a model is trained, and how it is decoded. The others say what the
 # model is.

@@ -8,7 +8,6 @@ from topicap.data.trained_on import UNKNOWN
 from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
 from topicap.io.shared_paths import shorten_path
 from topicap.models.settings import NearestSettings
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.published import Published, published_cider_of
 from topicap.pipeline.results.result import Writer
@@ -21,6 +20,7 @@ from topicap.pipeline.stages.scenes import add_scenes
 from topicap.pipeline.stages.scores import add_scores
 from topicap.report.inputs import Gallery, Member, Pair, TableRow, TrainedModel
 from topicap.report.notes import join_notes
+from topicap.settings.rows import Row
 
 WEB_NOTE = "the backbone's training pairs are not public, and may hold these images"
 SPLIT_NOTES = {

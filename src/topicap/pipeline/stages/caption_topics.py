@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from topicap.data.stored import read_split
-from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
 from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
+from topicap.settings.schema import PriorSettings
 from topicap.topics.settings import LdaSettings
 from topicap.topics.stored import WORDS, write_posteriors, write_words
 

@@ -20,7 +20,6 @@ from topicap.models.settings import (
     PretrainedSettings,
     stored_model_settings,
 )
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import pictures_of_folder, pictures_of_inputs
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage, Unhashed
@@ -35,6 +34,7 @@ from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.start_from import check_start, check_stored_split, check_unchanged, start_digest
 from topicap.pipeline.stores import examples_with_features, open_split
 from topicap.runtime.user_code import PROJECT, STARTING_MODEL
+from topicap.settings.rows import Row
 from topicap.text.settings import TextSettings
 from topicap.topics.caption_topic import topic_of_captions
 from topicap.topics.stored import read_posteriors

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from topicap.inference.captions_file import FILE, write_captions
 from topicap.io.records import write_record
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stores import skipped_keys
+from topicap.settings.rows import Row
 
 
 class CaptionsStage(DecodingStage):

@@ -6,7 +6,6 @@ from topicap.data.dataset import Split
 from topicap.features.store import FeatureStore
 from topicap.io.records import write_record
 from topicap.metrics.labels import label_scores
-from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.backbone import network_name
@@ -14,6 +13,7 @@ from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.pipeline.stages.features import add_features, training_parts
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stores import examples_with_features, pooled_features
+from topicap.settings.schema import GuidanceSettings
 from topicap.topics.stored import read_posteriors
 from topicap.training.curve import CURVE
 from topicap.training.settings import ClassifierSettings

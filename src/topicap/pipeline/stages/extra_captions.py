@@ -14,10 +14,10 @@ from topicap.io.errors import InputError
 from topicap.io.parquet import open_parquet, write_parquet
 from topicap.io.text import read_text
 from topicap.pipeline.cache import DIGESTS
-from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage, Unhashed
 from topicap.pipeline.stages.dataset import Subset, add_dataset, caption_digests
+from topicap.settings.schema import PriorSettings
 from topicap.text.tokens import Writing, tokenize
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from topicap.data.dataset import Split
 from topicap.data.stored import read_split
-from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of
+from topicap.settings.schema import GuidanceSettings
 from topicap.topics.settings import LdaSettings
 from topicap.topics.stored import WORDS, write_posteriors, write_words
 

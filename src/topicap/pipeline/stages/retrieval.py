@@ -10,7 +10,6 @@ from topicap.features.store import FeatureStore
 from topicap.io.parquet import write_parquet
 from topicap.io.records import FORMAT, write_record
 from topicap.metrics.recall import FOLD, recall_at, recall_in_folds
-from topicap.pipeline.config.schema import GuidanceSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.classifier import add_classifier
@@ -19,6 +18,7 @@ from topicap.pipeline.stages.features import add_features, training_parts
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.stores import examples_with_features, pooled_features
+from topicap.settings.schema import GuidanceSettings
 from topicap.text.vocabulary import Vocabulary
 from topicap.topics.caption_topic import topic_of_captions
 from topicap.training.curve import CURVE

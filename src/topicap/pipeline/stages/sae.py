@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from topicap.data.stored import read_split
-from topicap.pipeline.config.schema import PriorSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_of, subset_of
 from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
 from topicap.pipeline.stages.vocabulary import add_vocabulary
+from topicap.settings.schema import PriorSettings
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.curve import CURVE
 from topicap.training.settings import AutoEncoderSettings

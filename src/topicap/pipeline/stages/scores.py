@@ -11,12 +11,12 @@ from topicap.io.records import write_record
 from topicap.metrics.scoring import score_captions
 from topicap.metrics.settings import JAVA_HEAP_MB
 from topicap.metrics.tools import has_java, unavailable
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests
 from topicap.pipeline.stages.features import image_digest
+from topicap.settings.rows import Row
 
 CORENLP = "corenlp"  # the folder of `work/` that holds what SPICE needs
 

@@ -12,12 +12,12 @@ from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_json
 from topicap.io.progress import progress_bar
 from topicap.pipeline.cache import build_id, read_stage
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage, Unhashed
 from topicap.pipeline.stages.backbone import BackboneStage
 from topicap.runtime.user_code import PROJECT
+from topicap.settings.rows import Row
 
 SETS = ("val2014", "test2014")
 ADDRESS = "http://images.cocodataset.org/zips/{}.zip"

@@ -11,13 +11,13 @@ from typing import Any
 from topicap.io.errors import InputError
 from topicap.io.records import read_record, write_record
 from topicap.pipeline.cache import divergence, stored_inputs
-from topicap.pipeline.config.rows import SEARCH_KEYS
-from topicap.pipeline.config.trials import Trial, as_overrides, trials_of
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.validation import ValidationStage, add_validation
+from topicap.settings.rows import SEARCH_KEYS
+from topicap.settings.trials import Trial, as_overrides, trials_of
 from topicap.training.curve import best_epoch, read_curve
 
 log = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from topicap.io.records import write_record
 from topicap.metrics.validation import Validation
-from topicap.pipeline.config.rows import Row
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
+from topicap.settings.rows import Row
 
 
 class ValidationStage(DecodingStage):

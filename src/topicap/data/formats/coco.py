@@ -1,0 +1,96 @@
+"""COCO's caption annotations, of 2014 or 2017."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from topicap.data.dataset import Caption
+from topicap.data.formats.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, group_label, is_set
+from topicap.data.names import coco_id, posix
+from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source, problem
+from topicap.io.errors import InputError
+
+
+def read(files: list[Path], reading: Reading) -> Iterator[Source]:
+    files = _one_release(files) if len(files) > 1 else files
+    yield from_documents(files, map(reading.json, files), reading)
+
+
+def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading) -> Source:
+    entries: dict[int | str, Entry] = {}
+    strays: list[int | str] = []
+    flagged: list[str] = []
+    synthetic = False
+    name_key, caption_keys = (
+        reading.image_column or "file_name",
+        tuple(reading.caption_columns or ["caption"]),
+    )
+    for path, document in zip(files, documents, strict=True):
+        folder = path.stem.lower().partition("_")[2]
+        for entry in each(
+            path, document, "images", partial(_image, key=name_key, group=reading.group_column)
+        ):
+            entry.folder = folder
+            earlier = entries.setdefault(entry.id, entry)
+            if earlier.name != entry.name:
+                raise InputError(
+                    f"{path}: the id {entry.id} is given to {entry.name} and to {earlier.name}. "
+                    "Ids must be unique across the annotation files."
+                )
+            if earlier.folder != folder:
+                raise InputError(f"{path}: image {entry.id} is also in the annotations of {earlier.folder}")
+        for image_id, captions in each(
+            path, document, "annotations", partial(_annotation, keys=caption_keys)
+        ):
+            if image_id not in entries:
+                strays.append(image_id)
+            elif captions:
+                entries[image_id].captions += captions
+            else:
+                flagged.append(entries[image_id].name)
+        synthetic |= isinstance(info := document.get("info"), dict) and info.get("synthetic") is True
+
+    genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
+    name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
+    problems = problem('captions left out, as their image_id is not under "images"', strays)
+    problems += problem(FLAGGED, flagged)
+    partition = _partition(files, entries.values())
+    return Source(files[0], name, list(entries.values()), partition, False, problems, name_key, caption_keys)
+
+
+def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
+    """COCO publishes no test captions. A dataset that has some is split by its annotation files."""
+    if len(files) == 1 or not any("_test" in path.name.lower() for path in files):
+        return None
+    splits = {f"{entry.folder}/{entry.name}": SPLIT_WORDS[entry.folder[:-4]] for entry in entries}
+    return Partition(files[0].with_name("captions_*.json"), splits)
+
+
+def _one_release(files: list[Path]) -> list[Path]:
+    """Both releases hold the same images and captions, so take the more complete, or else the earlier."""
+    releases: dict[str, dict[str, Path]] = {}
+    for path in files:
+        release = releases.setdefault(path.stem[-4:], {})
+        if (other := release.setdefault(path.name, path)) != path:
+            raise InputError(f"{other} and {path} are two copies of the annotations. Keep one.")
+    return list(max((releases[year] for year in sorted(releases)), key=len).values())
+
+
+def _image(record: Any, key: str, group: str | None) -> Entry:
+    """Some copies give an image's address and no file name, and references may give neither."""
+    number = get_id(record, "id")
+    address = record.get("coco_url") or record.get("flickr_url") or number
+    name = posix(get(record, key, str, str(address) if key == "file_name" else None))
+    return Entry(number, name, groups=group_label(record.get(group)) if group else ())
+
+
+def _annotation(record: Any, keys: tuple[str, ...]) -> tuple[int | str, list[Caption]]:
+    """A flagged one has no captions."""
+    captions = [Caption(get_caption(record, key)) for key in keys]
+    is_flagged = not record.keys().isdisjoint(FLAGS) and any(is_set(record.get(flag)) for flag in FLAGS)
+    return get_id(record, "image_id"), [] if is_flagged else captions
+
+
+FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)

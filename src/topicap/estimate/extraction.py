@@ -1,0 +1,98 @@
+"""Timing a backbone or a detector that has not been downloaded, with random weights."""
+
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+from torchvision import models
+
+from topicap.estimate.rehearsal import Rehearsal
+from topicap.features.backbones import fetch_backbone
+from topicap.features.grid import GridExtractor
+from topicap.features.settings import DETECTORS, DETECTRON2, FeatureSettings
+from topicap.features.store import Features
+from topicap.io.base_model import Base
+from topicap.io.digests import walk
+from topicap.io.errors import InputError
+from topicap.pipeline.extraction import ExtractionStage
+from topicap.pipeline.stages.backbone import BackboneStage
+from topicap.pipeline.stores import StoreStage
+from topicap.runtime.devices import inference_precision
+from topicap.runtime.prefetch import prefetch
+from topicap.runtime.user_code import PROJECT
+
+DETECTOR_WIDTH = 2_048
+CPU_IMAGES, CPU_PROPOSALS = 8, 20  # a CPU is as fast on these few as on more
+
+
+class Extraction(NamedTuple):
+    seconds: float  # for each image
+    features: Features  # of one image
+    weight_bytes: int
+    base: Base | None = None  # of a pretrained model's vision encoder
+
+
+def rehearse_store(rehearsal: Rehearsal, store: Path) -> Extraction:
+    stage = rehearsal.plan.stage(store, StoreStage)
+    if not isinstance(stage, ExtractionStage):  # imported features are taken to be Anderson's
+        return Extraction(0.0, _regions(36), 0)
+    if stage.features.source == DETECTRON2:
+        return rehearsal.once(stage.identity, lambda: _detector(rehearsal, stage.features))
+    return rehearsal.once(stage.identity, lambda: _grid(rehearsal, stage))
+
+
+def _regions(count: int) -> Features:
+    return Features.of_regions(np.random.default_rng(0).random((count, DETECTOR_WIDTH)))
+
+
+def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
+    """For a network from the Hugging Face hub, its two small files of settings are fetched."""
+    folder, device = stage.backbone, rehearsal.device
+    if not rehearsal.plan.is_finished(folder):
+        backbone, folder = rehearsal.plan.stage(folder, BackboneStage), Path(mkdtemp(dir=rehearsal.scratch))
+        weights = "untrained" if backbone.weights == "pretrained" else backbone.weights_path
+        fetch_backbone(backbone.backbone, weights, folder)
+    precision = inference_precision(rehearsal.compute.precision, device)
+    extractor = GridExtractor(folder, stage.features, device, PROJECT, precision)
+    batch = min(
+        rehearsal.compute.batch_images,
+        CPU_IMAGES if device.type == "cpu" else 1_000,
+        extractor.most_in_a_batch or 1_000,
+    )
+    files, blank = (rehearsal.photographs * batch)[:batch], extractor.prepare(Image.new("RGB", (32, 32)))
+    found: list[Features] = []
+
+    def step(_: int) -> None:
+        read = prefetch(extractor.try_to_read, files, threads=rehearsal.threads, ahead=batch)
+        found[:] = extractor([blank if isinstance(image, InputError) else image for image in read])
+
+    seconds = rehearsal.seconds_each(step) / batch
+    return Extraction(
+        seconds, found[0], sum(size for _, size, _ in walk(folder)), extractor.describe().get("base")
+    )
+
+
+@torch.inference_mode()
+def _detector(rehearsal: Rehearsal, settings: FeatureSettings) -> Extraction:
+    """detectron2 may not be installed yet. Nearly all of its time goes to the same layers of ResNet-101."""
+    known, device = DETECTORS[settings.network], rehearsal.device
+    net = models.resnet101(replace_stride_with_dilation=[False, False, settings.network == "visual-genome"])
+    for stage in (net.layer2, net.layer3, net.layer4):  # detectron2 takes its stride a layer earlier
+        stage[0].conv1.stride, stage[0].conv2.stride = stage[0].conv2.stride, stage[0].conv1.stride
+    stem = (net.conv1, net.bn1, net.relu, net.maxpool)
+    proposer = nn.Conv2d(1024, 1024, 3, padding=1)
+    body = nn.Sequential(*stem, net.layer1, net.layer2, net.layer3, proposer).eval().to(device)
+    head = net.layer4.eval().to(device)
+    short = settings.short_side or known.short_side
+    pixels = torch.rand(1, 3, short, short * 4 // 3, device=device)
+    timed = min(settings.proposals, CPU_PROPOSALS) if device.type == "cpu" else settings.proposals
+    proposals = torch.rand(timed, 1024, 14, 14, device=device)
+    with torch.backends.cudnn.flags(torch.backends.cudnn.enabled, allow_tf32=False):
+        seconds = rehearsal.seconds_each(lambda _: body(pixels))
+        seconds += rehearsal.seconds_each(lambda _: head(proposals)) * settings.proposals / timed
+    weights = sum(4 * weight.numel() for part in (body, head) for weight in part.parameters())
+    return Extraction(seconds, _regions((settings.min_regions + settings.max_regions) // 2), weights)

@@ -1,1 +1,0 @@
-"""The typed config: its schema, and loading it with errors that name the key."""

@@ -1,0 +1,90 @@
+"""Turning a config's faults into one message that names each key and its remedy."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NoReturn, TypeVar, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from topicap.io.errors import InputError
+from topicap.io.hints import CLOSE, nearest, one_of
+from topicap.io.settings import Section
+from topicap.models.settings import settings_class
+from topicap.runtime.user_code import PROJECT
+from topicap.settings.schema import Recipe
+
+S = TypeVar("S", bound=Section)
+WRONG_SHAPE = {
+    "model_type": "should be a section with keys of its own",
+    "dict_type": "should be a section with keys of its own",
+    "tuple_type": "should be a list, such as [{}]",
+    "path_type": "should be a path",
+}
+
+
+def refuse(faults: list[str]) -> NoReturn:
+    raise InputError("The config cannot be used:\n" + "\n".join(f"  {fault}" for fault in faults)) from None
+
+
+def require(key: str, name: str, valid: Collection[str]) -> str:
+    try:
+        return one_of(valid)(name)
+    except ValueError as error:
+        refuse([f"{key}: {name!r} {error}"])
+
+
+def validate(section: type[S], values: Mapping[str, Any], prefix: str = "", context: Any = None) -> S:
+    try:
+        return section.model_validate(values, context=context)
+    except ValidationError as error:
+        refuse([_describe(fault, section, values, prefix) for fault in error.errors()])
+
+
+def _describe(fault: ErrorDetails, root: type[Section], values: Mapping[str, Any], prefix: str) -> str:
+    path = [str(part) for part in fault["loc"] if part != "[key]"]
+    key, given, kind = (prefix + ".".join(path)).rstrip("."), fault["input"], fault["type"]
+    if kind in ("extra_forbidden", "invalid_key"):
+        return f"{key}: unknown key; the nearest valid one is {prefix}{_nearest_key(path, root, values)}"
+    if kind == "missing":
+        return f"{key}: is required"
+    cause = re.sub(r"^(Value error, |Input |String )", "", fault["msg"])
+    if kind == "literal_error":
+        choices = re.findall(r"'(.+?)'", cause)
+        cause += f"; the nearest is {nearest(given, choices)!r}"
+    elif kind in WRONG_SHAPE:
+        cause = WRONG_SHAPE[kind].format(given)
+    whole_section = isinstance(given, Mapping) and kind == "value_error"
+    return f"{key}: {cause}" if whole_section else f"{key}: {given!r} {cause}"
+
+
+def _nearest_key(path: list[str], root: type[Section], values: Mapping[str, Any]) -> str:
+    """A close key in the same section, or else the same key in another, or else the closest sibling."""
+    *parents, leaf = path
+    if "." in leaf:  # YAML does not nest at dots
+        *outer, inner = leaf.split(".")
+        return "".join(f"{part}: {{" for part in outer) + f"{inner}: ..." + "}" * len(outer)
+    siblings = _keys_at(parents, root, values)
+    elsewhere = [key for key in _dotted(values) if key.rpartition(".")[2] == leaf and key != ".".join(path)]
+    if elsewhere and not nearest(leaf, siblings, CLOSE):
+        return str(nearest(".".join(path), elsewhere))
+    return ".".join([*parents, str(nearest(leaf, siblings))])
+
+
+def _keys_at(path: list[str], kind: Any, values: Any) -> list[str]:
+    """The keys that the schema allows in the section at `path`."""
+    for part in path:
+        values = values.get(part, {})
+        if kind is Recipe and part == "model":
+            return list(settings_class(values, PROJECT).model_fields)
+        kind = kind.model_fields[part].annotation if hasattr(kind, "model_fields") else get_args(kind)[1]
+        if type(None) in get_args(kind):  # X | None
+            kind = get_args(kind)[0]
+    return list(kind.model_fields)
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            yield from _dotted(value, f"{prefix}{key}.")

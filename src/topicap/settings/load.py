@@ -1,0 +1,72 @@
+"""From the merged YAML to checked settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from topicap.io.hints import CLOSE, nearest
+from topicap.settings.faults import refuse, require, validate
+from topicap.settings.files import own_model_keys
+from topicap.settings.rows import Rows, all_rows, select_rows
+from topicap.settings.schema import Recipe, Settings
+from topicap.settings.trials import as_overrides, trials_of
+
+BASES = {"recipe", "like", "winner_of", "ensemble"}  # the keys that say what a model is built on
+
+
+def load_settings(config: Mapping[str, Any]) -> Settings:
+    if slips := list(_misspelt_names(config)):
+        refuse(slips)
+    settings = validate(Settings, config)
+    for name, recipe in settings.recipes.items():
+        require(f"recipes.{name}.features", recipe.features, settings.features)
+        given = config["recipes"][name]
+        validate(Recipe, given, f"recipes.{name}.", own_model_keys(f"recipes.{name}", given))
+    rows = all_rows(settings, strict=True)
+    select_rows(settings)
+    _check_sweeps(settings)
+    for name in strings_in(settings.comparisons):
+        require("comparisons", name, rows)
+    for paper in ("prior", "guided"):
+        for result, names in getattr(settings.papers, paper):
+            for name in strings_in(names):
+                require(f"papers.{paper}.{result}", name, settings.models)
+    return settings
+
+
+def _check_sweeps(settings: Settings) -> None:
+    rows = Rows(settings, strict=True)
+    for name, sweep in settings.sweeps.items():
+        for trial in trials_of(name, sweep):
+            if rows.trial(name, trial).training == "xe" and "scst" in as_overrides(trial):
+                refuse(
+                    [
+                        f"sweeps.{name}.settings: `scst` changes nothing in {sweep.row}. Sweep the "
+                        "model's -scst row"
+                    ]
+                )
+
+
+def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
+    """Users name their own features, recipes and models, so the schema cannot catch a slip in those names.
+
+    An entry counts as a slip when its name is close to an earlier entry's, and nothing can use it.
+    """
+    mentioned = set(strings_in(config))
+    for group in ("features", "recipes", "models"):
+        entries = config.get(group)
+        if not isinstance(entries, Mapping):
+            continue
+        earlier: list[str] = []
+        for name, entry in entries.items():
+            has_base = isinstance(entry, Mapping) and entry.keys() & BASES
+            if not (has_base or name in mentioned) and (meant := nearest(name, earlier, CLOSE)):
+                yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
+            earlier.append(str(name))
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for inner in value.values() if isinstance(value, Mapping) else value:
+            yield from strings_in(inner)

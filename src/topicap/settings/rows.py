@@ -1,0 +1,194 @@
+"""A row of a table is data: a recipe, some overrides on it, and a way of training."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from topicap.models.settings import NearestSettings, PretrainedSettings
+from topicap.settings.faults import refuse, require, validate
+from topicap.settings.files import merge, own_model_keys
+from topicap.settings.fit import recipe_faults
+from topicap.settings.schema import GuidanceSettings, PriorSettings, Recipe, Settings
+from topicap.settings.trials import Trial, as_overrides, trials_of
+from topicap.training.settings import TRAININGS, Training
+
+SEARCH_KEYS = ("beam", "search")  # those of a recipe that change no weight
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    model: str
+    training: Training
+    paper: str
+    published_cider: float | None
+    recipe: Recipe
+    priors: PriorSettings
+    guidance: GuidanceSettings
+    start: "Row | Path | None" = None
+    members: tuple[tuple["Row", int | None], ...] = ()  # of an ensemble, each with its own seed if it has one
+
+    @property
+    def features(self) -> list[str]:
+        """The names of all that it reads. Only an ensemble has several."""
+        return list(dict.fromkeys(row.recipe.features for row, _ in self.members)) or [self.recipe.features]
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether its words come from a model that may have seen the test images."""
+        own = isinstance(self.recipe.architecture, PretrainedSettings)
+        return own or any(row.is_pretrained for row, _ in self.members)
+
+
+class Rows:
+    """Finds rows by name.
+
+    Without `winner`, a sweep's first trial stands in, which serves to check a config. With `strict`, an
+    override of `model` that the row's decoder and attention do not read is an error.
+    """
+
+    def __init__(
+        self, settings: Settings, winner: Callable[[str], Trial] | None = None, strict: bool = False
+    ) -> None:
+        self.settings, self.strict = settings, strict
+        self.winner = winner or (lambda name: trials_of(name, settings.sweeps[name])[0])
+        self._models: dict[str, Row] = {}
+        self._open: list[str] = []  # the models that are being resolved
+
+    def names_of(self, model: str) -> list[str]:
+        """A model that has one way of training also goes by its own name."""
+        row = self._model(model)
+        return [f"{model}-xe", f"{model}-scst" if row.recipe.scst else model]
+
+    def named(self, key: str, name: str) -> Row:
+        """`key` is the place in the config that names it."""
+        model, _, training = name.rpartition("-")
+        if not (training in TRAININGS and model in self.settings.models):
+            model = name
+        if model not in self.settings.models or name not in self.names_of(model):
+            require(key, name, [n for n in self._likely_names() if n != name])
+        how: Training = "scst" if name == f"{model}-scst" else "xe"
+        published = self.settings.models[model].published_cider.get(how)
+        return replace(self._model(model), name=name, training=how, published_cider=published)
+
+    def trial(self, sweep: str, trial: Trial) -> Row:
+        key, own = f"sweeps.{sweep}", self.settings.sweeps[sweep]
+        row = self._changed(self.named(f"{key}.row", own.row), own.overrides, f"{key}.overrides.")
+        return self._changed(row, as_overrides(trial), f"{key}.settings.")
+
+    def _likely_names(self) -> list[str]:
+        """For a hint. They are not resolved, as that may be under way."""
+        return [
+            name
+            for model, entry in self.settings.models.items()
+            for name in (self.names_of(model) if model in self._models else [f"{model}-xe"])
+        ]
+
+    @contextmanager
+    def _resolving(self, name: str) -> Iterator[None]:
+        if name in self._open:
+            refuse([f"models.{name}: these models go round in a circle: {', '.join(self._open)}"])
+        self._open.append(name)
+        try:
+            yield
+        finally:
+            self._open.pop()
+
+    def _model(self, name: str) -> Row:
+        """Its cross-entropy row, with all its overrides applied."""
+        if name not in self._models:
+            model = self.settings.models[name]
+            with self._resolving(name):
+                row = self._changed(self._base(name), model.overrides, f"models.{name}.overrides.")
+            self._models[name] = replace(
+                row, name=f"{name}-xe", model=name, training="xe", paper=model.paper or row.paper
+            )
+        return self._models[name]
+
+    def _base(self, name: str) -> Row:
+        settings, model, key = self.settings, self.settings.models[name], f"models.{name}"
+        if model.like:
+            return self._model(require(f"{key}.like", model.like, settings.models))
+        if model.winner_of:
+            sweep = require(
+                f"{key}.winner_of", model.winner_of, settings.sweeps or ["(the config has no sweeps)"]
+            )
+            row = self.named(f"sweeps.{sweep}.row", settings.sweeps[sweep].row)
+            return self._changed(row, as_overrides(self.winner(sweep)), f"sweeps.{sweep}.settings.")
+        if model.ensemble:
+            return self._ensemble(f"{key}.ensemble", model.ensemble)
+        recipe = settings.recipes[require(f"{key}.recipe", str(model.recipe), settings.recipes)]
+        return Row(name, name, "xe", "", None, recipe, settings.priors, settings.guidance)
+
+    def _ensemble(self, key: str, names: tuple[str, ...]) -> Row:
+        """A name that ends in -seed2 takes that seed, whatever the ensemble's."""
+        members: list[tuple[Row, int | None]] = []
+        for name in names:
+            seeded = re.fullmatch(r"(.+)-seed(\d{1,9})", name)
+            row, seed = self.named(key, seeded[1] if seeded else name), int(seeded[2]) if seeded else None
+            members += [(inner, seed if own is None else own) for inner, own in row.members] or [(row, seed)]
+        first = members[0][0]
+        for row, _ in members:
+            if (theirs := self._vocabulary(row)) != (ours := self._vocabulary(first)):
+                refuse(
+                    [
+                        f"{key}: members must share a vocabulary, but {first.name} writes {ours}, and "
+                        f"{row.name} writes {theirs}"
+                    ]
+                )
+        recipe = first.recipe.model_copy(update={"scst": None, "start_from": None})
+        return replace(first, paper="", recipe=recipe, start=None, members=tuple(members))
+
+    def _vocabulary(self, row: Row) -> str:
+        if row.is_pretrained:
+            return f"the tokens of {self.settings.features[row.recipe.features].network}"
+        if isinstance(row.recipe.architecture, NearestSettings):
+            return f"whole captions from {row.recipe.train_share:.0%} of the training images"
+        return "the words of the training captions"
+
+    def _changed(self, row: Row, overrides: Mapping[str, Any], prefix: str) -> Row:
+        if row.members and (others := [key for key in overrides if key not in SEARCH_KEYS]):
+            refuse(
+                [f"{prefix}{others[0]}: an ensemble is not trained, so only `beam` and `search` can change"]
+            )
+        must_be_read = own_model_keys(prefix.removesuffix("."), overrides) if self.strict else set()
+        recipe = validate(Recipe, merge(row.recipe.model_dump(), overrides), prefix, must_be_read)
+        require(f"{prefix}features", recipe.features, self.settings.features)
+        priors, guidance = (
+            validate(type(shared), merge(shared.model_dump(), changes), f"{prefix}{key}.")
+            if changes
+            else shared
+            for key, shared, changes in (
+                ("priors", self.settings.priors, recipe.priors),
+                ("guidance", self.settings.guidance, recipe.guidance),
+            )
+        )
+        assert isinstance(priors, PriorSettings) and isinstance(guidance, GuidanceSettings)
+        start = self._start(f"{prefix}start_from", recipe.start_from)
+        row = replace(row, recipe=recipe, priors=priors, guidance=guidance, start=start)
+        if faults := [f"{prefix}{fault}" for fault in recipe_faults(recipe, self.settings)]:
+            refuse(faults)
+        return row
+
+    def _start(self, key: str, name: str | None) -> "Row | Path | None":
+        """A bare name is a row's, unless no model has it and a folder does."""
+        if name is None:
+            return None
+        folder, models = Path(name).expanduser(), self.settings.models
+        is_row = name in models or name.rpartition("-")[0] in models or not (folder.exists() or "/" in name)
+        return self.named(key, name) if is_row else folder
+
+
+def all_rows(settings: Settings, strict: bool = False) -> dict[str, Row]:
+    """Every model under every training that its recipe has, by name."""
+    rows = Rows(settings, strict=strict)
+    return {name: rows.named("models", name) for model in settings.models for name in rows.names_of(model)}
+
+
+def select_rows(settings: Settings) -> list[Row]:
+    """The rows that `rows` names, in its order."""
+    rows = all_rows(settings)
+    return [rows[require("rows", name, rows)] for name in settings.rows]

@@ -1,0 +1,188 @@
+"""The config as a whole. `config/config.yaml` holds the values and explains them."""
+
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from topicap.data.settings import DatasetSettings
+from topicap.features.settings import USER_CLASS, FeatureSettings
+from topicap.inference.settings import SearchSettings
+from topicap.io.errors import InputError
+from topicap.io.settings import (
+    Count,
+    Distinct,
+    Factor,
+    Few,
+    Location,
+    Name,
+    Names,
+    Natural,
+    Number,
+    Positive,
+    Section,
+    Share,
+    Width,
+)
+from topicap.metrics.settings import EvaluationSettings
+from topicap.models.settings import ModelSettings, model_settings
+from topicap.runtime.settings import ComputeSettings
+from topicap.runtime.user_code import PROJECT, import_class, is_class_name
+from topicap.settings.files import place_of
+from topicap.text.settings import TextSettings
+from topicap.topics.settings import LdaSettings
+from topicap.training.settings import (
+    AutoEncoderSettings,
+    ClassifierSettings,
+    CrossEntropySettings,
+    RegulariserSettings,
+    RetrievalSettings,
+    SelfCriticalSettings,
+    Training,
+)
+
+
+def _check_class(name: Any, base: str) -> None:
+    """Import a user's class now, so that a fault in it stops the run before any job."""
+    if isinstance(name, str) and is_class_name(name):
+        try:
+            import_class(name, resolve_name(f"topicap.models:{base}"), PROJECT)
+        except InputError as error:
+            place = place_of(name)
+            raise ValueError(
+                f"{error}" + (f"\n    The class is named in {place}." if place else "")
+            ) from None
+
+
+def _check_model(values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    """Check the keys that the decoder and the attention read.
+
+    The validation context lists the keys that they must read. Any other may be inherited from a base with
+    another attention. It is kept, because a model that is built on this one may read it again.
+    """
+    _check_class(values.get("decoder"), "Decoder")
+    _check_class(values.get("attention"), "Attention")
+    model_settings(values, PROJECT, optional=values.keys() - set(info.context or ()))
+    return values
+
+
+def _check_backbone(features: FeatureSettings) -> FeatureSettings:
+    if features.source == USER_CLASS:
+        _check_class(features.backbone, "Backbone")
+    return features
+
+
+class Recipe(Section):
+    """How a kind of captioner is built, trained and decoded."""
+
+    features: Name
+    model: Annotated[dict[str, Any], AfterValidator(_check_model)]  # as given, for overrides to build on
+    xe: CrossEntropySettings
+    beam: Few
+    scst: SelfCriticalSettings | None = None
+    kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
+    sae: RegulariserSettings = RegulariserSettings()
+    train_share: Factor = 1.0
+    search: SearchSettings = SearchSettings()
+    start_from: Annotated[str, Field(min_length=1)] | None = None
+    priors: dict[str, Any] = Field(default_factory=dict)  # overrides of the config's, for this recipe alone
+    guidance: dict[str, Any] = Field(default_factory=dict)
+
+    @cached_property
+    def architecture(self) -> ModelSettings:
+        return model_settings(self.model, PROJECT, optional=self.model.keys())
+
+
+class PriorSettings(Section):
+    seed: Natural
+    extra_captions: Location | None
+    from_subset: bool
+    lda: LdaSettings
+    sae: AutoEncoderSettings
+    word_drop: Annotated[Share, Field(gt=0)]
+
+
+class GuidanceSettings(Section):
+    seed: Natural
+    topics: Annotated[Width, Field(ge=2)]
+    lda: LdaSettings
+    classifier: ClassifierSettings
+    retrieval: RetrievalSettings
+
+
+class PriorResults(Section):
+    table2: Annotated[tuple[tuple[Name, Name], ...], Distinct]
+    table3: Names
+    table3_shares: Annotated[tuple[Factor, ...], Distinct]
+    table4a: Names
+    table4b: Names
+    figure2: Name
+    figure5: Names
+
+
+class GuidedResults(Section):
+    table1: Names
+    table2: Names
+    encoder: Name
+    figure1: Names
+    figure5: Names
+    figure6: Name
+
+
+class PaperResults(Section):
+    """Which models each of the papers' tables and figures shows."""
+
+    prior: PriorResults
+    guided: GuidedResults
+    figure_images: Count
+
+
+class TableModel(Section):
+    recipe: Name | None = None
+    like: Name | None = None
+    winner_of: Name | None = None
+    ensemble: Annotated[tuple[Name, ...], Field(min_length=2, max_length=100)] | None = None
+    overrides: dict[str, Any] = Field(default_factory=dict)
+    paper: str = ""
+    published_cider: dict[Training, Positive] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_one_base(self) -> Self:
+        if sum(base is not None for base in (self.recipe, self.like, self.winner_of, self.ensemble)) != 1:
+            raise ValueError("should have either `recipe` or `like`, or else `winner_of` or `ensemble`")
+        return self
+
+
+class Sweep(Section):
+    row: str
+    settings: Annotated[dict[str, Any], Field(min_length=1)]  # `trials_of` reads and checks them
+    trials: Count | None = None
+    seed: Natural = 0
+    seeds: Annotated[tuple[Natural, ...], Distinct] | None = None
+    overrides: dict[str, Any] = Field(default_factory=dict)
+
+
+class SubmissionSettings(Section):
+    val2014: Location | None = None
+    test2014: Location | None = None
+
+
+class Settings(Section):
+    dataset: DatasetSettings
+    rows: Annotated[tuple[str, ...], Distinct]
+    seeds: Annotated[tuple[Natural, ...], Distinct]
+    work_dir: Location
+    results_dir: Location
+    text: TextSettings
+    features: dict[Name, Annotated[FeatureSettings, AfterValidator(_check_backbone)]]
+    recipes: dict[Name, Recipe]
+    models: dict[Name, TableModel]
+    priors: PriorSettings
+    guidance: GuidanceSettings
+    papers: PaperResults
+    evaluation: EvaluationSettings
+    compute: ComputeSettings
+    comparisons: tuple[tuple[str, str], ...] = ()
+    sweeps: dict[Name, Sweep] = Field(default_factory=dict)
+    submission: SubmissionSettings = SubmissionSettings()

@@ -1,0 +1,92 @@
+"""A sweep's trials: every combination of its lists, or a seeded random draw."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import product
+from random import Random
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from topicap.io.settings import Number, Section
+from topicap.settings.faults import refuse, validate
+from topicap.settings.files import merge
+from topicap.settings.schema import Sweep
+
+MOST_TRIALS = 1_000
+Trial = dict[str, Any]  # values by dotted keys, such as xe.learning_rate
+
+
+class Range(Section):
+    low: Annotated[float, Number]
+    high: Annotated[float, Number]
+    log: bool = False
+    integer: bool = False
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.low >= self.high or (self.integer and math.ceil(self.low) > math.floor(self.high)):
+            raise ValueError(f"the range from {self.low:g} to {self.high:g} is empty")
+        if self.log and self.low <= 0:
+            raise ValueError("a range with `log` should start above 0")
+        return self
+
+    def at(self, share: float) -> float:
+        """The value that lies `share` of the way through it, to three digits."""
+        low, high = (
+            (math.ceil(self.low), math.floor(self.high) + 1) if self.integer else (self.low, self.high)
+        )
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        return math.floor(value) if self.integer else min(max(float(f"{value:.3g}"), low), high)
+
+
+def trials_of(name: str, sweep: Sweep) -> list[Trial]:
+    """Raising `trials` keeps the earlier ones, so they are not trained again."""
+    choices = dict(_choices(f"sweeps.{name}.settings.", sweep.settings))
+    lists = [values for values in choices.values() if isinstance(values, list)]
+    combinations = math.prod(map(len, lists)) if len(lists) == len(choices) else math.inf
+    count = min(sweep.trials or math.inf, combinations)
+    if count == math.inf:
+        refuse([f"sweeps.{name}.trials: is required with a range. Give the number of random trials"])
+    if count > MOST_TRIALS:
+        refuse(
+            [f"sweeps.{name}: has {count:,} trials, and the most is {MOST_TRIALS:,}. Lower or set `trials`"]
+        )
+    if count == combinations:
+        return [dict(zip(choices, values, strict=True)) for values in product(*lists)]
+    random, trials = Random(sweep.seed), {}
+    for _ in range(100 * int(count)):  # narrow ranges may hold fewer than `count`
+        trial = {key: _draw(values, random.random()) for key, values in choices.items()}
+        trials[json.dumps(trial)] = trial
+        if len(trials) == count:
+            break
+    return list(trials.values())
+
+
+def _choices(prefix: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, list[Any] | Range]]:
+    """Keys may be dotted, or nested as in `overrides`."""
+    for key, values in settings.items():
+        if isinstance(values, Mapping) and values.keys() & {"low", "high"}:
+            yield key, validate(Range, values, f"{prefix}{key}.")
+        elif isinstance(values, Mapping) and values:
+            yield from ((f"{key}.{inner}", found) for inner, found in _choices(f"{prefix}{key}.", values))
+        elif isinstance(values, list | tuple) and values:
+            yield key, list(values)
+        else:
+            refuse(
+                [f"{prefix}{key}: {values!r} should list at least one value, or be a range {{low: , high: }}"]
+            )
+
+
+def _draw(values: list[Any] | Range, share: float) -> Any:
+    return values.at(share) if isinstance(values, Range) else values[int(share * len(values))]
+
+
+def as_overrides(trial: Trial) -> dict[str, Any]:
+    nested = (
+        reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value)
+        for key, value in trial.items()
+    )
+    return reduce(merge, nested, {})
