@@ -13,7 +13,7 @@ from configs import make, nested, result, tiny_plan
 
 from topicap.cli import main
 from topicap.data.stored import Identity
-from topicap.features.imports.run import import_features
+from topicap.features.importers import import_features
 from topicap.features.store import FeatureStore
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
@@ -190,3 +190,61 @@ def test_a_table_needs_no_image_file_and_a_lacking_image_stops_it_until_skipped(
     assert "<h1>" in result(plan, "report.html").read_text()
     assert main(["caption", str(result(plan, "models/updown-xe")), "a.jpg"]) == 1
     assert "trained on imported features" in capsys.readouterr().err
+
+
+def narrow_line(n, width, count=3):
+    values = np.random.default_rng(n).random((count, width), np.float32)
+    cells = [base64.b64encode(x.tobytes()).decode() for x in (np.ones((count, 4), np.float32), values)]
+    return "\t".join([str(n), "640", "480", str(count), *cells]) + "\n", values
+
+
+@pytest.mark.parametrize("width", [1, 30, 1024, 2054])
+def test_a_tsv_may_have_any_width(source, width):
+    (source / "a.tsv").write_text("".join(narrow_line(n, width)[0] for n in IDS))
+    faults, store = run(source)
+    assert faults == []
+    np.testing.assert_array_equal(store["42"].regions, narrow_line(42, width)[1].astype(np.float16))
+
+
+def test_a_first_line_that_is_cut_to_a_smaller_whole_width_does_not_set_the_width(source):
+    cut = narrow_line(7, 30)[0][: -1 - 16 * 10] + "\n"  # 16 characters hold one float for each of 3 boxes
+    (source / "a.tsv").write_text(cut + narrow_line(42, 30)[0] + narrow_line(300, 30)[0])
+    (fault,), store = run(source)
+    assert "line 1: image 7 has 60 floats where 3 boxes need 90" in fault and store.widths == (30, 30)
+
+
+@pytest.mark.parametrize(
+    ("first", "cause"),
+    [
+        ("7\ta dog runs\n", "has 2 columns"),
+        (line(7).replace("\t4\t", "\tfour\t"), "has 'four' as its number of boxes"),
+        (line(7)[:-50] + "[0.1, 0.2]" + line(7)[-40:], "not base64"),
+    ],
+    ids=["captions", "count", "text"],
+)
+def test_a_bad_first_line_of_any_file_stops_planning(source, tmp_path, first, cause):
+    (source / "a.tsv").write_text(line(300))
+    (source / "b.tsv").write_text(first + line(42))
+    plan = tiny_plan(tmp_path, nested("features.regions", {"backbone": "imported", "files": str(source)}))
+    with pytest.raises(InputError, match=rf"b\.tsv, line 1: image 7 .*{cause}"):
+        add_features(plan, "regions")
+
+
+def test_tsv_files_of_two_widths_are_refused_before_anything_is_stored(source):
+    (source / "a.tsv").write_text(narrow_line(7, 8)[0])
+    (source / "b.tsv").write_text(narrow_line(42, 16)[0])
+    with pytest.raises(InputError, match=r"8 in .*a\.tsv and 16 in .*b\.tsv"):
+        run(source)
+    assert not (source.parent / "store").exists()
+
+
+def test_absent_image_files_raise_no_alarm_when_features_are_imported(source, tmp_path):
+    write_scenes(tmp_path / "data", {"train": 4, "val": 1, "test": 1}, seed=0)
+    for half in ("train2014", "val2014"):
+        shutil.rmtree(tmp_path / "data" / half)
+    (source / "a.tsv").write_text("".join(narrow_line(n, 8)[0] for n in range(1, 7)))
+    features = nested("features.regions", {"backbone": "imported", "files": str(source)})
+    plan = tiny_plan(tmp_path, features, nested("dataset.path", str(tmp_path / "data")))
+    assert "6" in FeatureStore(make(plan, add_features(plan, "regions")))
+    log = tmp_path / "work/jobs.log"
+    assert "missing" not in log.read_text()

@@ -1,4 +1,4 @@
-"""Reading region features that were made elsewhere into a store."""
+"""The stage that reads region features which were extracted elsewhere into a feature store."""
 
 from functools import cache
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 from pydantic import Field
 
 from topicap.data.stored import read_identities
-from topicap.features.imports.files import feature_files
-from topicap.features.imports.run import import_features
+from topicap.features.importers import feature_files, import_features, sample_features
 from topicap.io.digests import digest, file_digests
 from topicap.io.errors import InputError
 from topicap.pipeline.plan import Plan
@@ -30,14 +29,23 @@ class ImportedStage(StoreStage):
         self.record_skipped(job, list(files.items()), "have no features to import", faults)
 
     def numbers_per_image(self) -> int:
-        return 10 * 2048
+        try:
+            return min(features.regions.size for features in sample_features(self.path))
+        except (InputError, OSError):  # Planning has reported this already.
+            return 0
 
 
 @cache
-def _content(plan: Plan, path: Path) -> str | InputError:
+def _files_digest(plan: Plan, path: Path) -> str | InputError:
+    """Return the digest of the features' files, or the reason why they cannot be imported.
+
+    The error is returned so that it is cached too. The first records are checked before the digest is
+    computed, because that reads every byte.
+    """
     if not path.exists():
         return InputError(f"there is no file or folder {path}.")
     try:
+        sample_features(path)
         root = path if path.is_dir() else path.parent
         files = [str(Path(file).relative_to(root)) for file in feature_files(path)]
         names = [Path(file).stem for file in files if file.endswith((".npz", ".npy"))]
@@ -47,16 +55,18 @@ def _content(plan: Plan, path: Path) -> str | InputError:
 
 
 def add_imported(plan: Plan, features: str) -> Path:
-    wanted, data = plan.settings.features[features], data_of(plan)
-    assert wanted.files
-    if isinstance(content := _content(plan, wanted.files), InputError):
+    """Add the run that imports the config's features of this name, and return its folder."""
+    settings = plan.settings.features[features]
+    assert settings.files
+    content = _files_digest(plan, settings.files)
+    if isinstance(content, InputError):
         plan.fault(f"features.{features}.files: {content}")
-    identity = digest([str(content), wanted.ids, ImportedStage.version])
     stage = ImportedStage(
-        ids=wanted.ids,
-        identity=identity,
+        ids=settings.ids,
+        identity=digest([str(content), settings.ids, ImportedStage.version]),
         dataset=add_dataset(plan),
         source=plan.settings.dataset,
-        path=wanted.files,
+        path=settings.files,
     )
+    data = data_of(plan)
     return plan.add(stage, f"{data.name}-imported", parts={"dataset": data.ids})
