@@ -1,8 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 import torch
 import yaml
+from coco_scenes import write_scenes
 from configs import DEMO, TINY, config, make, tiny_plan
 from tiny_base import write_tiny_base
 
@@ -78,7 +80,7 @@ def test_its_steps_and_bytes_are_those_of_the_real_jobs_and_finished_ones_are_le
 def test_the_detector_on_coco_is_estimated_before_any_download(tmp_path):
     small = {"features": {"regions": {"short_side": 32, "proposals": 40}}, "compute": {"detector_env": "cpu"}}
     plan = Plan(load_settings(config(small, {"compute": {"device": "cpu"}})))
-    found = list(jobs.estimates(plan, plan.unfinished([add_features(plan, "regions")])))
+    found = jobs.forecast(plan, plan.unfinished([add_features(plan, "regions")])).jobs
     shards = [job for job in found if job.rule == "regions"]
     # For each image, one second for the body, and one for each 20 proposals.
     assert len(shards) == 16 and sum(job.hours for job in shards) == pytest.approx(123_287 * 3 / 3600)
@@ -91,3 +93,31 @@ def test_it_reads_the_configs_of_a_projects_snakefile(tmp_path, capsys):
     main(["init", "."])
     (tmp_path / "config/config.yaml").write_text("rows: [updwn-xe]\n")
     assert main(["estimate"]) != 0 and "updwn-xe" in capsys.readouterr().err
+
+
+def test_imported_features_are_estimated_at_their_real_size(tmp_path, capsys):
+    write_scenes(tmp_path / "data", {"train": 6, "val": 2, "test": 2}, seed=0)
+    (tmp_path / "features").mkdir()
+    for image in range(1, 11):
+        np.save(tmp_path / f"features/{image}.npy", np.ones((5, 24), np.float32))
+    settings = {
+        "dataset": {"path": "data"},
+        "features": {"regions": {"backbone": "imported", "files": "features"}},
+    }
+    found = json.loads(estimate(tmp_path, capsys, settings, "--json", "--target", "models/updown-xe"))
+    (imported,) = (job for job in found["jobs"] if job["rule"] == "imported")
+    assert 1e9 * imported["gigabytes"] == pytest.approx(10 * (5 + 1) * 24 * 2)
+    assert "5 regions of width 24" in imported["note"]
+    assert found["timed_on"].startswith("the CPU (") and found["gpu_hours"] == 0
+
+
+def test_gpu_hours_are_those_of_the_jobs_that_use_torch(tmp_path, monkeypatch):
+    monkeypatch.setattr(rehearsal, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(rehearsal, "choose_precision", lambda *_: torch.bfloat16)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "NVIDIA A100")
+    monkeypatch.setattr(jobs, "COSTS", {rule: lambda *_: rehearsal.Cost(3600) for rule in jobs.COSTS})
+    plan = tiny_plan(tmp_path)
+    found = jobs.forecast(plan, plan.unfinished([add_captioner(plan, plan.row("updown-clta-xe"), 1)]))
+    assert {job.rule for job in found.jobs if job.device == "gpu"} == {"features", "captioner"}
+    assert found.hours("gpu") == 2 and found.hours("cpu") == pytest.approx(2, abs=0.01)  # backbone and LDA
+    assert found.hardware.startswith("NVIDIA A100 in bfloat16")

@@ -1,7 +1,6 @@
 """`topicap init`, and the package as it is installed outside the checkout."""
 
 import sys
-from types import SimpleNamespace
 
 import pytest
 from coco_scenes import write_scenes
@@ -9,7 +8,6 @@ from configs import ROOT, TINY, config
 from installed import install, run
 
 from topicap.cli import main
-from topicap.cli.expected_time import expected_time
 from topicap.io.files import read_csv
 
 
@@ -88,11 +86,10 @@ def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
     assert "| prior | updown | xe |" in (tmp_path / "project/results/table2.md").read_text()
 
 
-def test_the_time_grows_with_the_folder_and_a_long_one_says_how_to_train_less(monkeypatch):
-    monkeypatch.setattr("topicap.cli.expected_time._product_rate", lambda: 5e11)
-    few, many = (
-        expected_time([SimpleNamespace(split="train", captions=["A dog."])] * n) for n in (300, 30_000)
-    )
-    assert (
-        "minutes" in few and "rows:" not in few and "hours" in many and "rows: [aoanet-xe, nearest]" in many
-    )
+@pytest.mark.parametrize(("threshold", "is_advised"), [(9, True), (10, False)])
+def test_a_large_folder_is_told_how_to_train_less(tmp_path, monkeypatch, capsys, threshold, is_advised):
+    monkeypatch.setattr("topicap.cli.init.MANY_IMAGES", threshold)
+    write_scenes(tmp_path / "data", {"train": 6, "val": 2, "test": 2}, seed=0)
+    assert main(["init", str(tmp_path / "project"), "--dataset", str(tmp_path / "data")]) == 0
+    said = capsys.readouterr().out
+    assert "topicap estimate" in said and ("rows: [aoanet-xe, nearest]" in said) == is_advised

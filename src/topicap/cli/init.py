@@ -1,4 +1,4 @@
-"""`topicap init`: a folder in which the installed workflow runs."""
+"""`topicap init`: create a project, which is a folder with a Snakefile and configs."""
 
 import argparse
 import json
@@ -9,12 +9,12 @@ from typing import Any
 
 from topicap import bundle
 from topicap.cli.dataset_options import PHOTOS_CONFIG, add_reading_arguments, flags_of, reading_settings
-from topicap.cli.expected_time import expected_time
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
 
-HELP = "make a folder with a Snakefile and configs, to run the workflow in"
+HELP = "create a project folder with a Snakefile and configs"
+MANY_IMAGES = 1_000
 SNAKEFILE = """\
 from topicap import bundle
 from topicap.settings.files import read_configs
@@ -41,11 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """The rules stay in the package, so that an upgrade reaches this folder."""
+    """Write the project's files. Its Snakefile includes the package's rules, so upgrades apply to it."""
     sources = [*bundle.FOLDER.glob("config/*.yaml"), *bundle.FOLDER.glob("profiles/*/*.yaml")]
     files = {source.relative_to(bundle.FOLDER).as_posix(): source.read_text("utf-8") for source in sources}
     configs = ["config/config.yaml"]
-    if (flags := flags_of(args)) and not args.dataset:
+    flags = flags_of(args)
+    if flags and not args.dataset:
         raise InputError(
             f"--{next(iter(flags)).replace('_', '-')} says how to read a dataset. Give --dataset too."
         )
@@ -53,8 +54,9 @@ def run(args: argparse.Namespace) -> int:
         configs.append("config/photos.yaml")
         files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset, flags)
     files["Snakefile"] = SNAKEFILE.format(files=", ".join(map(json.dumps, configs)))
-    if taken := [str(args.folder / name) for name in sorted(files) if (args.folder / name).exists()]:
-        raise InputError(f"Nothing was written, as these exist already: {some_of(taken)}.")
+    existing = [str(args.folder / name) for name in sorted(files) if (args.folder / name).exists()]
+    if existing:
+        raise InputError(f"Nothing was written, as these exist already: {some_of(existing)}.")
     try:
         for name, text in files.items():
             write_text(args.folder / name, text)
@@ -69,16 +71,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
+    """Check the dataset, print what was found, and return the config's text with its path and flags."""
     dataset = read_dataset(path, **reading_settings(PHOTOS_CONFIG, flags), open_images=False)
     captions = sum(len(image.captions) for image in dataset.images)
     print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
     for problem in dataset.problems:
         print(f"  {problem}")
     if not captions:
-        remote = any("://" in image.file for image in dataset.missing)
-        advice = " Download the images into that folder; topicap does not fetch them." * remote
-        raise InputError(f"Nothing was written, as {dataset.root} holds no image with a caption.{advice}")
-    print(expected_time(dataset.images))
+        message = f"Nothing was written, as {dataset.root} holds no image with a caption."
+        if any("://" in image.file for image in dataset.missing):
+            message += " Download the images into that folder; topicap does not fetch them."
+        raise InputError(message)
+    print("Training first downloads about 600 MB. `topicap estimate` in the project says how long it takes.")
+    if len(dataset.images) > MANY_IMAGES:
+        print(
+            "Tuning the pretrained model on this many photographs can take hours on a CPU, and a few hundred "
+            "are enough for it. To save time, set `dataset.limit` or `rows: [aoanet-xe, nearest]` in "
+            "config/photos.yaml."
+        )
     keys = {**flags, "path": str(path.expanduser().resolve())}
     lines = "\n".join(f"  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
     return re.sub(r"(?m)^  path: \S+", lambda _: lines, config)

@@ -13,6 +13,7 @@ from torchvision import models
 from topicap.estimate.rehearsal import Rehearsal
 from topicap.features.backbones import fetch_backbone
 from topicap.features.grid import GridExtractor
+from topicap.features.importers import sample_features
 from topicap.features.settings import DETECTORS, DETECTRON2, FeatureSettings
 from topicap.features.store import Features
 from topicap.io.base_model import Base
@@ -20,6 +21,7 @@ from topicap.io.digests import walk
 from topicap.io.errors import InputError
 from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.stages.backbone import BackboneStage
+from topicap.pipeline.stages.imported import ImportedStage
 from topicap.pipeline.stores import StoreStage
 from topicap.runtime.devices import inference_precision
 from topicap.runtime.prefetch import prefetch
@@ -38,11 +40,18 @@ class Extraction(NamedTuple):
 
 def rehearse_store(rehearsal: Rehearsal, store: Path) -> Extraction:
     stage = rehearsal.plan.stage(store, StoreStage)
-    if not isinstance(stage, ExtractionStage):  # imported features are taken to be Anderson's
-        return Extraction(0.0, _regions(36), 0)
+    if isinstance(stage, ImportedStage):
+        return rehearsal.once(stage.identity, lambda: _imported(stage.path))
+    assert isinstance(stage, ExtractionStage)
     if stage.features.source == DETECTRON2:
         return rehearsal.once(stage.identity, lambda: _detector(rehearsal, stage.features))
     return rehearsal.once(stage.identity, lambda: _grid(rehearsal, stage))
+
+
+def _imported(source: Path) -> Extraction:
+    """Take the sampled image with the median number of regions to stand for all."""
+    sample = sorted(sample_features(source), key=lambda features: len(features.regions))
+    return Extraction(0.0, sample[len(sample) // 2], 0)
 
 
 def _regions(count: int) -> Features:

@@ -1,8 +1,9 @@
 """The cost of each kind of job."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
+from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
 from topicap.estimate import training
 from topicap.estimate.extraction import rehearse_store
 from topicap.estimate.rehearsal import Cost, Rehearsal
+from topicap.features.importers import sample_features
 from topicap.io.digests import walk
+from topicap.io.progress import progress_bar
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.cache import Run
 from topicap.pipeline.extraction import ExtractionStage
@@ -32,21 +35,46 @@ LDA_DOCUMENTS, SCORED_IMAGES = 2_000, 100
 
 
 class Estimate(NamedTuple):
+    """The forecast for one job."""
+
     rule: str
     job: str
+    device: str  # "gpu" or "cpu"
     hours: float
-    gigabytes: float  # that it leaves on disk
-    note: str
+    gigabytes: float  # what the job leaves on disk
+    note: str  # what was assumed instead of timed
 
 
-def estimates(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
-    """For each of these runs, if its job has the machine to itself. Nothing is written to `work/`."""
-    with TemporaryDirectory() as scratch:
+class Forecast(NamedTuple):
+    jobs: list[Estimate]
+    hardware: str  # the device and the threads with which the steps were timed
+
+    def hours(self, device: str) -> float:
+        """Return the total hours of the jobs that run on "gpu" or on "cpu"."""
+        return sum(job.hours for job in self.jobs if job.device == device)
+
+    @property
+    def gigabytes(self) -> float:
+        return sum(job.gigabytes for job in self.jobs)
+
+
+def forecast(plan: Plan, runs: Sequence[Run]) -> Forecast:
+    """Estimate each run's job as if it had the machine to itself. No run is written to `work/`."""
+    if not runs:
+        return Forecast([], "")
+    jobs = []
+    with TemporaryDirectory() as scratch, progress_bar("timing", len(runs), "job") as bar:
         rehearsal = Rehearsal(plan, Path(scratch))
         for run in runs:
             cost = COSTS.get(run.stage.rule, _reading)(rehearsal, run.stage, run.folder)
             seconds = cost.seconds + rehearsal.start_seconds(_slowest_import(run.stage))
-            yield Estimate(run.stage.rule, run.name, seconds / 3600, cost.bytes / 1e9, cost.note)
+            on_gpu = isinstance(run.stage, TorchStage) and rehearsal.device.type != "cpu"
+            device = "gpu" if on_gpu else "cpu"
+            jobs.append(
+                Estimate(run.stage.rule, run.name, device, seconds / 3600, cost.bytes / 1e9, cost.note)
+            )
+            bar.update()
+    return Forecast(jobs, rehearsal.hardware())
 
 
 def _slowest_import(stage: Stage) -> str:
@@ -93,8 +121,12 @@ def _extraction(rehearsal: Rehearsal, stage: ExtractionStage, folder: Path) -> C
 
 
 def _imported(rehearsal: Rehearsal, stage: ImportedStage, folder: Path) -> Cost:
-    size = rehearse_store(rehearsal, folder).features.regions.nbytes * sum(rehearsal.counts.values())
-    return Cost(sum(size for _, size, _ in walk(stage.path)) / DISK, size, f"36 regions, {READING}")
+    sample = sample_features(stage.path)
+    image_bytes = mean(features.regions.nbytes + features.pooled.nbytes for features in sample)
+    source_bytes = sum(size for _, size, _ in walk(stage.path))
+    regions, width = mean(len(features.regions) for features in sample), len(sample[0].pooled)
+    note = f"{regions:.0f} regions of width {width}, {READING}"
+    return Cost(source_bytes / DISK, image_bytes * sum(rehearsal.counts.values()), note)
 
 
 def _topics(rehearsal: Rehearsal, stage: CaptionTopicsStage | ImageTopicsStage, folder: Path) -> Cost:

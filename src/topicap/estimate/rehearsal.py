@@ -1,5 +1,6 @@
 """What every timing needs: this machine's device, and a sample of the data or a stand-in for it."""
 
+import platform
 import subprocess
 import sys
 from collections.abc import Callable, Hashable
@@ -9,6 +10,7 @@ from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import torch
 
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
@@ -17,7 +19,7 @@ from topicap.estimate.stand_ins import COCO_OUTPUTS, coco_like_captions, coco_li
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.download import add_download
-from topicap.runtime.devices import choose_device, seconds, tune_for_steps, use_threads
+from topicap.runtime.devices import choose_device, choose_precision, seconds, tune_for_steps, use_threads
 from topicap.text.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -67,6 +69,18 @@ class Rehearsal:
         train = (i for i in (*dataset.images, *dataset.missing) if i.split == "train" and i.captions)
         captions = [[list(caption.tokens) for caption in image.captions] for image in train]
         return captions, [dataset.root / image.file for image in dataset.images]
+
+    def hardware(self) -> str:
+        """Return the name of the device that is being timed, such as "NVIDIA H100 in bfloat16, ..."."""
+        precision = str(choose_precision(self.compute.precision, self.device)).removeprefix("torch.")
+        if self.device.type == "cuda":
+            return (
+                f"{torch.cuda.get_device_name(self.device)} in {precision}, with {self.threads} CPU threads"
+            )
+        if self.device.type == "mps":
+            return f"Apple's GPU (MPS) in {precision}, with {self.threads} CPU threads"
+        vector_unit = torch.backends.cpu.get_cpu_capability()
+        return f"the CPU ({platform.machine()}, {vector_unit}) in {precision}, with {self.threads} threads"
 
     def captions_in(self, split: str) -> float:
         return self.counts[split] * len(self.captions) / len(self.images)
