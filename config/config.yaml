@@ -14,6 +14,7 @@ dataset:
   seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
   val_share: 0.05         # that split's shares of validation ...
   test_share: 0.05        # ... and test images
+  limit: null             # for a quick trial, the maximum images in each split: {train: 200, val: 50, test: 50}
   skip_bad_images: false  # true: leave out missing and unreadable images, and count them in the table
   scenes: {train: 600, val: 100, test: 100}  # how many are generated when `path` is null
 

@@ -29,6 +29,7 @@ class Fingerprint:
     counts: dict[str, int]  # of each split's captioned images
     missing: list[str]  # the files that the annotations name and the folder lacks
     dropped: int = 0  # how many images were left out of the user's split, to keep held-out pictures unseen
+    is_limited: bool = False  # whether `dataset.limit` has left images out
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":

@@ -41,6 +41,14 @@ class Scenes(Section):
     test: Count
 
 
+class Limit(Section):
+    """The maximum number of images in each split. None keeps all of them."""
+
+    train: Count | None = None
+    val: Count | None = None
+    test: Count | None = None
+
+
 class DatasetSettings(Section):
     path: Location | None
     splits: Location | None
@@ -55,6 +63,7 @@ class DatasetSettings(Section):
     caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     group_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     near_copies: bool = True
+    limit: Limit | None = None
     keep_in_training: Annotated[tuple[Location, ...], BeforeValidator(_as_names)] | None = None
     encoding: Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(known_encoding)] | None = None
 

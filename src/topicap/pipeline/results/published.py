@@ -68,7 +68,7 @@ def is_papers_auto_encoder(plan: Plan, kind: str) -> bool:
 
 def _is_papers_data(plan: Plan) -> bool:
     data = data_of(plan)
-    return (data.name, data.split_name) == ("coco", "karpathy")
+    return (data.name, data.split_name) == ("coco", "karpathy") and not data.is_limited
 
 
 def _are_papers_features(ours: FeatureSettings, packaged: FeatureSettings) -> bool:

@@ -36,6 +36,9 @@ SPLIT_NOTES = {
 def data_note(plan: Plan) -> str:
     data = data_of(plan)
     note = "synthetic scenes, not photographs" if data.name == "synthetic" else SPLIT_NOTES[data.split_name]
+    if data.is_limited:
+        counts = " / ".join(f"{count:,}" for count in data.counts.values())
+        note += f", limited to {counts} images by dataset.limit"
     if data.dropped:
         note += f" (images dropped for having a held-out copy or group: {data.dropped:,})"
     return note

@@ -12,6 +12,7 @@ from topicap.data.changes import caption_change, split_change
 from topicap.data.dataset import Split
 from topicap.data.fingerprint import Fingerprint, fingerprint, fingerprint_of, read_with_keys
 from topicap.data.holdout import copies_in_two_splits
+from topicap.data.limit import limit_dataset, limit_fingerprint
 from topicap.data.pictures import with_signatures
 from topicap.data.read import locate
 from topicap.data.settings import DatasetSettings
@@ -60,12 +61,19 @@ class DatasetStage(ReadsRawData):
         path, settings = self.raw_data()
         found, keys = read_with_keys(path, settings, job.work_dir / DIGESTS)
         now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
+        now = limit_fingerprint(now, self.source)
+        if now.is_limited:
+            key_of = dict(zip((image.id for image in found.images), keys, strict=True))
+            found = limit_dataset(found, self.source)
+            keys = [key_of[image.id] for image in found.images]
         if settings.path and not self.dump(Role.SETTING).items() <= asdict(now).items():
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
         # A published split was read without opening its images.
         found = with_signatures(found, job.work_dir / DIGESTS, settings.near_copies)
         for problem in [*found.problems, *copies_in_two_splits(found.images)]:
-            log.warning(problem)
+            # Only extraction needs image files. It reports the missing ones itself.
+            if not problem.startswith("missing images"):
+                log.warning(problem)
         write_dataset(job.folder, found, keys)
         earlier = self._earlier_reading(job)
         if earlier and (change := split_change(earlier, job.folder) or caption_change(earlier, job.folder)):
@@ -91,6 +99,11 @@ class DatasetStage(ReadsRawData):
 
 @cache
 def data_of(plan: Plan) -> Fingerprint:
+    """Return the fingerprint of the data that the config's models see."""
+    return limit_fingerprint(_whole_dataset(plan), plan.settings.dataset)
+
+
+def _whole_dataset(plan: Plan) -> Fingerprint:
     dataset = plan.settings.dataset
     if scenes := add_scenes(plan):
         return Fingerprint.standing_for("synthetic", hash_of(scenes), dataset.scenes.model_dump())
