@@ -25,6 +25,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Features:
+    """The features of one image."""
+
     pooled: np.ndarray  # [P]
     regions: np.ndarray  # [R, D]; R may differ between images
     boxes: np.ndarray | None = None  # [R, 4]: left, top, right, bottom, in pixels of the upright picture
@@ -32,9 +34,9 @@ class Features:
 
     @classmethod
     def of_regions(cls, regions: np.ndarray, boxes: np.ndarray | None = None) -> "Features":
-        """From [R, D] or a map [height, width, D], with their mean as the pooled vector.
+        """Build features from regions [R, D] or a feature map [height, width, D], pooled by their mean.
 
-        A ValueError's message follows the name of what is at fault.
+        Unusable values raise a ValueError whose message completes a sentence such as "image 42 ...".
         """
         if regions.ndim not in (2, 3) or not regions.size or regions.dtype.kind not in "fiu":
             raise ValueError(f"holds {regions.dtype} of shape {regions.shape}, not regions × width numbers")
@@ -72,7 +74,7 @@ def _vectors(matrix: np.ndarray) -> pa.FixedSizeListArray:
 
 
 class Shard:
-    """One file, as views into its memory map."""
+    """One Arrow file of a store. Its arrays are views into a memory map, so nothing is copied."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -98,6 +100,8 @@ def _matrix(vectors: pa.FixedSizeListArray) -> np.ndarray:
 
 
 class FeatureStore:
+    """Read-only access to the features in a store's folder: `store[key]` returns an image's."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._shards = [Shard(path) for path in sorted(folder.glob("*.arrow"))]
@@ -109,11 +113,12 @@ class FeatureStore:
 
     @property
     def origin(self) -> dict[str, Any]:
+        """The description of the backbone and the preprocessing that made the features."""
         return self._shards[0].origin
 
     @property
     def widths(self) -> tuple[int, int]:
-        """Of the pooled vector and of a region."""
+        """The width of the pooled vector, and the width of a region."""
         return self._shards[0].pooled.shape[1], self._shards[0].regions.shape[1]
 
     def join(self, other: "FeatureStore", keys: Mapping[str, str]) -> None:

@@ -22,19 +22,24 @@ STORES = ("features", "regions", "joined_regions", "imported")  # their rules
 
 
 class StoreStage(ReadsRawData):
+    """The base class of the stages whose run folder is a feature store."""
+
     files: ClassVar[tuple[str, ...]] = ("*.arrow", "skipped.json")
 
-    identity: str  # of the way in which the features are made, whatever the images
+    identity: str  # a digest of the backbone and its settings; it does not depend on the images
     dataset: Input[Path]
 
     def adopt(self, job: Job, keys: Collection[str]) -> None:
-        """Link what other stores hold of these images, so that no image is extracted twice."""
+        """Hard-link other stores' files that hold these images, so that no image is extracted twice."""
         adopt_shards(job.folder, sorted(_stores(job.work_dir) - {job.folder}), set(keys), self.identity)
 
     def record_skipped(
         self, job: Job, files: Sequence[tuple[str, str]], what: str, faults: Sequence[str]
     ) -> None:
-        """Note the key and file of each image that the store lacks, if the config allows it to lack any."""
+        """Record the images that have no features, or raise unless `dataset.skip_bad_images` is set.
+
+        `files` holds the key and the file name of every image, and `what` completes "3 of the images ...".
+        """
         if faults and not self.source.skip_bad_images:
             raise InputError(
                 f"{len(faults):,} of the images {what}:\n  "
@@ -51,11 +56,11 @@ class StoreStage(ReadsRawData):
         )
 
     def numbers_per_image(self) -> int:
-        """At the least."""
+        """Return a lower bound on the number of values that the store holds for each image."""
         raise NotImplementedError
 
     def disk_bytes(self, work_dir: Path, images: int) -> dict[Path, int]:
-        """Less what the same extractor has stored already, which is linked."""
+        """Return the store's size, minus the files that can be linked from stores with the same identity."""
         identities = {s: recall(s / SETTINGS).get("settings", {}).get("identity") for s in _stores(work_dir)}
         alike = (store for store, identity in identities.items() if identity == self.identity)
         stored = {Path(file).name: size for store in alike for file, size, _ in walk(store)}

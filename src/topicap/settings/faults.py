@@ -1,4 +1,4 @@
-"""Turning a config's faults into one message that names each key and its remedy."""
+"""Turn a config's validation errors into one message that names each key and says how to fix it."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -23,11 +23,13 @@ WRONG_SHAPE = {
 }
 
 
-def refuse(faults: list[str]) -> NoReturn:
-    raise InputError("The config cannot be used:\n" + "\n".join(f"  {fault}" for fault in faults)) from None
+def refuse(errors: list[str]) -> NoReturn:
+    """Raise an InputError that lists these errors in the config, one on each line."""
+    raise InputError("The config cannot be used:\n" + "\n".join(f"  {error}" for error in errors)) from None
 
 
 def require(key: str, name: str, valid: Collection[str]) -> str:
+    """Return `name`, the value of the config's `key`. If it is not valid, raise and suggest the nearest."""
     try:
         return one_of(valid)(name)
     except ValueError as error:
@@ -35,20 +37,23 @@ def require(key: str, name: str, valid: Collection[str]) -> str:
 
 
 def validate(section: type[S], values: Mapping[str, Any], prefix: str = "", context: Any = None) -> S:
+    """Build a settings section from `values`. `prefix` is the section's dotted key, for error messages."""
     try:
         return section.model_validate(values, context=context)
     except ValidationError as error:
-        refuse([_describe(fault, section, values, prefix) for fault in error.errors()])
+        refuse([_describe(details, section, values, prefix) for details in error.errors()])
 
 
-def _describe(fault: ErrorDetails, root: type[Section], values: Mapping[str, Any], prefix: str) -> str:
-    path = [str(part) for part in fault["loc"] if part != "[key]"]
-    key, given, kind = (prefix + ".".join(path)).rstrip("."), fault["input"], fault["type"]
+def _describe(details: ErrorDetails, root: type[Section], values: Mapping[str, Any], prefix: str) -> str:
+    """Rewrite one of pydantic's errors as "<dotted key>: <value> <what is wrong>"."""
+    path = [str(part) for part in details["loc"] if part != "[key]"]
+    key = (prefix + ".".join(path)).rstrip(".")
+    given, kind = details["input"], details["type"]
     if kind in ("extra_forbidden", "invalid_key"):
         return f"{key}: unknown key; the nearest valid one is {prefix}{_nearest_key(path, root, values)}"
     if kind == "missing":
         return f"{key}: is required"
-    cause = re.sub(r"^(Value error, |Input |String )", "", fault["msg"])
+    cause = re.sub(r"^(Value error, |Input |String )", "", details["msg"])
     if kind == "literal_error":
         choices = re.findall(r"'(.+?)'", cause)
         cause += f"; the nearest is {nearest(given, choices)!r}"
@@ -59,9 +64,13 @@ def _describe(fault: ErrorDetails, root: type[Section], values: Mapping[str, Any
 
 
 def _nearest_key(path: list[str], root: type[Section], values: Mapping[str, Any]) -> str:
-    """A close key in the same section, or else the same key in another, or else the closest sibling."""
+    """Return the key that the user probably meant by an unknown one.
+
+    That is a similar key in the same section, or else the same key in another section, or else the least
+    different key in the same section.
+    """
     *parents, leaf = path
-    if "." in leaf:  # YAML does not nest at dots
+    if "." in leaf:  # The user wrote `xe.epochs: 3`, which YAML reads as one key and not as a section.
         *outer, inner = leaf.split(".")
         return "".join(f"{part}: {{" for part in outer) + f"{inner}: ..." + "}" * len(outer)
     siblings = _keys_at(parents, root, values)
@@ -72,7 +81,7 @@ def _nearest_key(path: list[str], root: type[Section], values: Mapping[str, Any]
 
 
 def _keys_at(path: list[str], kind: Any, values: Any) -> list[str]:
-    """The keys that the schema allows in the section at `path`."""
+    """Return the keys that the schema allows in the section at `path`."""
     for part in path:
         values = values.get(part, {})
         if kind is Recipe and part == "model":
@@ -84,6 +93,7 @@ def _keys_at(path: list[str], kind: Any, values: Any) -> list[str]:
 
 
 def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield the dotted form of every key in a nested mapping."""
     for key, value in values.items():
         yield f"{prefix}{key}"
         if isinstance(value, Mapping):

@@ -1,4 +1,4 @@
-"""Reading config files as people save them, and refusing what YAML would pass over in silence."""
+"""Read and merge YAML config files. Every project's Snakefile imports `read_configs` from here."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache, reduce
@@ -16,6 +16,8 @@ files_read: dict[Path, str] = {}  # the text of each config file that this proce
 
 
 class _Loader(yaml.SafeLoader):
+    """A YAML loader that rejects a repeated key, where PyYAML would silently keep only the last value."""
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -28,19 +30,18 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    """Return one config file's content. A syntax error raises an InputError that names the line."""
     try:
         files_read[path] = read_text(path)
         found = yaml.load(files_read[path], _Loader)
     except yaml.MarkedYAMLError as error:
-        line, cause = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
-        hint = (
-            ". Indent with spaces"
-            if "\\t" in cause
-            else ". Put a Windows path in single quotes"
-            if "escape" in cause or "hexadecimal" in cause
-            else ""
-        )
-        raise InputError(f"{path}, line {line}: {cause}{hint}.") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = str(error.problem)
+        if "\\t" in cause:
+            cause += ". Indent with spaces"
+        elif "escape" in cause or "hexadecimal" in cause:
+            cause += ". Put a Windows path in single quotes"
+        raise InputError(f"{path}, line {line}: {cause}.") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(found, dict):
@@ -70,7 +71,7 @@ def own_model_keys(place: str, recipe: Mapping[str, Any]) -> set[str]:
 
 
 def place_of(value: str) -> str | None:
-    """The file and line of the last config that holds this value."""
+    """Return "<file>, line <n>" for the last config file that contains this text, or None."""
     for path, text in reversed(files_read.items()):
         for number, line in enumerate(text.split("\n"), 1):
             if value in line.partition("#")[0]:
@@ -79,7 +80,7 @@ def place_of(value: str) -> str | None:
 
 
 def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Override key by key, as Snakemake does with config files."""
+    """Return `base` with `overrides` applied recursively, as Snakemake merges config files."""
     merged = dict(base)
     for key, value in overrides.items():
         both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
@@ -88,13 +89,13 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 
 
 def read_configs(*layers: str | Path | Mapping[str, Any]) -> dict[str, Any]:
-    """For a Snakefile: files and dictionaries, each overriding those before it."""
+    """Merge config files and dictionaries, each overriding those before it. Snakefiles call this."""
     with reporting():
         configs = [layer if isinstance(layer, Mapping) else read_config(Path(layer)) for layer in layers]
         return reduce(merge, configs, {})
 
 
 def check_configs(paths: Iterable[str | Path]) -> None:
-    """For the files that Snakemake has read itself."""
+    """Check the --configfile files for repeated keys, which Snakemake's own YAML reader accepts."""
     for path in paths:
         read_config(Path(path))

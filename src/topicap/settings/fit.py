@@ -1,4 +1,4 @@
-"""Keys of a recipe that are valid alone, and do not fit each other."""
+"""Check a recipe for settings that are valid separately but conflict with each other."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from topicap.settings.schema import Recipe, Settings
 
 
 def recipe_faults(recipe: Recipe, settings: Settings) -> Iterator[str]:
-    """Each starts with its key in the recipe."""
+    """Yield an error for each pair of the recipe's settings that conflict, starting with its key."""
     model = recipe.architecture
     is_pretrained, is_nearest = isinstance(model, PretrainedSettings), isinstance(model, NearestSettings)
     if recipe.beam % recipe.search.groups:

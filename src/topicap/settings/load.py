@@ -1,4 +1,4 @@
-"""From the merged YAML to checked settings."""
+"""Validate the merged config, and turn it into `Settings`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,8 +14,10 @@ BASES = {"recipe", "like", "winner_of", "ensemble"}  # the keys that say what a 
 
 
 def load_settings(config: Mapping[str, Any]) -> Settings:
-    if slips := list(_misspelt_names(config)):
-        refuse(slips)
+    """Return the settings, or raise an InputError that names each invalid key or reference."""
+    typos = list(_misspelt_names(config))
+    if typos:
+        refuse(typos)
     settings = validate(Settings, config)
     for name, recipe in settings.recipes.items():
         require(f"recipes.{name}.features", recipe.features, settings.features)
@@ -34,6 +36,7 @@ def load_settings(config: Mapping[str, Any]) -> Settings:
 
 
 def _check_sweeps(settings: Settings) -> None:
+    """Check that every trial of every sweep is a valid row, and that its settings have an effect."""
     rows = Rows(settings, strict=True)
     for name, sweep in settings.sweeps.items():
         for trial in trials_of(name, sweep):
@@ -47,9 +50,10 @@ def _check_sweeps(settings: Settings) -> None:
 
 
 def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
-    """Users name their own features, recipes and models, so the schema cannot catch a slip in those names.
+    """Yield an error for each entry of `features`, `recipes` or `models` whose name looks like a typo.
 
-    An entry counts as a slip when its name is close to an earlier entry's, and nothing can use it.
+    Users choose these names, so the schema cannot check them. A name counts as a typo when it is close to an
+    earlier entry's name and nothing refers to it, as with `recipes: {updwon: ...}`.
     """
     mentioned = set(strings_in(config))
     for group in ("features", "recipes", "models"):
@@ -59,12 +63,14 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
         earlier: list[str] = []
         for name, entry in entries.items():
             has_base = isinstance(entry, Mapping) and entry.keys() & BASES
-            if not (has_base or name in mentioned) and (meant := nearest(name, earlier, CLOSE)):
+            meant = nearest(name, earlier, CLOSE)
+            if meant and not has_base and name not in mentioned:
                 yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
             earlier.append(str(name))
 
 
 def strings_in(value: Any) -> Iterator[str]:
+    """Yield every string value in nested mappings and lists. Keys are not included."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping | list | tuple):

@@ -1,4 +1,8 @@
-"""A row of a table is data: a recipe, some overrides on it, and a way of training."""
+"""Resolve the name of a table row, such as `updown-clta-xe`, into the settings that train it.
+
+The name is a model from the config's `models`, and a training method. The model is a recipe, or another
+model, with some overrides.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -15,11 +19,13 @@ from topicap.settings.schema import GuidanceSettings, PriorSettings, Recipe, Set
 from topicap.settings.trials import Trial, as_overrides, trials_of
 from topicap.training.settings import TRAININGS, Training
 
-SEARCH_KEYS = ("beam", "search")  # those of a recipe that change no weight
+SEARCH_KEYS = ("beam", "search")  # the keys of a recipe that affect only decoding
 
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the results table, with all of its model's overrides applied."""
+
     name: str
     model: str
     training: Training
@@ -33,21 +39,22 @@ class Row:
 
     @property
     def features(self) -> list[str]:
-        """The names of all that it reads. Only an ensemble has several."""
+        """The names of the config's `features` that the row reads. Only an ensemble has several."""
         return list(dict.fromkeys(row.recipe.features for row, _ in self.members)) or [self.recipe.features]
 
     @property
     def is_pretrained(self) -> bool:
-        """Whether its words come from a model that may have seen the test images."""
+        """Whether the row, or a member of its ensemble, is a pretrained vision-language model."""
         own = isinstance(self.recipe.architecture, PretrainedSettings)
         return own or any(row.is_pretrained for row, _ in self.members)
 
 
 class Rows:
-    """Finds rows by name.
+    """Resolves rows by name.
 
-    Without `winner`, a sweep's first trial stands in, which serves to check a config. With `strict`, an
-    override of `model` that the row's decoder and attention do not read is an error.
+    `winner` returns a sweep's best trial. By default the first trial is used, which is enough to validate a
+    config before the sweep has run. With `strict`, overriding a key of `model` that neither the row's
+    decoder nor its attention reads is an error.
     """
 
     def __init__(
@@ -59,12 +66,12 @@ class Rows:
         self._open: list[str] = []  # the models that are being resolved
 
     def names_of(self, model: str) -> list[str]:
-        """A model that has one way of training also goes by its own name."""
+        """Return a model's row names: <model>-xe, and <model>-scst or, if it has no `scst`, just <model>."""
         row = self._model(model)
         return [f"{model}-xe", f"{model}-scst" if row.recipe.scst else model]
 
     def named(self, key: str, name: str) -> Row:
-        """`key` is the place in the config that names it."""
+        """Return the row of this name. `key` is the config key that refers to it, for error messages."""
         model, _, training = name.rpartition("-")
         if not (training in TRAININGS and model in self.settings.models):
             model = name
@@ -75,12 +82,13 @@ class Rows:
         return replace(self._model(model), name=name, training=how, published_cider=published)
 
     def trial(self, sweep: str, trial: Trial) -> Row:
+        """Return the sweep's row with one trial's settings applied."""
         key, own = f"sweeps.{sweep}", self.settings.sweeps[sweep]
         row = self._changed(self.named(f"{key}.row", own.row), own.overrides, f"{key}.overrides.")
         return self._changed(row, as_overrides(trial), f"{key}.settings.")
 
     def _likely_names(self) -> list[str]:
-        """For a hint. They are not resolved, as that may be under way."""
+        """Return row names to suggest in an error, without resolving any further model."""
         return [
             name
             for model, entry in self.settings.models.items()
@@ -89,6 +97,7 @@ class Rows:
 
     @contextmanager
     def _resolving(self, name: str) -> Iterator[None]:
+        """Track the models that are being resolved, to detect a model that is built on itself."""
         if name in self._open:
             refuse([f"models.{name}: these models go round in a circle: {', '.join(self._open)}"])
         self._open.append(name)
@@ -98,7 +107,7 @@ class Rows:
             self._open.pop()
 
     def _model(self, name: str) -> Row:
-        """Its cross-entropy row, with all its overrides applied."""
+        """Return the model's cross-entropy row, with all its overrides applied."""
         if name not in self._models:
             model = self.settings.models[name]
             with self._resolving(name):
@@ -109,6 +118,7 @@ class Rows:
         return self._models[name]
 
     def _base(self, name: str) -> Row:
+        """Return the row that the model's own overrides are applied to."""
         settings, model, key = self.settings, self.settings.models[name], f"models.{name}"
         if model.like:
             return self._model(require(f"{key}.like", model.like, settings.models))
@@ -124,7 +134,7 @@ class Rows:
         return Row(name, name, "xe", "", None, recipe, settings.priors, settings.guidance)
 
     def _ensemble(self, key: str, names: tuple[str, ...]) -> Row:
-        """A name that ends in -seed2 takes that seed, whatever the ensemble's."""
+        """Return an ensemble's row. A member named <row>-seed2 uses seed 2 instead of the ensemble's."""
         members: list[tuple[Row, int | None]] = []
         for name in names:
             seeded = re.fullmatch(r"(.+)-seed(\d{1,9})", name)
@@ -132,7 +142,8 @@ class Rows:
             members += [(inner, seed if own is None else own) for inner, own in row.members] or [(row, seed)]
         first = members[0][0]
         for row, _ in members:
-            if (theirs := self._vocabulary(row)) != (ours := self._vocabulary(first)):
+            ours, theirs = self._vocabulary(first), self._vocabulary(row)
+            if theirs != ours:
                 refuse(
                     [
                         f"{key}: members must share a vocabulary, but {first.name} writes {ours}, and "
@@ -143,6 +154,7 @@ class Rows:
         return replace(first, paper="", recipe=recipe, start=None, members=tuple(members))
 
     def _vocabulary(self, row: Row) -> str:
+        """Describe the row's output tokens. Rows with the same description can form an ensemble."""
         if row.is_pretrained:
             return f"the tokens of {self.settings.features[row.recipe.features].network}"
         if isinstance(row.recipe.architecture, NearestSettings):
@@ -150,23 +162,21 @@ class Rows:
         return "the words of the training captions"
 
     def _changed(self, row: Row, overrides: Mapping[str, Any], prefix: str) -> Row:
-        if row.members and (others := [key for key in overrides if key not in SEARCH_KEYS]):
+        """Return the row with `overrides` applied to its recipe. `prefix` is their key in the config."""
+        others = [key for key in overrides if key not in SEARCH_KEYS]
+        if row.members and others:
             refuse(
                 [f"{prefix}{others[0]}: an ensemble is not trained, so only `beam` and `search` can change"]
             )
         must_be_read = own_model_keys(prefix.removesuffix("."), overrides) if self.strict else set()
         recipe = validate(Recipe, merge(row.recipe.model_dump(), overrides), prefix, must_be_read)
         require(f"{prefix}features", recipe.features, self.settings.features)
-        priors, guidance = (
-            validate(type(shared), merge(shared.model_dump(), changes), f"{prefix}{key}.")
-            if changes
-            else shared
-            for key, shared, changes in (
-                ("priors", self.settings.priors, recipe.priors),
-                ("guidance", self.settings.guidance, recipe.guidance),
-            )
-        )
-        assert isinstance(priors, PriorSettings) and isinstance(guidance, GuidanceSettings)
+        priors, guidance = self.settings.priors, self.settings.guidance
+        if recipe.priors:
+            priors = validate(PriorSettings, merge(priors.model_dump(), recipe.priors), f"{prefix}priors.")
+        if recipe.guidance:
+            values = merge(guidance.model_dump(), recipe.guidance)
+            guidance = validate(GuidanceSettings, values, f"{prefix}guidance.")
         start = self._start(f"{prefix}start_from", recipe.start_from)
         row = replace(row, recipe=recipe, priors=priors, guidance=guidance, start=start)
         if faults := [f"{prefix}{fault}" for fault in recipe_faults(recipe, self.settings)]:
@@ -174,7 +184,7 @@ class Rows:
         return row
 
     def _start(self, key: str, name: str | None) -> "Row | Path | None":
-        """A bare name is a row's, unless no model has it and a folder does."""
+        """Resolve `start_from` to a row or a model folder. If the name could be either, it is the row."""
         if name is None:
             return None
         folder, models = Path(name).expanduser(), self.settings.models
@@ -183,12 +193,12 @@ class Rows:
 
 
 def all_rows(settings: Settings, strict: bool = False) -> dict[str, Row]:
-    """Every model under every training that its recipe has, by name."""
+    """Return every row that the config can name: each model with each training method of its recipe."""
     rows = Rows(settings, strict=strict)
     return {name: rows.named("models", name) for model in settings.models for name in rows.names_of(model)}
 
 
 def select_rows(settings: Settings) -> list[Row]:
-    """The rows that `rows` names, in its order."""
+    """Return the rows that the config's `rows` lists, in that order."""
     rows = all_rows(settings)
     return [rows[require("rows", name, rows)] for name in settings.rows]

@@ -1,4 +1,4 @@
-"""The config as a whole. `config/config.yaml` holds the values and explains them."""
+"""The schema of the whole config. `config/config.yaml` holds the default values and explains each key."""
 
 from functools import cached_property
 from pkgutil import resolve_name
@@ -44,7 +44,7 @@ from topicap.training.settings import (
 
 
 def _check_class(name: Any, base: str) -> None:
-    """Import a user's class now, so that a fault in it stops the run before any job."""
+    """Import a user's class now, so that an error in it stops the run before any job."""
     if isinstance(name, str) and is_class_name(name):
         try:
             import_class(name, resolve_name(f"topicap.models:{base}"), PROJECT)
@@ -95,6 +95,8 @@ class Recipe(Section):
 
 
 class PriorSettings(Section):
+    """The LDA and the auto-encoder that the prior-knowledge paper trains on captions alone."""
+
     seed: Natural
     extra_captions: Location | None
     from_subset: bool
@@ -104,6 +106,8 @@ class PriorSettings(Section):
 
 
 class GuidanceSettings(Section):
+    """The LDA, the topic classifier and the order embeddings that guide the guided-attention decoder."""
+
     seed: Natural
     topics: Annotated[Width, Field(ge=2)]
     lda: LdaSettings
@@ -139,6 +143,8 @@ class PaperResults(Section):
 
 
 class TableModel(Section):
+    """An entry of the config's `models`: one base, and overrides of that base's recipe."""
+
     recipe: Name | None = None
     like: Name | None = None
     winner_of: Name | None = None
@@ -155,6 +161,8 @@ class TableModel(Section):
 
 
 class Sweep(Section):
+    """A hyperparameter search over one row's recipe."""
+
     row: str
     settings: Annotated[dict[str, Any], Field(min_length=1)]  # `trials_of` reads and checks them
     trials: Count | None = None
@@ -169,6 +177,8 @@ class SubmissionSettings(Section):
 
 
 class Settings(Section):
+    """The whole config, validated."""
+
     dataset: DatasetSettings
     rows: Annotated[tuple[str, ...], Distinct]
     seeds: Annotated[tuple[Natural, ...], Distinct]

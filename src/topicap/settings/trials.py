@@ -1,9 +1,8 @@
-"""A sweep's trials: every combination of its lists, or a seeded random draw."""
+"""Expand a hyperparameter sweep into its trials, by grid search or by seeded random search."""
 
 import json
 import math
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from itertools import product
 from random import Random
 from typing import Annotated, Any, Self
@@ -15,11 +14,13 @@ from topicap.settings.faults import refuse, validate
 from topicap.settings.files import merge
 from topicap.settings.schema import Sweep
 
-MOST_TRIALS = 1_000
+MAX_TRIALS = 1_000
 Trial = dict[str, Any]  # values by dotted keys, such as xe.learning_rate
 
 
 class Range(Section):
+    """The interval from which random search draws one setting, uniformly or log-uniformly."""
+
     low: Annotated[float, Number]
     high: Annotated[float, Number]
     log: bool = False
@@ -34,25 +35,28 @@ class Range(Section):
         return self
 
     def at(self, share: float) -> float:
-        """The value that lies `share` of the way through it, to three digits."""
-        low, high = (
-            (math.ceil(self.low), math.floor(self.high) + 1) if self.integer else (self.low, self.high)
-        )
+        """Return the value at the fraction `share` of the range, rounded to three significant digits."""
+        low, high = self.low, self.high
+        if self.integer:
+            low, high = math.ceil(low), math.floor(high) + 1
         value = low * (high / low) ** share if self.log else low + (high - low) * share
         return math.floor(value) if self.integer else min(max(float(f"{value:.3g}"), low), high)
 
 
 def trials_of(name: str, sweep: Sweep) -> list[Trial]:
-    """Raising `trials` keeps the earlier ones, so they are not trained again."""
+    """Return the sweep's trials.
+
+    The random draw is sequential, so raising `sweep.trials` keeps the earlier trials and only adds new ones.
+    """
     choices = dict(_choices(f"sweeps.{name}.settings.", sweep.settings))
     lists = [values for values in choices.values() if isinstance(values, list)]
     combinations = math.prod(map(len, lists)) if len(lists) == len(choices) else math.inf
     count = min(sweep.trials or math.inf, combinations)
     if count == math.inf:
         refuse([f"sweeps.{name}.trials: is required with a range. Give the number of random trials"])
-    if count > MOST_TRIALS:
+    if count > MAX_TRIALS:
         refuse(
-            [f"sweeps.{name}: has {count:,} trials, and the most is {MOST_TRIALS:,}. Lower or set `trials`"]
+            [f"sweeps.{name}: has {count:,} trials, and the most is {MAX_TRIALS:,}. Lower or set `trials`"]
         )
     if count == combinations:
         return [dict(zip(choices, values, strict=True)) for values in product(*lists)]
@@ -66,7 +70,7 @@ def trials_of(name: str, sweep: Sweep) -> list[Trial]:
 
 
 def _choices(prefix: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, list[Any] | Range]]:
-    """Keys may be dotted, or nested as in `overrides`."""
+    """Yield each swept setting's dotted key with its list or range. The keys may be dotted or nested."""
     for key, values in settings.items():
         if isinstance(values, Mapping) and values.keys() & {"low", "high"}:
             yield key, validate(Range, values, f"{prefix}{key}.")
@@ -81,12 +85,15 @@ def _choices(prefix: str, settings: Mapping[str, Any]) -> Iterator[tuple[str, li
 
 
 def _draw(values: list[Any] | Range, share: float) -> Any:
+    """Map a uniform random number in [0, 1) to one of the values."""
     return values.at(share) if isinstance(values, Range) else values[int(share * len(values))]
 
 
 def as_overrides(trial: Trial) -> dict[str, Any]:
-    nested = (
-        reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value)
-        for key, value in trial.items()
-    )
-    return reduce(merge, nested, {})
+    """Nest a trial's dotted keys: {"xe.epochs": 3} becomes {"xe": {"epochs": 3}}."""
+    overrides: dict[str, Any] = {}
+    for key, value in trial.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        overrides = merge(overrides, value)
+    return overrides
