@@ -5,15 +5,15 @@ import sys
 
 import pytest
 from configs import ROOT
-from installed import install, run
+from installed import run
 
 from benchmarks.__main__ import main
 
 TIME = r"[\d,.]+ ms \([\d,.]+ to [\d,.]+\)"
 
 
-def benchmark(*arguments, python=sys.executable, cwd=ROOT):
-    done = run(python, "-m", "benchmarks", "--device", "cpu", "--threads", "1", *arguments, cwd=cwd)
+def benchmark(*arguments):
+    done = run(sys.executable, "-m", "benchmarks", "--device", "cpu", "--threads", "1", *arguments, cwd=ROOT)
     assert done.ok, done.stdout[-3000:]
     return done.stdout
 
@@ -23,9 +23,8 @@ def test_a_step_is_timed():
 
 
 @pytest.mark.slow
-def test_the_store_and_the_dry_run_are_timed_from_an_installed_wheel(tmp_path):
-    python = install(tmp_path) / "bin/python"
-    printed = benchmark("store", "dry-run", "--images", "100", python=python, cwd=tmp_path)
+def test_the_store_and_the_dry_run_are_timed():
+    printed = benchmark("store", "dry-run", "--images", "100")
     assert re.search(r"epoch 2 of 100 images .* [\d,]+ images a second", printed)
     assert re.search(f"later ones of all prior guided: {TIME}", printed)
 

@@ -68,6 +68,8 @@ def test_the_installed_package_runs_the_demo_to_its_table(tmp_path, source):
     env = install(tmp_path, source)
     python = env / "bin/python"
     assert str(env) in run(python, "-c", "import topicap.bundle as b; print(b.FOLDER)", cwd=tmp_path).stdout
+    packages = {init.parent.name for init in env.glob("lib/*/site-packages/*/__init__.py")}
+    assert packages == {"topicap"}
     assert run(env / "bin/topicap", "init", "project", cwd=tmp_path).ok
     rows = config()["rows"] if source == "wheel" else ["updown-xe"]
     options = [
