@@ -5,7 +5,7 @@ from configs import DEMO, config, nested
 
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results import add_result
-from topicap.pipeline.results.published import published_cider_of
+from topicap.pipeline.results.published import published_scores_of
 from topicap.settings.load import load_settings
 
 GENOME = nested("features.regions.backbone", "detectron2:visual-genome")
@@ -23,7 +23,7 @@ def plan_of(*layers):
 
 def published(row, *layers):
     plan = plan_of(*layers)
-    return published_cider_of(plan, plan.row(row))
+    return published_scores_of(plan, plan.row(row))
 
 
 def handed_to(name, *layers):

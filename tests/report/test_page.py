@@ -6,15 +6,16 @@ import shutil
 import numpy as np
 import pytest
 from coco_scenes import write_scenes
-from configs import result, tiny_plan
+from configs import result, tiny_plan, trained
 from playwright.sync_api import sync_playwright
 
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_split
+from topicap.features.store import FeatureStore
+from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
 from topicap.io.records import read_record
-from topicap.pipeline.results.rows import trained_model
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.scores import add_scores
@@ -146,9 +147,11 @@ def test_a_word_shows_its_attention_by_pointer_and_by_keyboard(plan, page):
         "c => [[9, 9], [90, 9], [9, 90], [90, 90]].map(p => c.getContext('2d').getImageData(...p, "
         "1, 1).data[3])"
     )
-    canvas, model = page.locator("canvas").first, trained_model(plan, plan.row("updown-xe"))
-    (features,) = model.features_of(read_split(add_dataset(plan), "test")[:1])
-    weights = model.load().explain(features, page.locator(".caption").first.inner_text()).attention
+    canvas, run = page.locator("canvas").first, trained(plan, "updown-xe")
+    features = FeatureStore(plan.runs[run].stage.features)[read_split(add_dataset(plan), "test")[0].key]
+    weights = (
+        Captioner.load(run / "model").explain(features, page.locator(".caption").first.inner_text()).attention
+    )
     veils = 204 * (1 - weights / weights.amax(1, keepdim=True))
     assert canvas.evaluate(corners) == [0] * 4
     page.locator("#search").focus()

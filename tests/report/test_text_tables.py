@@ -30,10 +30,10 @@ def test_markdown():
 
 def test_latex():
     lines = as_latex(ROWS).splitlines()
-    assert lines[0] == r"\begin{tabular}{lrl}"
+    assert r"\begin{tabular}{@{}lrl@{}}" in lines
     assert (
-        lines[4] == r"{[}a{]}\_b & -1.50 & \textbackslash{}input\{x\} \& 5\% "
-        r"\textbar{} \textless{}b\textgreater{}\$ \\"
+        r"{[}a{]}\_b & $-$1.50 & \textbackslash{}input\{x\} \& 5\% \textbar{} \textless{}b\textgreater{}\$ \\"
+        in lines
     )
 
 

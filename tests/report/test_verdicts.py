@@ -15,7 +15,7 @@ from topicap.pipeline.results.rows import table_row
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.report.comparisons import comparison_cells
 from topicap.report.inputs import Pair
-from topicap.report.prior_tables import write_table2
+from topicap.report.paper_tables import write_prior_table2
 
 IMAGES = 40
 
@@ -64,7 +64,7 @@ def test_trained_rows_get_a_verdict_only_with_several_seeds(scored, tmp_path, te
             Pair(scored(f"aoanet-{how}", 50, 50, seeds), scored(f"aoanet-clta-{how}", 50, test, seeds))
             for how in ("xe", "scst")
         ]
-        write_table2(tmp_path / "table2.csv", [pairs])
+        write_prior_table2(tmp_path / "table2.csv", [pairs])
         return comparison_cells(pairs[0]), read_csv(tmp_path / "table2.csv")[-1]["notes"]
 
     line, in_papers_table = compared((1,))
@@ -121,8 +121,8 @@ def test_tuning_is_judged_even_if_validation_chooses_the_untuned_model(scored, c
 
 def test_a_published_difference_needs_one_paper_and_all_its_images(scored):
     def difference(baseline, unreadable=0):
-        before = replace(scored(baseline, 50, 50), published_cider=113.3)
-        after = replace(scored("updown-clta-xe", 50, 50, unreadable=unreadable), published_cider=115.0)
+        before = replace(scored(baseline, 50, 50), published={"cider": 113.3})
+        after = replace(scored("updown-clta-xe", 50, 50, unreadable=unreadable), published={"cider": 115.0})
         return comparison_cells(Pair(before, after))["published_difference"]
 
     assert difference("updown-xe") == "1.70"

@@ -1,5 +1,63 @@
+rule attention:
+    """Compute the attention maps of a row's test captions."""
+    input:
+        captions=made_by("captions"),
+        captioner=made_by("captioner"),
+        dataset=made_by("dataset"),
+        features=made_by("features", "joined_regions", "imported"),
+    output:
+        work.done("attention"),
+    log:
+        work.log("attention"),
+    benchmark:
+        work.benchmark("attention")
+    threads: work.threads
+    resources:
+        gpu=work.one_gpu,
+    script:
+        "../scripts/attention.py"
+
+
+rule examples:
+    """Run a model on the few test images of a figure."""
+    input:
+        captions=made_by("captions"),
+        captioner=made_by("captioner"),
+        dataset=made_by("dataset"),
+        features=made_by("features", "joined_regions", "imported"),
+    output:
+        work.done("examples"),
+    log:
+        work.log("examples"),
+    benchmark:
+        work.benchmark("examples")
+    localrule: True
+    script:
+        "../scripts/examples.py"
+
+
+rule diagnostics:
+    """Compute a diagnostic of one model on the training or validation data."""
+    input:
+        model=made_by("captioner", "sae"),
+        dataset=made_by("dataset", "vocabulary"),
+        features=made_by("features", "joined_regions", "imported"),
+        topics=made_by("caption_topics", "image_topics"),
+    output:
+        work.done("diagnostics"),
+    log:
+        work.log("diagnostics"),
+    benchmark:
+        work.benchmark("diagnostics")
+    threads: work.threads
+    resources:
+        gpu=work.one_gpu,
+    script:
+        "../scripts/diagnostics.py"
+
+
 rule table2:
-    """Both papers' main table, and its rows' models, except for those of `nearest`."""
+    """Write the main table of scores. Its rows' models are exported too, except for `nearest`."""
     input:
         captions=results.shows("table2.csv", "captions"),
         scores=results.shows("table2.csv", "scores"),
@@ -19,7 +77,7 @@ rule table2:
 
 
 rule model:
-    """A row's model, as a folder that captions alone."""
+    """Export a row's model as a self-contained folder."""
     input:
         captioner=results.shows("models/{row}", "captioner"),
         backbone=results.shows("models/{row}", "backbone"),
@@ -37,7 +95,7 @@ rule model:
 
 
 rule submission_zip:
-    """A row's captions for COCO's evaluation server."""
+    """Pack a row's captions for COCO's test server."""
     input:
         captions=results.shows("submission/{row}.zip", "submission"),
         sweeps=results.shows("submission/{row}.zip", "sweep"),
@@ -54,10 +112,11 @@ rule submission_zip:
 
 
 rule summary:
-    """The same rows compared, their captions, the sweeps, or a page that shows it all."""
+    """Write the rows' comparisons, their captions, the sweeps' trials or the HTML report."""
     input:
         captions=results.shows("{name}", "captions"),
         scores=results.shows("{name}", "scores"),
+        attention=results.shows("{name}", "attention"),
         dataset=results.shows("{name}", "dataset", "scenes", "vocabulary"),
         features=results.shows("{name}", "features", "joined_regions", "imported"),
         models=results.shows("{name}", "captioner", "sae", "classifier", "retrieval"),
@@ -66,7 +125,7 @@ rule summary:
         config=if_outdated("{name}"),
     output:
         report(
-            results.path("{name,comparisons.csv|captions.csv|sweeps.csv|sweeps.png|report.html}"),
+            results.path("{name,comparisons.csv|captions.csv|sweeps.csv|sweeps.png|sweeps.pdf|report.html}"),
             category="Main results",
         ),
     log:
@@ -79,7 +138,7 @@ rule summary:
 
 
 rule table_as_text:
-    """Any table as Markdown or LaTeX."""
+    """Convert a table to Markdown or LaTeX."""
     input:
         results.path("{table}.csv"),
     output:
@@ -92,12 +151,12 @@ rule table_as_text:
 
 
 rule paper_result:
-    """One of a paper's own tables or figures."""
+    """Write one of a paper's own tables or figures."""
     input:
         captions=results.shows("{paper}/{name}", "captions"),
         scores=results.shows("{paper}/{name}", "scores", "reconstructions"),
         dataset=results.shows("{paper}/{name}", "dataset", "scenes"),
-        features=results.shows("{paper}/{name}", "features", "joined_regions", "imported"),
+        examples=results.shows("{paper}/{name}", "examples"),
         models=results.shows("{paper}/{name}", "captioner", "sae", "classifier", "retrieval"),
         topics=results.shows("{paper}/{name}", "caption_topics", "image_topics"),
         sweeps=results.shows("{paper}/{name}", "sweep"),
@@ -116,12 +175,10 @@ rule paper_result:
 
 
 rule diagnostic:
-    """A look inside the rows' models. No other rule reads it."""
+    """Write the table of one diagnostic. No other result depends on it."""
     input:
-        dataset=results.shows("diagnostics/{name}.csv", "dataset"),
-        features=results.shows("diagnostics/{name}.csv", "features", "joined_regions", "imported"),
+        diagnostics=results.shows("diagnostics/{name}.csv", "diagnostics"),
         models=results.shows("diagnostics/{name}.csv", "captioner", "sae"),
-        topics=results.shows("diagnostics/{name}.csv", "caption_topics", "image_topics"),
         sweeps=results.shows("diagnostics/{name}.csv", "sweep"),
         config=if_outdated("diagnostics/{name}.csv"),
     output:
@@ -136,12 +193,12 @@ rule diagnostic:
 
 
 rule prior:
-    """Every table and figure of the prior-knowledge paper."""
+    """Write every table and figure of the prior-knowledge paper."""
     input:
         results.of_paper("prior"),
 
 
 rule guided:
-    """Every table and figure of the guided-attention paper."""
+    """Write every table and figure of the guided-attention paper."""
     input:
         results.of_paper("guided"),

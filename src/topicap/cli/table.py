@@ -1,4 +1,4 @@
-"""`topicap table`: a table in aligned columns, or the rows of the main one that are finished so far."""
+"""`topicap table`: print a results table, or the rows of the main table that are finished so far."""
 
 import argparse
 import sys
@@ -7,19 +7,21 @@ from pathlib import Path
 
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
-from topicap.report.text_tables import FORMATS, Rows
+from topicap.report.text_tables import FORMATS, Lines
 
 HELP = "print the main table's finished rows, or any table that the workflow has written"
 MAIN = Path("results/table2.csv")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", nargs="?", type=Path, help="default: the rows of the config that ran last")
-    parser.add_argument("--format", choices=FORMATS, default="text")
+    parser.add_argument(
+        "table", nargs="?", type=Path, help="a CSV file (default: the main table of the config that ran last)"
+    )
+    parser.add_argument("--format", choices=FORMATS, default="text", help="how to print it (default: text)")
 
 
 def run(args: argparse.Namespace) -> int:
-    rows, waiting = (_from_file(args.table), []) if args.table else _so_far()
+    rows, waiting = (_from_file(args.table), []) if args.table else _finished_rows()
     if rows:
         print(FORMATS[args.format](rows))
     for line in waiting:
@@ -27,16 +29,17 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _from_file(path: Path) -> Rows:
+def _from_file(path: Path) -> Lines:
     if not path.is_file():
         raise InputError(f"There is no table at {path}. Run the workflow first.")
-    if not (rows := read_csv(path)):
-        raise InputError(f"{path} has no rows.")
-    return rows
+    lines = read_csv(path)
+    if not lines:
+        raise InputError(f"{path} is empty, or has only a header.")
+    return lines
 
 
-def _so_far() -> tuple[Rows, list[str]]:
-    """The finished rows, and a line on each of the others."""
+def _finished_rows() -> tuple[Lines, list[str]]:
+    """Return the finished rows of the main table, and a message about each unfinished row."""
     from topicap.pipeline import last_run  # here, so that the other commands start sooner
     from topicap.pipeline.inventory import state_of
     from topicap.pipeline.plan import Plan, Undecided

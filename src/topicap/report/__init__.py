@@ -1,1 +1,4 @@
-"""Tables, figures and the report's page. They draw what they are handed, and know of no plan."""
+"""Tables, figures and the HTML report, made from the files of finished runs.
+
+Nothing in this package runs a model or imports torch. Whatever needs a model is a stage in `pipeline/`.
+"""

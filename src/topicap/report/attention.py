@@ -1,76 +1,71 @@
-"""Where a captioner looked for each word: as weights over boxes, and as a picture."""
+"""Attention maps: the part of a photograph that each region covers, and a picture of each word's weights."""
 
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from topicap.features.store import Features
-from topicap.report.plots import save
+from topicap.report.figures import save
 
-if TYPE_CHECKING:  # building the DAG imports this module, and no torch
-    from topicap.inference.captioner import Captioner
-
-SIDE = 256
-DARKEST = 0.2  # of a place that got no attention
+THUMBNAIL_PIXELS = 256
+MIN_BRIGHTNESS = 0.2  # of a pixel that got no attention
 
 
 class WordAttention(NamedTuple):
-    boxes: np.ndarray  # [R, 4]: left, top, right, bottom, as shares of the picture
-    weights: np.ndarray  # [words, R]
+    boxes: np.ndarray  # [regions, 4]: left, top, right and bottom, as fractions of the photograph's size
+    weights: np.ndarray  # [words, regions]
 
 
-def word_attention(
-    model: "Captioner", features: Features, caption: str, size: tuple[int, int]
-) -> WordAttention | None:
-    """None for a model without attention, and for regions whose places are unknown."""
-    weights, boxes = model.attention([features], [caption]), boxes_of(model.origin, features, size)
-    return None if weights is None or boxes is None else WordAttention(boxes, weights[0].cpu().numpy())
+def region_boxes(
+    origin: Mapping[str, Any], boxes: np.ndarray | None, size: tuple[int, int]
+) -> np.ndarray | None:
+    """Return the regions' boxes as fractions of the photograph's `size`, or None if they are unknown.
 
-
-def boxes_of(origin: Mapping[str, Any], features: Features, size: tuple[int, int]) -> np.ndarray | None:
-    """As `WordAttention` has them, if they are known."""
-    boxes = _grid(origin, size) if features.boxes is None else features.boxes / np.tile(size, 2)
-    return None if boxes is None else boxes.clip(0, 1)
+    `boxes` are a detector's, in pixels. Without them, the boxes are the cells of the backbone's grid, which
+    `origin` describes. Imported features may have neither.
+    """
+    fractions = _grid(origin, size) if boxes is None else boxes / np.tile(size, 2)
+    return None if fractions is None else fractions.clip(0, 1)
 
 
 def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:
-    """The cells of the part of the picture that the backbone saw, row by row."""
+    """Return the boxes of the grid's cells in reading order. They cover the crop that the backbone saw."""
     if "grid" not in origin:
         return None
-    side, share = origin["grid"], origin["preprocessing"]["crop_share"]
-    seen = share * min(size) / np.array(size) if share else np.ones(2)
-    cells = np.array([(column, row) for row in range(side) for column in range(side)])
-    return np.concatenate([0.5 + seen * ((cells + edge) / side - 0.5) for edge in (0, 1)], 1)
+    side, crop_share = origin["grid"], origin["preprocessing"]["crop_share"]
+    crop = crop_share * min(size) / np.array(size) if crop_share else np.ones(2)
+    cells = np.array([(x, y) for y in range(side) for x in range(side)])
+    top_left = 0.5 + crop * (cells / side - 0.5)
+    bottom_right = 0.5 + crop * ((cells + 1) / side - 0.5)
+    return np.concatenate([top_left, bottom_right], axis=1)
 
 
-def brightness(found: WordAttention, size: tuple[int, int]) -> np.ndarray:
-    """[words, height, width] from 0 to 1: the weights of the boxes over each place, against the most."""
-    heat = np.zeros((len(found.weights), size[1], size[0]))
-    for (left, top, right, bottom), weights in zip(
-        (found.boxes * np.tile(size, 2)).round().astype(int), found.weights.T, strict=True
-    ):
+def brightness(attention: WordAttention, size: tuple[int, int]) -> np.ndarray:
+    """Return [words, height, width]: the summed weights of the boxes over each pixel, scaled to at most 1."""
+    heat = np.zeros((len(attention.weights), size[1], size[0]))
+    boxes = (attention.boxes * np.tile(size, 2)).round().astype(int)
+    for (left, top, right, bottom), weights in zip(boxes, attention.weights.T, strict=True):
         heat[:, top:bottom, left:right] += weights[:, None, None]
     return heat / np.maximum(heat.max((1, 2), keepdims=True), 1e-12)
 
 
-def draw_attention(path: Path, photo: Image.Image, words: list[str], found: WordAttention) -> None:
+def draw_attention(path: Path, photo: Image.Image, words: list[str], attention: WordAttention) -> None:
+    """Draw the photograph, and then a copy for each word that is darkened where the word did not attend."""
     photo = photo.copy()
-    photo.thumbnail((SIDE, SIDE))
+    photo.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
     pixels = np.asarray(photo) / 255
-    shaded = pixels * (DARKEST + (1 - DARKEST) * brightness(found, photo.size))[..., None]
+    shaded = pixels * (MIN_BRIGHTNESS + (1 - MIN_BRIGHTNESS) * brightness(attention, photo.size))[..., None]
     panels = list(zip(["", *words], [pixels, *shaded], strict=True))
-    columns = min(len(panels), 6)
-    rows = math.ceil(len(panels) / columns)
-    figure = Figure(
-        figsize=(2 * columns, rows * (0.4 + 2 * min(1.5, photo.height / photo.width))), layout="constrained"
-    )
+    across = min(len(panels), 6)
+    down = math.ceil(len(panels) / across)
+    panel_height = 0.4 + 2 * min(1.5, photo.height / photo.width)
+    figure = Figure(figsize=(2 * across, down * panel_height), layout="constrained")
     for number, (word, panel) in enumerate(panels, 1):
-        axes = figure.add_subplot(rows, columns, number)
+        axes = figure.add_subplot(down, across, number)
         axes.imshow(panel.clip(0, 1))
         axes.set_title(word, parse_math=False)
         axes.set_axis_off()

@@ -1,16 +1,12 @@
-"""What the tables, figures and page are handed. Most of the paths are folders of runs."""
+"""The descriptions of runs from which tables, figures and the HTML report are made.
+
+`pipeline/results/` builds them. Unless a comment says otherwise, a path is the folder of a run in `work/`.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from topicap.data.stored import Example
-from topicap.features.store import Features, FeatureStore
-from topicap.runtime.user_code import PROJECT
-
-if TYPE_CHECKING:
-    from topicap.inference.captioner import Captioner
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -25,80 +21,99 @@ class Member:
 
 @dataclass(frozen=True)
 class TableRow:
+    """A row of the results table: what was trained, on which data, and the runs that hold its scores."""
+
     name: str
     paper: str
     model: str
     training: str
     dataset: str
-    note: str
+    note: str  # says which split of the dataset was used
     missing_images: int
     features: str
-    features_note: str
+    features_note: str  # says which of the test images the backbone may have been trained on
     seeds: Sequence[int]
-    published_cider: float | None  # the paper's, if the row has its dataset and settings
+    published: Mapping[str, float]  # the paper's scores by metric, if the row has its data and settings
     beam: int
-    is_pretrained: bool  # its words come from a model that may have seen the test images
-    captioners: Sequence[Path]  # one for each seed
+    is_pretrained: bool  # whether a pretrained model, which may have seen the test images, writes the words
+    captioners: Sequence[Path]  # one for each seed, as are `captions` and `scores`
     captions: Sequence[Path]
     scores: Sequence[Path]
-    more_columns: Mapping[str, object]
+    more_columns: Mapping[str, object]  # the settings that an ablation varies
     start_from: str = ""
-    is_baseline: bool = False  # it needs no training: the nearest caption, or a pretrained model as published
-    is_nearest: bool = False  # it only copies training captions, so it is never the best row
-    published_note: str = ""  # why the paper's figure is left out
-    training_data_notes: Sequence[str] = ()  # what saw only a share of the images, or unknown ones
+    is_baseline: bool = False  # whether the row needs no training: `nearest`, or an untuned pretrained model
+    is_nearest: bool = False  # whether the row only copies training captions; such a row is never the best
+    published_note: str = ""  # says why the paper's scores are left out
+    training_data_notes: Sequence[str] = ()  # say what was trained on a subset, or on unknown images
     members: Sequence[Member] = ()
+
+    @property
+    def published_cider(self) -> float | None:
+        return self.published.get("cider")
 
 
 @dataclass(frozen=True)
 class Pair:
+    """Two rows to compare: a baseline, and the method that is claimed to improve on it."""
+
     baseline: TableRow
     method: TableRow
-    confounds: Sequence[str] = ()  # the settings of training and decoding that change with the method
+    confounds: Sequence[str] = ()  # the settings of training and decoding that also differ between the rows
     control: str = ""  # the baseline of another pair that tests the same method without confounds
 
 
 @dataclass(frozen=True)
 class Gallery:
+    """Where the test images are, and which of them to show."""
+
     dataset: Path
     source: Path  # the user's folder of images and captions
-    splits: Path | None
+    splits: Path | None  # the user's split lists, which may be needed to read that folder
     count: int
-
-
-@dataclass(frozen=True)
-class TrainedModel:
-    captioner: Path
-    features: Path
-    beam: int
-    more_features: Sequence[Path] = ()
-
-    def features_of(self, images: Sequence[Example]) -> list[Features]:
-        stores = [FeatureStore(folder) for folder in (self.features, *self.more_features)]
-        found = ([store[store.key_of(image)] for store in stores] for image in images)
-        return [replace(first, others=tuple(others)) for first, *others in found]
-
-    def load(self) -> "Captioner":
-        from topicap.inference.captioner import Captioner  # here, so that building the DAG imports no torch
-
-        return Captioner.load(self.captioner / "model", code=PROJECT)
+    chosen: Sequence[str] = ()  # file names or ids from the config. If there are any, `count` is ignored
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """One of the runs that a row was made from, as the HTML report lists it."""
+
     stage: str
     folder: Path
     settings: Mapping[str, Any]
-    record: Path  # a JSON file with the `seconds` of its last job and the `versions` of its libraries
+    record: Path  # a JSON file with the `seconds` of the run's last job and the `versions` of its libraries
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A hyperparameter sweep and its trials."""
+
     name: str
     row: str
     folder: Path
-    trials: Sequence[Mapping[str, Any]]
+    trials: Sequence[Mapping[str, Any]]  # the settings of each trial
     seeds: Sequence[int]
-    runs: Sequence[str]  # the names of their folders: the first trial's with each seed, then the second's
+    runs: Sequence[str]  # folder names: the first trial's run for each seed, then the second trial's, ...
     training: str
-    share_notes: Sequence[Sequence[str]]  # for each trial
+    share_notes: Sequence[Sequence[str]]  # for each trial, the notes on training with a subset of the images
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """A trained topic classifier or order embedding, and what it was trained on."""
+
+    dataset: str
+    note: str  # says which split of the dataset was used
+    features: str
+    run: Path
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A run of the stage `diagnostics`, and the row whose model it examined."""
+
+    row: str
+    seed: int
+    training: str
+    share_notes: Sequence[str]  # the notes on training with a subset of the images
+    model: Path  # the run of the captioner or the auto-encoder
+    run: Path

@@ -1,4 +1,4 @@
-"""What a reader must know about a row before comparing its scores with another's."""
+"""The notes that tell a reader what to bear in mind when comparing one row's scores with another's."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,10 +16,10 @@ def join_notes(notes: Iterable[str]) -> str:
 
 
 def caveats(row: TableRow) -> list[str]:
-    """Return the notes that every table shows, however brief it is.
+    """Return the notes that even the briefest table shows, because the row is not what its name suggests.
 
-    They say that the row is not what its name suggests: it saw only a share of the training images, or its
-    training was discarded.
+    Either the row was trained on only a share of the images, or its training did not improve on the
+    starting weights, which were therefore kept.
     """
     notes = list(row.training_data_notes)
     if kept := _seeds_that_kept_their_start(row.seeds, row.captioners):
@@ -36,7 +36,7 @@ def named_caveats(rows: Iterable[TableRow]) -> list[str]:
 
 
 def training_notes(row: TableRow) -> list[str]:
-    """Return the row's caveats, with where it started from and whether more epochs may help."""
+    """Return the row's caveats, the model that it started from, and whether more epochs may help."""
     notes = [f"started from {row.start_from}"] if row.start_from else []
     notes += caveats(row)
     runs = zip(row.seeds, row.captioners, strict=True)
@@ -46,13 +46,13 @@ def training_notes(row: TableRow) -> list[str]:
 
 
 def kept_weights_note(training: str, seeds: Sequence[int]) -> str:
-    """Say that no epoch of these seeds beat the weights from which they started."""
+    """Return the note that no epoch of these seeds beat the starting weights on validation."""
     how, weights = ("SCST", "cross-entropy") if training == "scst" else ("training", "starting")
     return f"{how} did not improve on validation, so {_list_seeds(seeds)} kept its {weights} weights"
 
 
 def kept_its_start(run: Path) -> bool:
-    """Return whether the run trained, and its best epoch was the one before any training."""
+    """Return whether the run was trained, but no epoch beat its starting weights on validation."""
     curve = read_curve(run)
     return len(curve) > 1 and best_epoch(curve)["epoch"] == 0
 

@@ -1,7 +1,8 @@
-"""The data of the report's gallery: test images, every row's caption and score, and where it looked."""
+"""The data for the HTML report's gallery: test images, with each row's caption, score and attention maps."""
 
 import base64
 import io
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,91 +12,109 @@ import numpy as np
 from topicap.data.images import open_image
 from topicap.data.stored import Example, read_split
 from topicap.inference.captions_file import read_captions
-from topicap.io.records import read_record
-from topicap.report.attention import boxes_of
-from topicap.report.gallery import root_of
-from topicap.report.inputs import Gallery, TableRow, TrainedModel
+from topicap.io.parquet import open_parquet
+from topicap.io.records import FORMAT, read_record
+from topicap.report.attention import WordAttention, region_boxes
+from topicap.report.images import image_folder
+from topicap.report.inputs import Gallery, TableRow
 
-SIDES = ((150, 360), (400, 260), (10**9, 200))  # the more images, the smaller, so that the page stays small
-BATCH, LEVELS = 50, 15  # a region's weight is stored in four bits
+MAX_LEVEL = 15  # a region's attention weight is stored in four bits
 
 
-def gallery_of(
-    gallery: Gallery, rows: Sequence[TableRow], models: Mapping[str, TrainedModel]
-) -> dict[str, Any]:
-    """Each row has its first seed. Lists within an image are in the order of the rows."""
-    written = [read_captions(row.captions[0]) for row in rows]
+def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[str, Path]) -> dict[str, Any]:
+    """Return the JSON that `page.js` reads. Each image has a caption, a score and maps for each row.
+
+    `attention` holds the run of that stage for each row that may have attention maps.
+    """
+    captions = [read_captions(row.captions[0]) for row in rows]
     scores = [
-        dict(zip(captions, read_record(row.scores[0], "scores")["cider_per_image"], strict=True))
-        for row, captions in zip(rows, written, strict=True)
+        dict(zip(own, read_record(row.scores[0], "scores")["cider_per_image"], strict=True))
+        for row, own in zip(rows, captions, strict=True)
     ]
-    every = [
-        image for image in read_split(gallery.dataset, "test") if all(image.id in own for own in written)
+    tested = [
+        image for image in read_split(gallery.dataset, "test") if all(image.id in own for own in captions)
     ]
-    images = _most_telling(
-        every, np.array([[own[image.id] for own in scores] for image in every]), gallery.count
-    )
-    side, root = next(side for most, side in SIDES if len(images) <= most), root_of(gallery)
-    entries: list[dict[str, Any]] = [
-        {"name": image.file, "references": image.texts, "captions": [own[image.id] for own in written]}
-        | {"cider": [round(own[image.id], 1) for own in scores], "looks": [None] * len(rows)}
-        | (_thumbnail(root / image.file, side) if image.key else {})  # imported features need no image files
-        for image in images
-    ]
-    boxes: dict[tuple[int, ...], int] = {}  # the images of a grid share theirs
-    shown = [(image, entry) for image, entry in zip(images, entries, strict=True) if image.key]
+    score_matrix = np.array([[own[image.id] for own in scores] for image in tested])
+    images = _most_informative(tested, score_matrix, gallery.count)
+
+    folder, pixels = image_folder(gallery), _thumbnail_pixels(len(images))
+    entries: dict[int | str, dict[str, Any]] = {}
+    for image in images:
+        entries[image.id] = {
+            "name": image.file,
+            "references": image.texts,
+            "captions": [own[image.id] for own in captions],
+            "cider": [round(own[image.id], 1) for own in scores],
+            "looks": [None] * len(rows),
+        }
+        if image.key:  # With imported features, the image's file may be absent.
+            entries[image.id] |= _thumbnail(folder / image.file, pixels)
+
+    sizes = {image_id: entry["size"] for image_id, entry in entries.items() if "size" in entry}
+    box_sets: dict[tuple[int, ...], int] = {}  # Images of one shape share a grid, so each set is stored once.
     for number, row in enumerate(rows):
-        if not (row.is_pretrained or row.is_nearest):  # they have no attention, and are slow to load
-            for entry, own_boxes, look in _looks(models[row.name], shown, number):
-                entry["looks"][number] = [boxes.setdefault(own_boxes, len(boxes)), *look]
-    return {"rows": [row.name for row in rows], "images": entries, "boxes": list(boxes), "tested": len(every)}
+        if row.name not in attention:
+            continue
+        for image_id, words, maps in _read_attention(attention[row.name], sizes):
+            percentages = tuple((100 * maps.boxes).round().astype(int).flatten().tolist())
+            look = [box_sets.setdefault(percentages, len(box_sets)), _pack(maps.weights)]
+            if words != captions[number][image_id].split():  # Chinese, for example, has no spaces.
+                look.append(words)
+            entries[image_id]["looks"][number] = look
+    names = [row.name for row in rows]
+    return {"rows": names, "images": list(entries.values()), "boxes": list(box_sets), "tested": len(tested)}
 
 
-def _most_telling(images: Sequence[Example], scores: np.ndarray, count: int) -> Sequence[Example]:
-    """Of more than `count`, each row's best and worst and those on which the rows differ most, in their
-    order.
+def _most_informative(images: Sequence[Example], scores: np.ndarray, count: int) -> Sequence[Example]:
+    """Return up to `count` images: each row's best and worst, and those on which the rows differ most.
+
+    `scores` is [images, rows]. The images keep their order.
     """
     if len(images) <= count:
         return images
-    orders = np.argsort(np.column_stack([scores, -scores, -np.ptp(scores, axis=1)]), 0, kind="stable")
-    return [images[place] for place in sorted(list(dict.fromkeys(orders.flatten().tolist()))[:count])]
+    criteria = np.column_stack([scores, -scores, -np.ptp(scores, axis=1)])
+    rankings = np.argsort(criteria, axis=0, kind="stable")
+    # Flattening takes the first image of every ranking, then the second of every ranking, and so on.
+    picked = list(dict.fromkeys(rankings.flatten().tolist()))[:count]
+    return [images[index] for index in sorted(picked)]
 
 
-def _thumbnail(path: Path, side: int) -> dict[str, Any]:
+def _thumbnail_pixels(images: int) -> int:
+    """Return the longer side of a thumbnail. More images get smaller ones, to keep the page small."""
+    if images <= 150:
+        return 360
+    return 260 if images <= 400 else 200
+
+
+def _thumbnail(path: Path, pixels: int) -> dict[str, Any]:
+    """Return the photograph's original size, and a small copy of it as WebP in base64."""
     photo, encoded = open_image(path), io.BytesIO()
     size = photo.size
-    photo.thumbnail((side, side))
+    photo.thumbnail((pixels, pixels))
     photo.save(encoded, "WEBP", quality=55)
     return {"size": size, "webp": base64.b64encode(encoded.getvalue()).decode()}
 
 
-def _looks(
-    trained: TrainedModel, shown: Sequence[tuple[Example, dict[str, Any]]], row: int
-) -> Iterator[tuple[dict[str, Any], tuple[int, ...], list[Any]]]:
-    """For each entry, its boxes in percent; then its weights, and its words if spaces do not tell them."""
-    model = trained.load()
-    for batch in (shown[at : at + BATCH] for at in range(0, len(shown), BATCH)):
-        features, captions = (
-            trained.features_of([i for i, _ in batch]),
-            [entry["captions"][row] for _, entry in batch],
-        )
-        if (attention := model.attention(features, captions)) is None:
-            return
-        for (_, entry), own, caption, weights in zip(batch, features, captions, attention, strict=True):
-            if (boxes := boxes_of(model.origin, own, entry["size"])) is None:
-                return
-            words = model.tokenizer.words_of(caption)
-            look = [_packed(weights.float().numpy()), *([words] if words != caption.split() else [])]
-            yield entry, tuple((100 * boxes).round().astype(int).flatten().tolist()), look
+def _read_attention(
+    run: Path, sizes: Mapping[int | str, tuple[int, int]]
+) -> Iterator[tuple[int | str, list[str], WordAttention]]:
+    """Yield the id, the words and the maps of each image in `sizes` whose regions have known boxes."""
+    with open_parquet(run / "attention.parquet", FORMAT) as file:
+        origin = json.loads(file.schema_arrow.metadata[b"origin"])
+        for batch in file.iter_batches(100):
+            for record in batch.to_pylist():
+                if record["id"] not in sizes or not record["words"]:
+                    continue
+                detected = None if record["boxes"] is None else np.array(record["boxes"]).reshape(-1, 4)
+                boxes = region_boxes(origin, detected, sizes[record["id"]])
+                if boxes is not None:
+                    weights = np.array(record["weights"], np.float32).reshape(len(record["words"]), -1)
+                    yield record["id"], record["words"], WordAttention(boxes, weights)
 
 
-def _packed(weights: np.ndarray) -> str:
-    """[words, regions], each against its word's largest, two to a byte."""
-    levels = (
-        (LEVELS * weights / np.maximum(weights.max(1, keepdims=True), 1e-12))
-        .round()
-        .astype(np.uint8)
-        .flatten()
-    )
+def _pack(weights: np.ndarray) -> str:
+    """Encode [words, regions] in base64, two weights to a byte, each relative to its word's largest."""
+    largest = np.maximum(weights.max(1, keepdims=True), 1e-12)
+    levels = (MAX_LEVEL * weights / largest).round().astype(np.uint8).flatten()
     pairs = np.pad(levels, (0, len(levels) % 2)).reshape(-1, 2)
     return base64.b64encode((pairs[:, 0] << 4 | pairs[:, 1]).tobytes()).decode()

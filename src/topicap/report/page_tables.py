@@ -1,4 +1,4 @@
-"""The report's tables, with headers that a reader knows, and the best value of each score marked."""
+"""The HTML report's tables, with readable headers and with the highest value of each score marked."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,11 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.records import read_record
 from topicap.metrics.variety import variety
 from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.labels import METRICS
 from topicap.report.notes import SEPARATOR, caveats, join_notes
-from topicap.report.sweeps import trial_rows
-from topicap.report.table import row_cells
-from topicap.report.text_tables import Rows, is_numeric
+from topicap.report.sweeps import trial_lines
+from topicap.report.table import further_scores, row_cells
+from topicap.report.text_tables import Lines, is_numeric
 from topicap.text.tokens import Writing, tokenize
 from topicap.topics.stop_words import STOP_WORDS
 
@@ -38,21 +39,23 @@ ENCODERS |= {f"recall{rank}": f"Recall@{rank}" for rank in (1, 5, 10)}
 
 @dataclass(frozen=True)
 class Table:
+    """A table as the template shows it."""
+
     head: Sequence[str]
     body: Sequence[Sequence[str]]
-    numeric: Sequence[bool]
-    best: Sequence[str | None]  # in each column, the value to mark
+    numeric: Sequence[bool]  # for each column, whether it holds numbers
+    best: Sequence[str | None]  # for each column, the value to mark
 
     @classmethod
-    def of(cls, rows: Rows, higher_is_better: Sequence[str] = ()) -> "Table":
-        """Empty columns are left out."""
+    def of(cls, lines: Lines, higher_is_better: Sequence[str] = ()) -> "Table":
+        """Build a table from its lines, leaving out the empty columns."""
         columns = [
-            [name, *(str(row[name]) for row in rows)]
-            for name in rows[0]
-            if any(row[name] != "" for row in rows)
+            [name, *(str(line[name]) for line in lines)]
+            for name in lines[0]
+            if any(line[name] != "" for line in lines)
         ]
         best = [
-            max(filter(None, cells), key=float) if name in higher_is_better and cells[1:] else None
+            max(filter(None, cells), key=float) if name in higher_is_better and len(cells) > 1 else None
             for name, *cells in columns
         ]
         head, *body = zip(*columns, strict=True)
@@ -60,7 +63,7 @@ class Table:
 
 
 def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
-    """The table, and its notes, each with the rows that it is about."""
+    """Return the table of scores, and for each of its notes the names of the rows that it is about."""
     lines, notes = [], dict[str, list[str]]()
     for row, cells in zip(rows, map(row_cells, rows), strict=True):
         first = {
@@ -68,7 +71,9 @@ def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
             SCORES["cider"]: cells["cider"],
             "95% interval": _interval(cells["cider_low"], cells["cider_high"]),
         }
-        figures = {header: cells[column] for column, header in (SCORES | DETAILS).items()}
+        figures = {header: cells[column] for column, header in SCORES.items()}
+        figures |= {METRICS.get(metric, metric): cell for metric, cell in further_scores(row).items()}
+        figures |= {header: cells[column] for column, header in DETAILS.items()}
         own_caveats = caveats(row)
         lines.append(first | figures | {"Notes": join_notes(own_caveats)})
         footnotes = [note for note in cells["notes"].split(SEPARATOR) if note and note not in own_caveats]
@@ -81,7 +86,8 @@ def _interval(low: object, high: object) -> str:
     return f"{low} to {high}" if low else ""
 
 
-def comparisons(compared: Rows) -> Table:
+def comparisons(compared: Lines) -> Table:
+    """Return the table of comparisons, from the lines of `comparisons.csv`."""
     return Table.of(
         [
             {"Method": row["method"], "Baseline": row["baseline"], "Difference in CIDEr": row["difference"]}
@@ -94,6 +100,7 @@ def comparisons(compared: Rows) -> Table:
 
 
 def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
+    """Return a table of how varied each row's captions are, with the references for comparison."""
     texts = [text for image in read_split(dataset, "train") for text in image.texts]
     writing = Writing.of(texts)
     training = {tuple(tokenize(text, writing)) for text in texts}
@@ -110,19 +117,20 @@ def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
 
 
 def trials(sweep: Sweep) -> Table:
+    """Return the table of a sweep's trials."""
     score = SCORES["val_cider"]
     return Table.of(
         [
-            {"Trial": row["trial"], score: row["val_cider"], **{key: row[key] for key in sweep.trials[0]}}
-            | {"Best epoch": row["best_epoch"], "Notes": row["notes"]}
-            for row in trial_rows(sweep)
+            {"Trial": line["trial"], score: line["val_cider"], **{key: line[key] for key in sweep.trials[0]}}
+            | {"Best epoch": line["best_epoch"], "Notes": line["notes"]}
+            for line in trial_lines(sweep)
         ],
         [score],
     )
 
 
 def encoders(provenance: Mapping[str, Sequence[Provenance]]) -> Iterator[tuple[str, Table]]:
-    """The validation scores of each classifier and order embedding, titled by the rows that use it."""
+    """Yield a title and a table of validation scores for each topic classifier and order embedding."""
 
     def readable(values: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -138,7 +146,7 @@ def encoders(provenance: Mapping[str, Sequence[Provenance]]) -> Iterator[tuple[s
             found = read_record(folder, "scores")["scores"]
             yield (
                 f"The topic classifier of {', '.join(rows)}",
-                Table.of([{"Guess": n, **readable(s)} for n, s in found.items()]),
+                Table.of([{"Predictor": name, **readable(values)} for name, values in found.items()]),
             )
         elif stage == "retrieval":
             yield (

@@ -1,6 +1,6 @@
-"""The answer of a run: the row that validation chooses, and how it does against the baselines on test.
+"""Choosing the best row on the validation split, and comparing it with the baselines on the test split.
 
-A score on the images that chose a model is too good, so the choice and the judgement use different splits.
+A model's score is too high on the images that were used to choose it, so the two steps use different splits.
 """
 
 from collections.abc import Sequence
@@ -22,13 +22,15 @@ SAMPLES = 3
 
 @dataclass
 class Verdict:
+    """What the workflow's closing message and the top of the HTML report say about the results."""
+
     best: TableRow | None  # None if every row only copies training captions
     summary: str
-    outscored_by: list[str] = field(default_factory=list)  # the `nearest` rows above it on validation
+    outscored_by: list[str] = field(default_factory=list)  # the `nearest` rows that beat `best` on validation
     judgements: list[str] = field(default_factory=list)  # a sentence for each comparison on test
     warnings: list[str] = field(default_factory=list)
     needs_seeds: bool = False  # whether there are trained rows that one seed cannot rank
-    samples: list[tuple[str, str]] = field(default_factory=list)  # files with the best row's captions
+    samples: list[tuple[str, str]] = field(default_factory=list)  # file names, with the best row's captions
 
 
 def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
@@ -53,7 +55,7 @@ def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
     trained = [row for row in candidates if not row.is_baseline]
     verdict.needs_seeds = len(trained) > 1 and len(best.seeds) == 1
     pairs = [(row, best) for row in rows if row.is_baseline and row is not best]
-    if best.is_baseline and trained:  # did training gain anything over the row that needs none?
+    if best.is_baseline and trained:  # Show whether training gained anything over the untrained row.
         pairs.append((best, trained[0]))
     for baseline, method in pairs:
         if found := compare_rows(baseline, method):
@@ -73,6 +75,7 @@ def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
 
 
 def _describe(found: "RowComparison") -> str:
+    """Return a sentence with both rows' CIDEr, the verdict and the difference."""
     result = found.result
     gap = f"{result.difference:+.1f}"
     if result.low is not None:

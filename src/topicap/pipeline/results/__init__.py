@@ -1,7 +1,4 @@
-"""The files of `results/`: for each, the runs that it shows and the function of `report/` that writes it.
-
-A result that needs matplotlib or SciPy imports it when it is asked for, which keeps other dry runs quick.
-"""
+"""The files of `results/`: for each, the runs that it shows and the function that writes it."""
 
 import re
 from contextlib import suppress
@@ -11,24 +8,24 @@ from pathlib import Path
 from topicap.io.errors import InputError
 from topicap.io.hints import nearest
 from topicap.pipeline.plan import Plan, Undecided
-from topicap.pipeline.results import diagnostics, guided, main, models, prior
+from topicap.pipeline.results import main, models, papers
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.stages.caption_topics import add_caption_topics
-from topicap.pipeline.stages.submission import add_submission
+from topicap.pipeline.stages.submission import add_submission, write_submission
 from topicap.pipeline.stages.sweep import add_sweep
-from topicap.report.submission import write_submission
 from topicap.report.table import write_topics
 
-PAPER_RESULTS = prior.RESULTS | guided.RESULTS
-RESULTS = main.RESULTS | PAPER_RESULTS | diagnostics.RESULTS
+PAPER_RESULTS = papers.RESULTS
+RESULTS = main.RESULTS | PAPER_RESULTS
 
 
 def of_paper(paper: str) -> list[str]:
+    """Return the names of all the tables and figures of the paper `prior` or `guided`."""
     return [name for name in PAPER_RESULTS if name.startswith(f"{paper}/")]
 
 
 def add_result(plan: Plan, name: str) -> Result:
-    """`name` is its path in the results folder."""
+    """Add the runs that a result shows to the plan, and return it. `name` is its path in `results/`."""
     if name in RESULTS:
         return Result.of(plan, name, RESULTS[name](plan))
     if name.startswith("models/"):
@@ -42,11 +39,13 @@ def add_result(plan: Plan, name: str) -> Result:
 
 
 def sweeps_to_run(plan: Plan, name: str, first: Path) -> list[Path]:
-    """For a result that waits for the sweep `first`, all its sweeps that can start, so that they run side by
-    side.
+    """Return the sweeps that a result waits for and that can start now, so that they run in parallel.
+
+    Planning the result stopped at the unfinished sweep `first`. To find the others, it is planned again with
+    a guess for each sweep's winner.
     """
     guessing = Plan(plan.settings, [], guess=True)
-    with suppress(InputError):  # the real plan reports it, once the sweeps are decided
+    with suppress(InputError):  # The real plan reports the error once the sweeps have finished.
         add_result(guessing, name)
     ready = [first]
     for sweep in guessing.sweeps:

@@ -1,6 +1,4 @@
-"""What the workflow says when it ends: the table in brief, whether the best model is any good, and where it
-is.
-"""
+"""The message that the workflow prints when it ends."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,6 +17,7 @@ HEADERS = {"val_cider": "validation CIDEr", "cider": "test CIDEr", "bleu4": "tes
 
 
 def closing_words(plan: Plan, has_report: bool) -> str:
+    """Return a short table of scores, the verdict on the best model, and the paths of the results."""
     rows, results = selected_rows(plan), plan.settings.results_dir
     verdict = judge(add_dataset(plan), rows)
     lines = ["", as_text([_brief_cells(row) for row in rows]), "", verdict.summary, *verdict.judgements]
@@ -49,7 +48,10 @@ def _brief_cells(row: TableRow) -> dict[str, str]:
 
 
 def _advice_to_tune_longer(rows: Sequence[TableRow]) -> Iterator[str]:
-    """The default tuning is short, and a subject that is new to a pretrained model needs more."""
+    """Yield advice for each pretrained row whose last epoch was its best.
+
+    The default tuning is short, and a subject that is new to the pretrained model needs more epochs.
+    """
     for row in rows:
         curve = read_curve(row.captioners[0])
         if row.is_pretrained and len(curve) > 1 and was_still_improving(curve):

@@ -1,30 +1,54 @@
-"""The results that show the config's `rows`: the table, comparisons, captions, report and models."""
+"""The results of the config's `rows`: the table, comparisons, captions, report, sweeps and diagnostics.
+
+`RESULTS` maps each file's name to a function that adds the runs which the file shows to the plan, and returns
+the file's writer. matplotlib and SciPy are imported only when needed, which keeps other dry runs quick.
+"""
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from topicap.io.shared_paths import shorten_paths
+from topicap.models.settings import CLTASettings, GuidedSettings
 from topicap.pipeline.cache import FINISHED
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
-from topicap.pipeline.results.rows import gallery, share_notes, table_pairs, table_row, trained_model
+from topicap.pipeline.results.rows import gallery, share_notes, table_pairs, table_row
 from topicap.pipeline.stage import Role
+from topicap.pipeline.stages.attention import add_attention
+from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.diagnostics import DiagnosticsStage, Kind, add_diagnostics
+from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.sweep import SweepStage, add_sweep
-from topicap.report.inputs import Pair, Provenance, Sweep, TableRow
+from topicap.report.inputs import Diagnostic, Pair, Provenance, Sweep, TableRow
 from topicap.report.sweeps import write_sweeps
-from topicap.report.table import write_captions, write_table
+from topicap.report.table import (
+    write_auto_encoder_diagnostics,
+    write_captioner_diagnostics,
+    write_captions,
+    write_table,
+)
 from topicap.settings.faults import refuse
+from topicap.settings.rows import Row
 
+# The stages whose settings the report does not list.
 NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
 GALLERY_IMAGES = 1_000
+DIAGNOSTIC_NEEDS = {
+    "topic_leak": "the guided decoder",
+    "topic_agreement": "CLTA",
+    "auto_encoders": "an auto-encoder",
+}
 
 
 def selected_rows(plan: Plan) -> list[TableRow]:
+    """Add the runs of the config's `rows` to the plan, and return the rows."""
     return [table_row(plan, row) for row in map(plan.row, plan.settings.rows)]
 
 
 def _pairs(plan: Plan) -> list[Pair]:
+    """Return those of the config's `comparisons` whose baseline and method are both in `rows`."""
     rows = set(plan.settings.rows)
     return table_pairs(plan, [pair for pair in plan.settings.comparisons if rows.issuperset(pair)])
 
@@ -39,7 +63,11 @@ def report(plan: Plan) -> Writer:
     from topicap.report.page import write_page
 
     rows = selected_rows(plan)
-    models = {row.name: trained_model(plan, plan.row(row.name)) for row in rows}
+    attention = {
+        row.name: add_attention(plan, plan.row(row.name), plan.settings.seeds[0])
+        for row in rows
+        if _may_have_attention(plan.row(row.name))
+    }
     provenance = {
         row.name: [
             Provenance(
@@ -50,19 +78,34 @@ def report(plan: Plan) -> Writer:
         ]
         for row in rows
     }
-    page = partial(write_page, rows=rows, pairs=_pairs(plan), gallery=gallery(plan, GALLERY_IMAGES))
     return partial(
-        page, models=models, sweeps=sweeps_of(plan) if plan.settings.sweeps else [], provenance=provenance
+        write_page,
+        rows=rows,
+        pairs=_pairs(plan),
+        gallery=gallery(plan, GALLERY_IMAGES),
+        attention=attention,
+        sweeps=sweeps_of(plan) if plan.settings.sweeps else [],
+        provenance=provenance,
     )
 
 
+def _may_have_attention(row: Row) -> bool:
+    """Return False if the row is known to have no attention maps, so that no job has to find that out."""
+    if row.members:
+        return any(_may_have_attention(member) for member, _ in row.members)
+    model = row.recipe.architecture
+    is_users_decoder = ":" in model.decoder  # It may attend without one of our attention modules.
+    return is_users_decoder or model.attention != "none"
+
+
 def sweeps_of(plan: Plan) -> list[Sweep]:
-    found = []
+    """Add all the config's sweeps to the plan, and return them."""
+    sweeps = []
     for name, sweep in plan.settings.sweeps.items():
         folder = add_sweep(plan, name)
         stage = plan.stage(folder, SweepStage)
         rows = [plan.resolver.trial(name, trial) for trial in stage.trials]
-        found.append(
+        sweeps.append(
             Sweep(
                 name=name,
                 row=sweep.row,
@@ -74,15 +117,46 @@ def sweeps_of(plan: Plan) -> list[Sweep]:
                 share_notes=[share_notes(row) for row in rows],
             )
         )
-    if not found:
+    if not sweeps:
         refuse(["sweeps: the config has none, so there is nothing to show. See docs/experiments.md"])
-    return found
+    return sweeps
 
 
 def sweep_plot(plan: Plan) -> Writer:
-    from topicap.report.sweep_plot import draw_sweeps
+    from topicap.report.figures import draw_sweeps
 
     return partial(draw_sweeps, sweeps=sweeps_of(plan))
+
+
+def diagnostics(plan: Plan, kind: Kind) -> Writer:
+    """Plan one kind of diagnostic for each seed of each row to which it applies."""
+    planned = []
+    for row in map(plan.row, plan.settings.rows):
+        for seed in plan.settings.seeds:
+            prior = _examined_prior(plan, kind, row, seed)
+            if prior is None:
+                continue
+            run = add_diagnostics(plan, kind, row, seed, prior)
+            # An auto-encoder learns from all the captions, unless it is restricted to the row's share.
+            saw_everything = kind == "auto_encoders" and not row.priors.from_subset
+            notes = [] if saw_everything else share_notes(row)
+            model = plan.stage(run, DiagnosticsStage).model
+            planned.append(Diagnostic(row.name, seed, row.training, notes, model, run))
+    if not planned:
+        refuse([f"rows: {kind} needs a cross-entropy row with {DIAGNOSTIC_NEEDS[kind]}, and there is none"])
+    write = write_auto_encoder_diagnostics if kind == "auto_encoders" else write_captioner_diagnostics
+    return partial(write, diagnostics=planned)
+
+
+def _examined_prior(plan: Plan, kind: Kind, row: Row, seed: int) -> Path | None:
+    """Return the run of the LDA model or auto-encoder that a diagnostic reads, or None if there is none."""
+    stage = plan.stage(add_captioner(plan, row, seed), CaptionerStage)
+    if kind == "auto_encoders":
+        return stage.sae
+    if kind == "topic_agreement":
+        return stage.topics if isinstance(stage.model, CLTASettings) else None
+    is_guided = isinstance(stage.model, GuidedSettings) and stage.classifier
+    return add_image_topics(plan, row.guidance) if is_guided else None
 
 
 RESULTS: dict[str, Callable[[Plan], Writer]] = {
@@ -92,4 +166,8 @@ RESULTS: dict[str, Callable[[Plan], Writer]] = {
     "report.html": report,
     "sweeps.csv": lambda plan: partial(write_sweeps, sweeps=sweeps_of(plan)),
     "sweeps.png": sweep_plot,
+    "sweeps.pdf": sweep_plot,
+    "diagnostics/topic_leak.csv": partial(diagnostics, kind="topic_leak"),
+    "diagnostics/topic_agreement.csv": partial(diagnostics, kind="topic_agreement"),
+    "diagnostics/auto_encoders.csv": partial(diagnostics, kind="auto_encoders"),
 }

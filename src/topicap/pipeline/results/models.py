@@ -1,4 +1,4 @@
-"""`results/models/`: each row's model folder, and the best one's."""
+"""`results/models/`: an exported model folder for each row, and one for the best row."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -27,6 +27,7 @@ def exported_by_default(plan: Plan) -> list[str]:
 
 
 def model(plan: Plan, name: str) -> Writer:
+    """Plan the export of the row with this name. `best` stands for the row with the highest `val_cider`."""
     if name != BEST or name in plan.rows:
         return partial(_write, export=Export.of(plan, plan.row(name)))
     rows = [row for row in map(plan.row, plan.settings.rows) if not is_nearest(row)]
@@ -47,6 +48,6 @@ def _write(folder: Path, export: Export) -> None:
 
 
 def _write_best(folder: Path, exports: Sequence[Export], runs: Sequence[Sequence[Path]]) -> None:
-    """Export the row with the highest `val_cider`. Of equal rows, the first wins."""
+    """Export the row with the highest `val_cider`. The first row wins a tie."""
     scores = list(map(val_cider, runs))
     exports[scores.index(max(scores))].write(folder)

@@ -1,10 +1,10 @@
-"""Whether a paper's figure may stand beside a measured one: only with the paper's data and settings.
+"""Deciding whether a paper's scores may be shown beside ours: only with the paper's data and settings.
 
 The papers' settings are those of the `config.yaml` that comes with topicap. A project's own copy of that
 file cannot be the reference, because its user may have edited it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from topicap import bundle
@@ -13,7 +13,7 @@ from topicap.io.errors import some_of
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.row_settings import auto_encoder_settings, differing_keys, row_settings
 from topicap.pipeline.stages.dataset import data_of
-from topicap.report.published import PRIOR_TABLE3
+from topicap.report.published import scores_in_papers
 from topicap.settings.files import read_config
 from topicap.settings.load import load_settings
 from topicap.settings.rows import Row, all_rows
@@ -24,25 +24,27 @@ PAPERS_DETECTOR = "visual-genome"
 
 @dataclass(frozen=True)
 class Published:
-    cider: float | None = None
-    note: str = ""  # why a figure that a reader would expect is left out
+    scores: dict[str, float] = field(default_factory=dict)  # by metric
+    note: str = ""  # says why scores that a reader would expect are left out
+
+    @property
+    def cider(self) -> float | None:
+        return self.scores.get("cider")
 
 
-def published_cider_of(plan: Plan, row: Row, table3_share: float | None = None) -> Published:
-    """Return the paper's CIDEr for this row, if the row reproduces the paper's.
+def published_scores_of(plan: Plan, row: Row, table3_share: float | None = None) -> Published:
+    """Return the paper's scores for this row, if the row reproduces the paper's.
 
-    With `table3_share`, return the figure for that share in the prior-knowledge paper's Table 3.
+    With `table3_share`, return the scores for that share in the prior-knowledge paper's Table 3.
     """
     if not _is_papers_data(plan):
         return Published()
     reference = _packaged_rows().get(row.name)
     if reference and table3_share is not None:
-        reference = replace(
-            reference,
-            recipe=reference.recipe.model_copy(update={"train_share": table3_share}),
-            published_cider=PRIOR_TABLE3.get(row.model, {}).get(table3_share),
-        )
-    if reference is None or reference.published_cider is None:
+        recipe = reference.recipe.model_copy(update={"train_share": table3_share})
+        reference = replace(reference, recipe=recipe)
+    scores = scores_in_papers(row.name, table3_share or 1.0)
+    if reference is None or reference.published_cider is None or not scores:
         if row.published_cider and table3_share is None:
             return Published(note="no published figure: topicap does not know that paper's settings")
         return Published()
@@ -54,7 +56,7 @@ def published_cider_of(plan: Plan, row: Row, table3_share: float | None = None) 
         keys.insert(0, "features")
     if keys:
         return Published(note=f"no published figure: the row differs from the paper's in {some_of(keys)}")
-    return Published(reference.published_cider)
+    return Published(scores)
 
 
 def is_papers_auto_encoder(plan: Plan, kind: str) -> bool:

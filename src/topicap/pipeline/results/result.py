@@ -17,23 +17,26 @@ from topicap.report.text_tables import convert
 from topicap.runtime.reporting import reporting
 from topicap.settings.load import strings_in
 
-VERSION = 2  # raise it when the same runs would give other files under results/
-FORMAT = 1  # of the records
+VERSION = 3  # raise it when the same runs would give other files under results/
+FORMAT = 1  # the format version of the records
 RECORDS = ".views"  # the folder of `results/` that holds a record for each result
 NOT_CONTENT = (".snakemake_timestamp", ".DS_Store")  # other programs leave these in a model's folder
-Writer: TypeAlias = "partial[None]"  # it still needs the path to write to
+Writer: TypeAlias = "partial[None]"  # a function of `report/` with all its arguments but the output path
 
 
 @dataclass(frozen=True)
 class Result:
+    """A planned file or folder of `results/`."""
+
     path: Path
     writer: Writer
     needs: list[Path]  # the runs among the writer's arguments
-    digest: str  # of the writer and its arguments
-    record: Path  # says what `path` shows
+    digest: str  # a hash of the writer and its arguments
+    record: Path  # a JSON file that says which runs and settings `path` was last written from
 
     @classmethod
     def of(cls, plan: Plan, name: str, writer: Writer) -> "Result":
+        """Return the result of this name, finding the runs that it needs among the writer's arguments."""
         arguments, folder = to_jsonable_python(writer.keywords), plan.settings.results_dir
         runs = {str(run): run for run in plan.runs}
         needs = [runs[text] for text in dict.fromkeys(strings_in(arguments)) if text in runs]
@@ -43,7 +46,7 @@ class Result:
         return cls(folder / name, writer, needs, shown, record_path(folder, name))
 
     def is_current(self) -> bool:
-        """Return whether it was last written from these very runs and settings, and its weights are whole."""
+        """Return whether the result was written from the planned runs, and no weights in it are truncated."""
         record = recall(self.record)
         whole = (is_whole(self.path / name, size) for name, size in record.get("weights", {}).items())
         return self.matches(record) and all(whole)
@@ -57,6 +60,7 @@ class Result:
         )
 
     def write(self, log_file: str | Path) -> None:
+        """Write the result, and then its record."""
         with reporting(Path(log_file)):
             self.record.unlink(missing_ok=True)
             self.writer(self.path)
@@ -96,5 +100,5 @@ def content_digests(result: Path) -> dict[str, str]:
 
 
 def dataset_identity(plan: Plan) -> dict[str, str]:
-    """Return what tells one dataset's results from another's. It is part of every result's digest."""
+    """Return the dataset's name and the digest of its images, which are part of every result's digest."""
     return {"name": data_of(plan).name, "pictures": data_of(plan).pictures}

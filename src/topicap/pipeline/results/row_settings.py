@@ -7,8 +7,7 @@ from topicap.models.settings import CLTASettings, GuidedSettings
 from topicap.settings.rows import Row
 from topicap.settings.schema import PriorSettings, Settings
 
-# These say how long, how fast and on what a model is trained, and how it is decoded. The others say what the
-# model is.
+# The settings of training and decoding. All other settings define the model itself.
 PROCEDURE = ("xe", "scst", "beam", "search", "train_share", "start_from")
 
 
@@ -60,8 +59,8 @@ def differing_keys(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[
 def confounds(settings: Settings, baseline: Row, method: Row) -> list[str]:
     """Return the settings of training and decoding that change together with the method.
 
-    The method is a change to the model, or self-critical training. Two rows that differ in neither are a
-    test of those very settings, and have no confounds.
+    The method is a change to the model, or self-critical training. If two rows differ in neither, then the
+    settings of training and decoding are what is being tested, and there are no confounds.
     """
     keys = differing_keys(row_settings(settings, baseline), row_settings(settings, method))
     procedure = [key for key in keys if key.partition(".")[0] in PROCEDURE]

@@ -1,7 +1,6 @@
-"""What several results hand to `report/`: a table's row, and a gallery of test images."""
+"""Describing the config's rows for `report/`: their runs, their data and the notes on them."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from topicap.data.trained_on import UNKNOWN
@@ -9,16 +8,15 @@ from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINE
 from topicap.io.shared_paths import shorten_path
 from topicap.models.settings import NearestSettings
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.results.published import Published, published_cider_of
-from topicap.pipeline.results.result import Writer
+from topicap.pipeline.results.published import Published, published_scores_of
 from topicap.pipeline.results.row_settings import confounds, differing_keys, row_settings
 from topicap.pipeline.seen_pictures import pictures_of_folder
-from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
+from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.pipeline.stages.scores import add_scores
-from topicap.report.inputs import Gallery, Member, Pair, TableRow, TrainedModel
+from topicap.report.inputs import Gallery, Member, Pair, TableRow
 from topicap.report.notes import join_notes
 from topicap.settings.rows import Row
 
@@ -34,6 +32,7 @@ SPLIT_NOTES = {
 
 
 def data_note(plan: Plan) -> str:
+    """Return the note that says which split of the dataset is used."""
     data = data_of(plan)
     note = "synthetic scenes, not photographs" if data.name == "synthetic" else SPLIT_NOTES[data.split_name]
     if data.dropped:
@@ -42,6 +41,7 @@ def data_note(plan: Plan) -> str:
 
 
 def describe_features(features: FeatureSettings) -> str:
+    """Return the text of the column `features`, such as "resnet152 224px 7x7 grid"."""
     if features.files:
         return f"imported from {features.files.name}"
     name = features.backbone if features.source in (DETECTRON2, USER_CLASS) else features.network
@@ -113,27 +113,28 @@ def _members(plan: Plan, row: Row) -> list[Member]:
 def table_row(plan: Plan, row: Row, published: Published | None = None, **more_columns: object) -> TableRow:
     """Add the row's runs to the plan, and describe the row for a table.
 
-    `published` replaces the figure of the paper's main table, for a table that has figures of its own.
+    `published` replaces the row's usual published scores. `more_columns` are extra cells of its line.
     """
-    published = published or published_cider_of(plan, row)
+    published = published or published_scores_of(plan, row)
     data, seeds = data_of(plan), plan.settings.seeds
     features = [plan.settings.features[name] for name in row.features]
     missing = 0 if all(own.source == IMPORTED for own in features) else len(data.missing)
     detectors = (own.network for own in features if own.source == DETECTRON2 and own.weights != "untrained")
     seen = [DETECTORS[name].note for name in detectors if data.name == "coco"]
     seen += [WEB_NOTE for own in features if own.is_trained_on_the_web and data.name != "synthetic"]
+    training = row.training if _is_trained(row) else "none"
     return TableRow(
         name=row.name,
         paper=row.paper,
         model=row.model,
-        training="ensemble" if row.members else row.training if _is_trained(row) else "none",
+        training="ensemble" if row.members else training,
         dataset=data.name,
         note=data_note(plan),
         missing_images=missing,
         features=" + ".join(dict.fromkeys(map(describe_features, features))),
         features_note=join_notes(seen),
         seeds=seeds,
-        published_cider=published.cider,
+        published=published.scores,
         published_note=published.note,
         beam=row.recipe.beam,
         is_pretrained=row.is_pretrained,
@@ -150,7 +151,11 @@ def table_row(plan: Plan, row: Row, published: Published | None = None, **more_c
 
 
 def table_pairs(plan: Plan, names: Sequence[tuple[str, str]]) -> list[Pair]:
-    """Describe these pairs of a baseline and a method, and point each confounded pair to its control."""
+    """Return the pairs of a baseline and a method that `names` lists.
+
+    If a pair also differs in how it is trained, and another pair tests the same method without that
+    difference, the first pair names the other's baseline as its control.
+    """
     confounded_by = {}
     for baseline, method in names:
         rows = plan.row(baseline), plan.row(method)
@@ -176,32 +181,9 @@ def _differences(plan: Plan, first: str, second: str) -> list[str]:
     return differing_keys(*(row_settings(plan.settings, plan.row(name)) for name in (first, second)))
 
 
-def xe_rows(plan: Plan, models: Sequence[str]) -> list[TableRow]:
-    return [table_row(plan, plan.row(f"{model}-xe")) for model in models]
-
-
-def trained_model(plan: Plan, row: Row) -> TrainedModel:
-    captioner = add_captioner(plan, row, plan.settings.seeds[0])
-    stage = plan.stage(captioner, CaptionerStage)
-    return TrainedModel(captioner, stage.features, row.recipe.beam, stage.more_features)
-
-
-def gallery(plan: Plan, count: int | None = None) -> Gallery:
+def gallery(plan: Plan, count: int) -> Gallery:
+    """Return where the dataset's image files are, for a result that shows up to `count` test images."""
     dataset = plan.settings.dataset
     source = add_scenes(plan) or dataset.path
     assert source
-    return Gallery(
-        add_dataset(plan),
-        source,
-        dataset.path and dataset.splits,
-        count or plan.settings.papers.figure_images,
-    )
-
-
-def side_by_side(plan: Plan, models: Sequence[str]) -> Writer:
-    from topicap.report.gallery import draw_side_by_side
-
-    captions = {
-        model: add_captions(plan, plan.row(f"{model}-xe"), plan.settings.seeds[0]) for model in models
-    }
-    return partial(draw_side_by_side, gallery=gallery(plan), captions=captions)
+    return Gallery(add_dataset(plan), source, dataset.splits if dataset.path else None, count)

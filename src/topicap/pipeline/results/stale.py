@@ -1,7 +1,7 @@
-"""Clearing `results/` of what the config no longer gives.
+"""Removing the files of `results/` that no longer match the config.
 
 A stale result is deleted if `work/` still holds all that it was made from. Otherwise it is moved to
-`results/earlier/`. A file without a record is not ours, and is left alone unless a job would overwrite it.
+`results/earlier/`. A file without a record is the user's, and is left alone unless a job would overwrite it.
 """
 
 import logging
@@ -30,7 +30,7 @@ TEXT_FORMS = (".md", ".tex")
 
 
 def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_make: Collection[str]) -> None:
-    """Delete or set aside every result that does not show what the config gives.
+    """Delete or set aside every result that was written from other runs than the config now asks for.
 
     `asked_for` holds the results that the command asks for, with None for those that wait for a sweep.
     `to_make` holds the folder names of the runs that are about to be made.
@@ -57,7 +57,7 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
                 add_missing_record(earlier / name, work_dir)  # so that `start_from` can check it
                 set_aside.append(name)
             if path.parent != results_dir:
-                with suppress(OSError):  # It is removed only if it is empty.
+                with suppress(OSError):  # The folder is removed only if it is empty.
                     path.parent.rmdir()
         record_path(results_dir, name).unlink(missing_ok=True)
     write_json(dataset_record, dataset_now)
@@ -67,7 +67,9 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
             "Name a result as a target to have it written again."
         )
     if set_aside:
-        log.info(f"Moved to {earlier}, because they do not show this run: {some_of(set_aside)}.")
+        log.info(
+            f"Moved to {earlier}, because they are from an earlier config or dataset: {some_of(set_aside)}."
+        )
 
 
 def _stale_records(
@@ -78,7 +80,7 @@ def _stale_records(
     records: dict[str, dict[str, Any]] = {name: {} for name in asked_for}
     for path in sorted(folder.rglob("[!.]*.json")):
         records[path.relative_to(folder).as_posix().removesuffix(".json")] = recall(path)
-    # A record without a format version is from a release that kept none for a table's other forms.
+    # A record without a format version is from a release that kept no records for .md and .tex files.
     for name, record in list(records.items()):
         if name.endswith(".csv") and record and "format" not in record:
             for form in TEXT_FORMS:
@@ -100,7 +102,7 @@ def _stale_records(
 
 
 def _can_be_made_again(path: Path, record: dict[str, Any], work_dir: Path) -> bool:
-    """Return whether a result is as it was written, and the runs that it shows are still in `work/`."""
+    """Return whether a result is unedited, and the runs that it shows are still in `work/`."""
     if path.is_symlink():
         return False
     if "files" not in record:
@@ -117,7 +119,7 @@ def _can_be_made_again(path: Path, record: dict[str, Any], work_dir: Path) -> bo
 def _is_copy_of_nearest(path: Path, work_dir: Path) -> bool:
     """Return whether a folder is an exported `nearest` baseline, and holds nothing that `work/` lacks.
 
-    It has the training captions in it, so it should not linger in `results/earlier/`.
+    Such a folder contains the training captions, so it should not be left in `results/earlier/`.
     """
     if recall(path / "model.json").get("model", {}).get("decoder") != "nearest":
         return False

@@ -1,16 +1,20 @@
-"""Captioning every image of COCO's val2014 and test2014, for its evaluation server."""
+"""Captioning every image of COCO's val2014 and test2014, and packing the captions for its test server."""
 
 import os
+import re
 import shutil
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from topicap.data.names import coco_id, is_image
 from topicap.features.settings import IMPORTED
 from topicap.inference.journal import Journal
 from topicap.io.errors import InputError, some_of
-from topicap.io.files import write_json
+from topicap.io.files import atomic, write_json
 from topicap.io.progress import progress_bar
+from topicap.io.text import read_json
 from topicap.pipeline.cache import build_id, read_stage
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
@@ -19,11 +23,13 @@ from topicap.pipeline.stages.backbone import BackboneStage
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
 
-SETS = ("val2014", "test2014")
+SETS = {"val2014": 40_504, "test2014": 40_775}  # the number of images in each
 ADDRESS = "http://images.cocodataset.org/zips/{}.zip"
 
 
 class SubmissionStage(TorchStage):
+    """Captions both sets as `topicap caption` would, and resumes after an interruption."""
+
     rule, version, files = "submission", 1, tuple(f"{name}.json" for name in SETS)
     evaluates = "captioner"
 
@@ -34,11 +40,23 @@ class SubmissionStage(TorchStage):
     captioner: Input[Path]
     backbones: Input[tuple[Path, ...]]
 
+    def faults(self, folder: Path) -> Iterator[str]:
+        """Yield an error for each set whose folder does not hold as many images as COCO's."""
+        for name, image_folder in self.folders.items():
+            count = len(_images(image_folder))
+            if count not in (0, SETS[name]):  # Planning has already reported an empty folder.
+                yield (
+                    f"submission.{name}: {image_folder} holds {count:,} images, but a submission needs "
+                    f"exactly the {SETS[name]:,} of {name}. {_download_hint(name)}"
+                )
+
     def run(self, job: Job) -> None:
-        """It captions as `topicap caption` does, with a model folder of its own."""
         from topicap.features.detector.environment import VARIABLE
         from topicap.inference.photo_captioner import PhotoCaptioner
 
+        errors = list(self.faults(job.folder))  # The check before the first job can be turned off.
+        if errors:
+            raise InputError("\n".join(errors))
         for python in filter(None, (read_stage(BackboneStage, run).python for run in self.backbones)):
             os.environ[VARIABLE] = str(python)
         Export("", self.beam, self.search, self.captioner, self.backbones).write(job.folder / "model")
@@ -51,7 +69,7 @@ class SubmissionStage(TorchStage):
                 for image, found in zip(todo, model.each(todo, None), strict=True):
                     if isinstance(found, InputError):
                         raise InputError(
-                            f"{found}. The server wants a caption for every image, so replace it."
+                            f"{found}. A submission needs a caption for every image, so replace this file."
                         )
                     journal.add(image, found.candidates)
                     bar.update()
@@ -64,21 +82,29 @@ def _images(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if is_image(path.name))
 
 
+def _download_hint(name: str) -> str:
+    return f"Unpack {ADDRESS.format(name)} there, or name its folder in submission.{name}."
+
+
 def add_submission(plan: Plan, row: Row) -> Path:
+    """Add the run that captions both sets with the row's model to the plan, and return its folder."""
     if any(plan.settings.features[name].source == IMPORTED for name in row.features):
         raise InputError(f"{row.name} reads imported features, so it cannot caption COCO's test images.")
     export, root = Export.of(plan, row), plan.settings.dataset.path or Path("data/coco")
     folders = {name: getattr(plan.settings.submission, name) or root / name for name in SETS}
     digests = {}
     for name, folder in folders.items():
-        hint = f"Unpack {ADDRESS.format(name)} there, or name its folder in submission.{name}."
+        hint = _download_hint(name)
         digests[name] = plan.content(f"submission.{name}", folder, hint)
-        ids = Counter(coco_id(image.name) for image in _images(folder))
+        ids = {image.name: coco_id(image.name) for image in _images(folder)}
         if folder.exists() and not ids:
             plan.fault(f"submission.{name}: {folder} holds no images. {hint}")
-        if odd := [i.name for i in _images(folder) if coco_id(i.name) is None or ids[coco_id(i.name)] > 1]:
+        counts = Counter(ids.values())
+        misnamed = [file for file, image_id in ids.items() if image_id is None or counts[image_id] > 1]
+        if misnamed:
             plan.fault(
-                f"submission.{name}: in {folder}, these names give no COCO id of their own: {some_of(odd)}."
+                f"submission.{name}: in {folder}, these file names have no COCO id, or a repeated one: "
+                f"{some_of(misnamed)}."
             )
     stage = SubmissionStage(
         beam=export.beam,
@@ -90,3 +116,17 @@ def add_submission(plan: Plan, row: Row) -> Path:
         compute=plan.settings.compute,
     )
     return plan.add(stage, plan.runs[export.captioner].name)
+
+
+def write_submission(path: Path, row: str, run: Path) -> None:
+    """Write the archive that COCO's test server asks for: a results file for each set, with every image."""
+    algorithm = re.sub(r"[^A-Za-z0-9]", "", row)  # The server splits the files' names at underscores.
+    with atomic(path) as scratch, ZipFile(scratch, "w", ZIP_DEFLATED) as archive:
+        for name, expected in SETS.items():
+            count = len(read_json(run / f"{name}.json"))
+            if count != expected:
+                raise InputError(
+                    f"{path} was not written: there are captions for {count:,} images of {name}, and a "
+                    f"submission needs all {expected:,}. Unpack {ADDRESS.format(name)} and run again."
+                )
+            archive.write(run / f"{name}.json", f"captions_{name}_{algorithm}_results.json")
