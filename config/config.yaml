@@ -338,9 +338,11 @@ papers:
     table2: [topic, t-oe-vgg, t-oe-resnet, t-oe-att]
     encoder: t-oe-att  # Tables 3 and 4 and Figure 4 show this model's classifier and order embeddings
     figure1: [att, t-oe-att]
+    figure3: [t-oe-resnet, att, t-oe-att]  # failures: the test images on which the last model has its lowest CIDEr
     figure5: [att, t-oe-att]
     figure6: t-oe-att
-  figure_images: 4     # the first of the test split
+  figure_images: 4     # how many test images a figure shows, unless you choose them in `images`
+  images: {}           # a figure's images, by file name or id, as in {guided/figure1: [391895, beach.jpg]}
 
 evaluation:
   metrics: [bleu, meteor, rouge_l, cider, spice]  # one that cannot be computed is left empty, with a note

@@ -198,7 +198,8 @@ def test_the_diagnostics_decode_no_test_image(home):
     assert float(copying["bleu4"]) < float(copying["bleu4_of_a_perfect_copy"]) <= 100
 
 
-def test_a_submission_has_cocos_two_files_with_a_caption_for_every_image(home, real_data, tmp_path):
+def test_a_submission_has_cocos_two_files_and_every_image(home, real_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("topicap.pipeline.stages.submission.SETS", {"val2014": 3, "test2014": 2})
     photos = sorted(real_data.glob("coco-sample/*2017/*.jpg"))
     folders = {"val2014": photos[:3], "test2014": photos[3:5]}
     for name, own in folders.items():

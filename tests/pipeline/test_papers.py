@@ -22,6 +22,7 @@ from topicap.features.store import Features, FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
+from topicap.io.records import read_record
 from topicap.metrics.scoring import score_captions
 from topicap.models.classifier import TopicClassifier
 from topicap.models.sae import AutoEncoder
@@ -36,8 +37,10 @@ from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.retrieval import add_retrieval
 from topicap.pipeline.stages.sae import add_sae
+from topicap.pipeline.stages.scores import add_scores
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.stores import pooled_features
+from topicap.report.labels import model_name
 from topicap.text.vocabulary import Vocabulary
 from topicap.topics.stored import read_posteriors, top_words
 from topicap.training.auto_encoding import clean_loss
@@ -299,13 +302,13 @@ def test_the_topics_table_lists_each_topics_likeliest_words_first(home):
 def drawn(home, monkeypatch):
     """Writes a figure, and gives its plan and the axes that were saved."""
 
-    def draw(name):
+    def draw(name, *layers):
         figures, save = [], Figure.savefig
         monkeypatch.setattr(
             Figure, "savefig", lambda self, *a, **k: (figures.append(self), save(self, *a, **k))
         )
-        plan = plan_in(home)
-        assert Image.open(result(plan, name)).format == "PNG"
+        plan = plan_in(home, *layers)
+        assert result(plan, name).read_bytes()[1:4] == name[-3:].upper().encode()
         return plan, figures[0].axes
 
     return draw
@@ -313,9 +316,7 @@ def drawn(home, monkeypatch):
 
 def texts_under_images(axes):
     """For each image, its texts by their labels."""
-    columns = (
-        [" ".join(text.get_text().split()) for text in below.texts] for below in axes[len(axes) // 2 :]
-    )
+    columns = ([" ".join(text.get_text().split()) for text in below.texts] for below in axes[1::2])
     return [dict(zip(texts[::2], texts[1::2], strict=True)) for texts in columns]
 
 
@@ -329,20 +330,39 @@ def first_captions(plan, model):
 def test_a_gallery_shows_each_models_captions_under_their_images(drawn, name, models):
     plan, axes = drawn(name)
     images, texts = read_split(add_dataset(plan), "test")[:4], texts_under_images(axes)
-    for image, above, below in zip(images, axes, texts, strict=False):
+    for image, above, below in zip(images, axes[::2], texts, strict=True):
         assert np.array_equal(
             above.images[0].get_array(), Image.open(plan.settings.dataset.path / image.file)
         )
-        assert below["true caption"] == image.texts[0]
-    assert [[below[model] for below in texts] for model in models] == [
+        assert below["Reference"] == image.texts[0]
+    assert [[below[model_name(model)] for below in texts] for model in models] == [
         first_captions(plan, m) for m in models
     ]
+
+
+def test_the_figure_of_failures_shows_the_images_with_the_lowest_cider(drawn):
+    plan, axes = drawn("guided/figure3.png")
+    cider = read_record(add_scores(plan, plan.row("t-oe-att-xe"), 1), "scores")["cider_per_image"]
+    images, worst = read_split(add_dataset(plan), "test"), np.argsort(cider, kind="stable")[:4]
+    assert worst.tolist() != [0, 1, 2, 3]
+    assert [(below["Reference"], list(below)[-1]) for below in texts_under_images(axes)] == [
+        (images[index].texts[0], f"T-OE-ATT (CIDEr {cider[index]:.1f})") for index in worst
+    ]
+
+
+@pytest.mark.parametrize("figure", ["prior/figure2", "guided/figure1", "guided/figure3", "guided/figure6"])
+def test_a_figure_as_pdf_shows_the_chosen_images_in_their_order(home, drawn, figure):
+    plan = plan_in(home)
+    chosen = read_split(make(plan, add_dataset(plan)), "test")[:2:-1]
+    names = [chosen[0].id, *(Path(image.file).name for image in chosen[1:])]
+    _, axes = drawn(f"{figure}.pdf", nested("papers.images", {figure: names}))
+    assert [below["Reference"] for below in texts_under_images(axes)] == [image.texts[0] for image in chosen]
 
 
 def test_the_topic_figure_gives_the_words_of_the_topics_that_it_names(drawn):
     plan, axes = drawn("prior/figure2.png")
     texts, words = texts_under_images(axes), top_words(add_caption_topics(plan, 8), 20)
-    assert [below["generated"] for below in texts] == first_captions(plan, "updown-clta")
+    assert [below["Generated"] for below in texts] == first_captions(plan, "updown-clta")
     topics = [(int(label.split()[1]), text) for below in texts for label, text in list(below.items())[2:]]
     assert len(topics) == 8 and all(text == ", ".join(words[topic]) for topic, text in topics)
 
@@ -361,11 +381,11 @@ def test_the_curves_are_those_of_the_runs_that_their_labels_name(drawn):
 
     plan, (axes,) = drawn("prior/figure4.png")
     assert {line.get_label(): list(line.get_ydata()) for line in axes.lines} == {
-        kind: column(add_sae(plan, kind), "val_loss") for kind in ("vanilla", "denoising")
+        model_name(kind): column(add_sae(plan, kind), "val_loss") for kind in ("vanilla", "denoising")
     }
     plan, (axes,) = drawn("guided/figure5.png")
     assert {line.get_label(): list(line.get_ydata()) for line in axes.lines} == {
-        model: [start, *column(trained(plan, f"{model}-xe"), "mu")]
+        model_name(model): [start, *column(trained(plan, f"{model}-xe"), "mu")]
         for model, start in (("att", 0.3), ("t-oe-att", 0.5))
     }
 
@@ -376,4 +396,5 @@ def test_the_violations_figure_counts_every_validation_caption_in_each_histogram
 
 
 def test_every_result_of_the_papers_is_checked_in_this_file():
-    assert [name for name in PAPER_RESULTS if f'"{name}"' not in Path(__file__).read_text()] == []
+    names = {name.replace(".pdf", ".png") for name in PAPER_RESULTS}  # One function draws both.
+    assert [name for name in names if f'"{name}"' not in Path(__file__).read_text()] == []

@@ -192,17 +192,19 @@ def _draw(
     if folder is None:
         return ""
     from topicap.data.images import open_image
-    from topicap.report.attention import draw_attention, word_attention
+    from topicap.report.attention import WordAttention, draw_attention, region_boxes
 
     photo, name = open_image(path), path.name if image_id != str(path) else "_".join(path.parts).lstrip("./_")
-    if not (seen := word_attention(model.captioner, found.features, found.caption, photo.size)):
+    weights = model.captioner.attention([found.features], [found.caption])
+    boxes = region_boxes(model.captioner.origin, found.features.boxes, photo.size)
+    if weights is None or boxes is None:
         raise InputError("--attention: this model has no attention to draw.")
     try:
         draw_attention(
             picture := folder / _picture_name(name),
             photo,
             model.captioner.tokenizer.words_of(found.caption),
-            seen,
+            WordAttention(boxes, weights[0].cpu().numpy()),
         )
     except OSError as error:
         return f"--attention: {picture} cannot be written: {error.strerror}"

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pkgutil import resolve_name
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
@@ -128,6 +128,11 @@ class GuidedResults(Section):
     figure1: Names
     figure5: Names
     figure6: Name
+    figure3: Names = ("t-oe-resnet", "att", "t-oe-att")
+
+
+ImageFigure = Literal["prior/figure2", "prior/figure5", "guided/figure1", "guided/figure3", "guided/figure6"]
+ImageName = Annotated[str, Field(coerce_numbers_to_str=True)]  # a path in the dataset, a file name or an id
 
 
 class PaperResults(Section):
@@ -136,6 +141,7 @@ class PaperResults(Section):
     prior: PriorResults
     guided: GuidedResults
     figure_images: Count
+    images: dict[ImageFigure, Annotated[tuple[ImageName, ...], Distinct]] = Field(default_factory=dict)
 
 
 class TableModel(Section):
