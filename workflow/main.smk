@@ -1,6 +1,9 @@
+import sys
+
 from snakemake.logging import logger
 from snakemake.utils import min_version
 
+from topicap.pipeline.hooks import keep_slurm_conf, resubmit_preempted_jobs
 from topicap.pipeline.workflow import open_workflow
 
 min_version("9.0")
@@ -15,12 +18,19 @@ work, results = open_workflow(
 )
 if not workflow.output_settings.dryrun:
     results.filter_messages(logger, [kind.name.lower() for kind in workflow.output_settings.quiet or ()])
+if workflow.remote_exec:
+    keep_slurm_conf()
 
 
 onstart:
     if workflow.is_main_process:
         results.supervisor.start(has_cluster_jobs=not workflow.local_exec)
-    results.start()
+        if not workflow.local_exec and "snakemake_executor_plugin_slurm" in sys.modules:
+            resubmit_preempted_jobs(sys.modules["snakemake_executor_plugin_slurm"])
+    results.start(
+        rules={job.rule.name for job in workflow.dag.needrun_jobs()},
+        on_cluster=not workflow.local_exec,
+    )
 
 
 onsuccess:
@@ -47,4 +57,5 @@ include: "rules/evaluate.smk"
 include: "rules/report.smk"
 
 
+# A Snakefile may define rules of its own, before or after it includes this file.
 OUR_RULES = {rule.name for rule in workflow.rules} - RULES_BEFORE

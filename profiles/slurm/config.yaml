@@ -3,7 +3,8 @@
 # compute.threads); leave `tasks` unset, as a job starts its own workers.
 executor: slurm
 jobs: 32
-retries: 10  # a job that was cancelled, pre-empted or out of time goes on from its checkpoint
+retries: 10  # a job that was cancelled, pre-empted or out of time resumes from its checkpoint
+slurm-requeue: true  # lets Slurm restart a pre-empted job by itself, which uses up no retry
 keep-going: true
 rerun-incomplete: true
 latency-wait: 60

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from topicap.runtime import nvidia
-from topicap.runtime.nvidia import Trial, unusable_gpu
+from topicap.runtime.nvidia import NO_GPU, Trial, gpu_memories, unusable_gpu
 
 FAILS = Trial("2.14.1+cu130", "13.0", "no kernel image is available")
 
@@ -87,3 +87,21 @@ def test_a_card_that_works_or_is_not_wanted_stops_nothing(machine, monkeypatch):
 def test_the_trial_agrees_with_this_torch():
     trial = nvidia.try_torch()
     assert (trial.torch, trial.error is None) == (torch.__version__, torch.cuda.is_available())
+
+
+def test_a_required_gpu_must_be_one_that_torch_can_use(machine, monkeypatch):
+    machine()
+    assert unusable_gpu("auto", is_required=True) == NO_GPU and unusable_gpu("cpu", is_required=True) is None
+    machine(trial=FAILS._replace(error=None))  # a GPU that nvidia-smi does not list
+    assert unusable_gpu("auto", is_required=True) is None
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert unusable_gpu("auto", is_required=True) == NO_GPU
+
+
+def test_the_memory_of_each_visible_card_is_read(machine, monkeypatch):
+    assert gpu_memories() == []
+    machine("echo 24576; echo 8192; echo '[N/A]'")
+    assert gpu_memories() == [24576, 8192, None]
+    for visible, count in (("2,0", 2), ("", 0), ("-1", 0)):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        assert len(gpu_memories()) == count

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="n
 @pytest.fixture(autouse=True)
 def cpu(monkeypatch):
     """Say what kind of CPU this is. Small products take the same routes as large ones."""
-    monkeypatch.setattr(products, "LEAST_PRODUCT", 1)
-    monkeypatch.setattr(products, "LEAST_WEIGHT", 1)
+    monkeypatch.setattr(products, "MIN_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(products, "MIN_PACKED_WEIGHT", 1)
     return lambda words: monkeypatch.setattr(processor, "_description", lambda: frozenset(words.split()))
 
 

@@ -28,6 +28,9 @@ SlurmdParameters=config_overrides
 MinJobAge=43200
 NodeName={host} NodeAddr=127.0.0.1 CPUs={cpus} RealMemory=64000
 PartitionName=all Nodes=ALL Default=YES
+PartitionName=urgent Nodes=ALL PriorityTier=2
+PreemptType=preempt/partition_prio
+PreemptMode={preempt_mode}
 """
 
 
@@ -45,19 +48,18 @@ def until(condition, seconds):
 
 
 @contextmanager
-def cluster(folder):
+def cluster(folder, preempt_mode="CANCEL"):
     """Yields the environment variables that lead Slurm's commands to it."""
     host, ports = socket.gethostname().partition(".")[0], [_free_port(), _free_port()]
     (folder / "slurm.conf").write_text(
-        CONFIG.format(host=host, ports=ports, folder=folder, cpus=os.cpu_count())
+        CONFIG.format(host=host, ports=ports, folder=folder, cpus=os.cpu_count(), preempt_mode=preempt_mode)
     )
     (folder / "munge.key").write_bytes(os.urandom(128))
     (folder / "munge.key").chmod(0o600)
     # The plugin takes SLURM_CONF away from its srun, which would then look for a controller in the DNS.
+    # The workflow puts it back. If that fails, so does this srun.
     (folder / "bin").mkdir()
-    (folder / "bin/srun").write_text(
-        f'#!/bin/sh\nSLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
-    )
+    (folder / "bin/srun").write_text(f'#!/bin/sh\n[ -n "$SLURM_CONF" ] && exec {shutil.which("srun")} "$@"\n')
     (folder / "bin/srun").chmod(0o755)
     variables = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
     files = [

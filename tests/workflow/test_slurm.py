@@ -51,3 +51,28 @@ def test_the_demo_completes_and_a_cancelled_job_resumes(tmp_path, tmp_path_facto
     rows = read_csv(tmp_path / "results/table2.csv")
     assert [f"{row['model']}-{row['training']}" for row in rows] == config(DEMO)["rows"]
     assert all(float(row["cider"]) > 0 for row in rows) and any((tmp_path / "node").rglob("*.arrow"))
+
+
+@pytest.mark.parametrize(("preempt_mode", "submissions"), [("REQUEUE", 1), ("CANCEL", 2)])
+def test_a_preempted_job_resumes(tmp_path, tmp_path_factory, preempt_mode, submissions):
+    assert os.geteuid() == 0 and shutil.which("slurmctld"), "run as root, with slurm-wlm and munge installed"
+    settings = {"rows": ["updown-xe"], "compute": {"device": "cpu"}}
+    arguments = [*OPTIONS, "--", "results/models/updown-xe"]
+    with (
+        ThreadPoolExecutor(1) as pool,
+        cluster(tmp_path_factory.mktemp("slurm"), preempt_mode) as (variables, ask),
+    ):
+        workflow = pool.submit(snakemake, tmp_path, settings, base=[DEMO], args=arguments, env=variables)
+
+        def mid_training():
+            assert not workflow.done(), workflow.result().stdout
+            return next(tmp_path.glob("work/captioner/*/curve.csv"), None)
+
+        curve = until(mid_training, 1800)
+        ask("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+        workflow.result()
+        comments = ask("squeue", "--states=all", "--noheader", "--format=%k")
+
+    assert comments.count("rule_captioner") == submissions
+    assert "Resuming after" in (tmp_path / f"work/logs/captioner/{curve.parent.name}.log").read_text()
+    assert [row["epoch"] for row in read_csv(curve)] == [str(epoch) for epoch in range(1, 11)]

@@ -6,9 +6,8 @@ from configs import DEFAULT, DEMO, ROOT, TINY, config, nested, snakemake
 from PIL import Image
 
 from topicap.pipeline.cache import hash_of
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import STAGES, make_plan
 from topicap.pipeline.results import RESULTS, add_result
-from topicap.pipeline.stage import Stage
 from topicap.pipeline.workflow import open_workflow
 from topicap.settings.load import load_settings
 
@@ -98,14 +97,14 @@ def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatc
             jobs[made.removesuffix("/done")] = {
                 Path(f).parent for f in inputs.split(", ") if f.endswith("/done")
             }
-        plans.append(plan := Plan(load_settings(config(*base, every_stage))))
+        plans.append(plan := make_plan(load_settings(config(*base, every_stage))))
         for result in (add_result(plan, name) for name in names):
             assert set(map(hash_of, jobs[str(result.path)])) == set(map(hash_of, result.needs)), result.path
     by_hash = {hash_of(Path(made)): set(map(hash_of, inputs)) for made, inputs in jobs.items()}
     runs = [run for plan in plans for run in plan.runs.values()]
     for run in runs:
         assert by_hash[hash_of(run.folder)] == set(map(hash_of, run.needs.values())), run.folder
-    assert {run.stage.rule for run in runs} == set(Stage.by_rule())
+    assert {run.stage.rule for run in runs} == set(STAGES)
 
 
 def test_the_dag_names_each_job_after_its_model(tmp_path):

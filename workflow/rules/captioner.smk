@@ -15,11 +15,12 @@ rule captioner:
         work.log("captioner"),
     benchmark:
         work.benchmark("captioner")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
         gpu=work.gpus,
     script:
-        "../scripts/captioner.py"
+        "../scripts/run_stage.py"
 
 
 rule captions:
@@ -34,8 +35,9 @@ rule captions:
         work.log("captions"),
     benchmark:
         work.benchmark("captions")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/captions.py"
+        "../scripts/run_stage.py"

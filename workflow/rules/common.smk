@@ -1,20 +1,49 @@
+from functools import cache
+
 from snakemake.settings.types import RerunTrigger
+
+# Downloads come first. Extraction needs a whole GPU, which it would seldom get if it had to compete with
+# jobs that share one. Those in turn get free cores before CPU jobs do, so that the GPU stays busy.
+DOWNLOAD_PRIORITY = 100
+EXTRACTION_PRIORITY = 20
+SHARED_GPU_PRIORITY = 1
 
 
 def made_by(*rules):
-    """A job's inputs from these rules. Their times do not count: a run's hash says when it is out of date."""
+    """Return a job's inputs from these rules. Their times are ignored, as a run's hash covers its inputs."""
     return ancient(work.made_by(*rules))
 
 
 def if_outdated(name):
-    """An input that has a result written again when it shows other runs than the config asks for."""
+    """Return an input that is newer than a result only when the result no longer matches the config."""
 
     def trigger(wildcards):
-        # An upgrade changes every script, and Snakemake would start a job for each finished run.
-        # A Snakefile with rules of its own keeps Snakemake's usual triggers, which those rules need.
-        if all(each.name in OUR_RULES or not each.output for each in workflow.rules):
-            workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
+        adapt_to_all_rules()
         result = name.format(**wildcards)
         return ancient(results.now) if results.is_current(result) else results.now
 
     return trigger
+
+
+@cache
+def adapt_to_all_rules():
+    """Make the choices that depend on the user's own rules. Snakemake has read them all when this runs."""
+    other_rules = [each for each in workflow.rules if each.name not in OUR_RULES]
+
+    # An upgrade changes every script, and Snakemake would start a job for each finished run.
+    # A Snakefile with rules of its own keeps Snakemake's usual triggers, which those rules need.
+    if not any(each.output for each in other_rules):
+        workflow.dag_settings.rerun_triggers = frozenset({RerunTrigger.MTIME})
+
+    # A dry run replaces the executor, so there only the limit on cluster jobs shows which one was meant.
+    is_local = workflow.local_exec and not (workflow.dryrun and workflow.nodes)
+    if is_local:
+        given = workflow.global_resources.get("gpu")
+        budget = work.share_gpus(
+            cores=workflow.resource_settings.cores or 1,
+            max_gpus=getattr(given, "value", given),  # Early releases of Snakemake 9 keep a plain number.
+            has_other_gpu_rules=any("gpu" in each.resources for each in other_rules),
+        )
+        if budget:
+            # Snakemake counts in whole numbers, so from here on `gpu` counts slots and not GPUs.
+            workflow.register_resource("gpu", budget.slots)

@@ -1,19 +1,19 @@
 rule download:
-    """Fetch what the default folder lacks of COCO and Karpathy's split. Compute nodes are often offline."""
+    """Download the missing parts of COCO and Karpathy's split. It is local, as nodes are often offline."""
     output:
         work.done("download"),
     log:
         work.log("download"),
     benchmark:
         work.benchmark("download")
-    priority: 1
+    priority: DOWNLOAD_PRIORITY
     localrule: True
     script:
-        "../scripts/download.py"
+        "../scripts/run_stage.py"
 
 
 rule scenes:
-    """Generate scenes and their captions."""
+    """Draw the demo's synthetic images and write their captions."""
     output:
         work.done("scenes"),
     log:
@@ -21,11 +21,11 @@ rule scenes:
     benchmark:
         work.benchmark("scenes")
     script:
-        "../scripts/scenes.py"
+        "../scripts/run_stage.py"
 
 
 rule dataset:
-    """Read images and captions, in any known form, into Parquet."""
+    """Read images and captions, in any known format, into Parquet."""
     input:
         download=made_by("download"),  # COCO in its default folder
         scenes=made_by("scenes"),  # the demo
@@ -36,11 +36,11 @@ rule dataset:
     benchmark:
         work.benchmark("dataset")
     script:
-        "../scripts/dataset.py"
+        "../scripts/run_stage.py"
 
 
 rule vocabulary:
-    """Count the training split's words."""
+    """Build the vocabulary from the training split's captions."""
     input:
         dataset=made_by("dataset"),
     output:
@@ -50,4 +50,4 @@ rule vocabulary:
     benchmark:
         work.benchmark("vocabulary")
     script:
-        "../scripts/vocabulary.py"
+        "../scripts/run_stage.py"

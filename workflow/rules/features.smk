@@ -8,10 +8,10 @@ rule backbone:
         work.log("backbone"),
     benchmark:
         work.benchmark("backbone")
-    priority: 1
+    priority: DOWNLOAD_PRIORITY
     localrule: True
     script:
-        "../scripts/backbone.py"
+        "../scripts/run_stage.py"
 
 
 rule features:
@@ -26,8 +26,9 @@ rule features:
         work.log("features"),
     benchmark:
         work.benchmark("features")
+    priority: EXTRACTION_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/features.py"
+        "../scripts/run_stage.py"

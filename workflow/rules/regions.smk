@@ -6,10 +6,10 @@ rule detector_env:
         work.log("detector_env"),
     benchmark:
         work.benchmark("detector_env")
-    priority: 1
+    priority: DOWNLOAD_PRIORITY
     localrule: True
     script:
-        "../scripts/detector_env.py"
+        "../scripts/run_stage.py"
 
 
 rule regions:
@@ -25,11 +25,12 @@ rule regions:
         work.log("regions"),
     benchmark:
         work.benchmark("regions")
+    priority: EXTRACTION_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/regions.py"
+        "../scripts/run_stage.py"
 
 
 rule joined_regions:
@@ -47,7 +48,7 @@ rule joined_regions:
         work.benchmark("joined_regions")
     localrule: True
     script:
-        "../scripts/joined_regions.py"
+        "../scripts/run_stage.py"
 
 
 rule imported:
@@ -61,4 +62,4 @@ rule imported:
     benchmark:
         work.benchmark("imported")
     script:
-        "../scripts/imported.py"
+        "../scripts/run_stage.py"

@@ -12,8 +12,9 @@ rule retrieval:
         work.log("retrieval"),
     benchmark:
         work.benchmark("retrieval")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/retrieval.py"
+        "../scripts/run_stage.py"

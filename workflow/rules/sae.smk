@@ -10,11 +10,12 @@ rule sae:
         work.log("sae"),
     benchmark:
         work.benchmark("sae")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
         gpu=work.gpus,
     script:
-        "../scripts/sae.py"
+        "../scripts/run_stage.py"
 
 
 rule reconstructions:
@@ -29,8 +30,9 @@ rule reconstructions:
         work.log("reconstructions"),
     benchmark:
         work.benchmark("reconstructions")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/reconstructions.py"
+        "../scripts/run_stage.py"

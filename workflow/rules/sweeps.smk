@@ -10,7 +10,7 @@ checkpoint sweep:
         work.benchmark("sweep")
     localrule: True
     script:
-        "../scripts/sweep.py"
+        "../scripts/run_stage.py"
 
 
 rule validation:
@@ -25,8 +25,9 @@ rule validation:
         work.log("validation"),
     benchmark:
         work.benchmark("validation")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/validation.py"
+        "../scripts/run_stage.py"

@@ -1,5 +1,5 @@
 rule extra_captions:
-    """Read captions that have no images, for the priors."""
+    """Read captions that have no images, to train LDA and the auto-encoder on."""
     input:
         dataset=made_by("dataset"),
     output:
@@ -9,11 +9,11 @@ rule extra_captions:
     benchmark:
         work.benchmark("extra_captions")
     script:
-        "../scripts/extra_captions.py"
+        "../scripts/run_stage.py"
 
 
 rule caption_topics:
-    """LDA over captions: the prior of CLTA."""
+    """Fit LDA to the captions, which gives CLTA its topic prior."""
     input:
         dataset=made_by("dataset"),
         extra_captions=made_by("extra_captions"),  # if the config names any
@@ -24,11 +24,11 @@ rule caption_topics:
     benchmark:
         work.benchmark("caption_topics")
     script:
-        "../scripts/caption_topics.py"
+        "../scripts/run_stage.py"
 
 
 rule image_topics:
-    """LDA over images' joined captions: the classifier's labels."""
+    """Fit LDA to each image's joined captions, which gives the topic classifier its labels."""
     input:
         dataset=made_by("dataset"),
     output:
@@ -38,11 +38,11 @@ rule image_topics:
     benchmark:
         work.benchmark("image_topics")
     script:
-        "../scripts/image_topics.py"
+        "../scripts/run_stage.py"
 
 
 rule classifier:
-    """Predict topics from the pooled feature."""
+    """Train the classifier that predicts an image's topics from its pooled feature."""
     input:
         dataset=made_by("dataset"),
         features=made_by("features", "joined_regions", "imported"),
@@ -53,8 +53,9 @@ rule classifier:
         work.log("classifier"),
     benchmark:
         work.benchmark("classifier")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/classifier.py"
+        "../scripts/run_stage.py"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from topicap.metrics.corenlp import download
 from topicap.runtime.reporting import reporting
-from topicap.runtime.supervisor import follow_workflow
+from topicap.runtime.signals import follow_workflow
 
 follow_workflow()
 with reporting(Path(snakemake.log[0])):

@@ -1,4 +1,4 @@
-from topicap.runtime.supervisor import follow_workflow
+from topicap.runtime.signals import follow_workflow
 
 follow_workflow()
 snakemake.params.result.write(snakemake.log[0])

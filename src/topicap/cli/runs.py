@@ -1,4 +1,4 @@
-"""`topicap runs`: what the work folder holds. It deletes only when asked."""
+"""`topicap runs`: list the runs in the work folder and, only when asked, delete the unused ones."""
 
 import argparse
 import sys
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from topicap.pipeline.cache import DAMAGED  # imported here, so that other commands start sooner
+    from topicap.pipeline.config_history import last_config
     from topicap.pipeline.inventory import inventory
-    from topicap.pipeline.last_run import last_config
     from topicap.pipeline.usage import NOT_RECORDED, UNUSED, Usage
 
     config = last_config()
@@ -98,7 +98,7 @@ def _print_runs(runs: Sequence["Entry"]) -> None:
 def _print_configs(usage: "Usage") -> None:
     records = [record for record in usage.records if not record.forgotten]
     if records:
-        print("\nRuns are kept for these configs. To give one up, pass its id to --forget.")
+        print("\nRuns are kept for these configs. To stop keeping a config's runs, pass its id to --forget.")
     for record in records:
         print(f"  {record.id}  {record.command}")
         if doubt := usage.doubt_about(record):
@@ -116,8 +116,8 @@ def _print_unused(unused: Sequence["Entry"], heading: str) -> None:
 
 def _delete(listed: Sequence["Entry"], runs: Sequence["Entry"]) -> None:
     """Delete the listed runs, except any that a workflow has asked for since the list was printed."""
+    from topicap.pipeline.config_history import last_config
     from topicap.pipeline.inventory import delete_run
-    from topicap.pipeline.last_run import last_config
     from topicap.pipeline.usage import UNUSED, Usage
 
     uses = Usage(last_config()).of_runs([run.folder for run in runs])
@@ -126,7 +126,7 @@ def _delete(listed: Sequence["Entry"], runs: Sequence["Entry"]) -> None:
         if uses[run.folder].belongs == UNUSED and delete_run(run.folder):
             deleted.append(run)
         else:
-            print(f"Kept {run.folder}, which has come into use.")
+            print(f"Kept {run.folder}, because a workflow has just started to use it.")
     print(f"Deleted {len(deleted)} unused, {_size(deleted)}.")
 
 

@@ -1,7 +1,7 @@
-"""The record, in `work/configs/`, of every config that has run and of the runs that it has asked for.
+"""The records of which config ran last, and of the runs that each config has asked for.
 
-A config is known by its command: the Snakefile, the `--configfile` files and the `--config` values. Editing a
-file changes the state of a config, while giving other files or values makes another config.
+A config is identified by its command: the Snakefile, the `--configfile` files and the `--config` values.
+Editing a file changes the state of a config, while giving other files or values makes another config.
 """
 
 import json
@@ -15,14 +15,18 @@ from typing import Any
 from filelock import FileLock
 
 from topicap.io.digests import content_digest, digest, recall
+from topicap.io.errors import InputError
 from topicap.io.files import read_stored_json, write_json
 from topicap.pipeline.cache import run_name
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
+from topicap.settings.faults import validate
 from topicap.settings.load import strings_in
+from topicap.settings.schema import Settings
 
 FORMAT = 1
 CONFIGS = "configs"  # the folder of `work/` that holds the records
+LAST_RUN = Path(".snakemake", "topicap-last-run.json")  # read by `topicap table` and `topicap runs`
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class ConfigRecord:
     forgotten: bool = False  # the user has said that they no longer need it
     results: list[str] = field(default_factory=list)  # every result that it has asked for
     asked_for: list[str] = field(default_factory=list)  # every run that it has asked for
-    created: list[str] = field(default_factory=list)  # those of them that did not exist before
+    created: list[str] = field(default_factory=list)  # the runs in `asked_for` that did not exist before
 
     @property
     def id(self) -> str:
@@ -100,7 +104,7 @@ def record_config(command: Command, plan: Plan, results: Iterable[str], finished
     path = record.path_in(work_dir)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock")):
-        if recall(path):  # A damaged record is begun anew.
+        if recall(path):  # A damaged record is replaced.
             record = ConfigRecord.load(path)
         record.files = command.files
         record.config = plan.settings.model_dump(mode="json")
@@ -120,7 +124,30 @@ def read_records(work_dir: Path) -> list[ConfigRecord]:
 
 
 def this_project(work_dir: Path) -> str:
+    """Return the current folder relative to `work/`, which identifies a project among those that share it."""
     return os.path.relpath(Path.cwd(), work_dir.resolve())
+
+
+def save_last_config(settings: Settings) -> None:
+    write_json(LAST_RUN, {"format": FORMAT, "config": settings.model_dump(mode="json")})
+
+
+def last_config() -> dict[str, Any]:
+    """Return the config that ran last as it is stored, without checking it."""
+    if not LAST_RUN.is_file():
+        raise InputError(
+            "The workflow has not run in this folder. Run it first, or go to the folder in which it ran."
+        )
+    return read_stored_json(LAST_RUN, FORMAT)["config"]
+
+
+def last_settings() -> Settings:
+    return stored_settings(last_config())
+
+
+def stored_settings(config: Mapping[str, Any]) -> Settings:
+    """Return the settings of a config that this or an earlier release stored."""
+    return validate(Settings, config)
 
 
 def paths_named_in(config: Mapping[str, Any]) -> set[Path]:

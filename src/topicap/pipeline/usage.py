@@ -13,9 +13,15 @@ from typing import Any, NamedTuple
 from topicap.io.digests import recall
 from topicap.io.errors import InputError, some_of
 from topicap.pipeline.cache import SETTINGS, hash_of, is_running, run_name, stored_inputs
-from topicap.pipeline.config_history import ConfigRecord, paths_named_in, read_records, this_project
-from topicap.pipeline.last_run import stored_settings
-from topicap.pipeline.plan import Plan, Undecided
+from topicap.pipeline.config_history import (
+    ConfigRecord,
+    paths_named_in,
+    read_records,
+    stored_settings,
+    this_project,
+)
+from topicap.pipeline.plan import Undecided
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import PAPER_RESULTS, add_result
 from topicap.pipeline.stages.dataset import DatasetStage
 from topicap.pipeline.stages.scores import add_scores
@@ -26,12 +32,14 @@ NAMED, RUNNING, INPUT = "named in a config", "a running job", "a run that is kep
 
 
 class Use(NamedTuple):
-    belongs: str
+    """Why a run is kept, or why it is not."""
+
+    belongs: str  # the column "belongs to" of `topicap runs`
     why_unused: str = ""
 
 
 @dataclass
-class Wants:
+class NeededRuns:
     """The runs that any target of a config could ask for today, as far as they can be planned."""
 
     names: dict[str, str] = field(default_factory=dict)  # each run's name in this config, by its hash
@@ -40,37 +48,37 @@ class Wants:
 
 
 class Usage:
-    """The configs that have used a work folder, and the use that they have for each of its runs."""
+    """The configs that have used a work folder, and which of its runs each of them still needs."""
 
     def __init__(self, last_config: Mapping[str, Any]) -> None:
         self.work_dir = Path(last_config["work_dir"])
         self.records = read_records(self.work_dir)
         self._project = this_project(self.work_dir)
         self._own_records = [r for r in self.records if r.project == self._project and not r.forgotten]
-        self._wants = {
+        self._needed = {
             r.id: _plan_every_target(r.config, r.results, self.work_dir) for r in self._own_records
         }
         last = [record for record in self.records if record.config == last_config]
         if last:
-            wanted = [self._wants[record.id].names for record in last if record.id in self._wants]
+            wanted = [self._needed[record.id].names for record in last if record.id in self._needed]
             self.last_names = {key: name for names in wanted for key, name in names.items()}
         else:
             self.last_names = _plan_every_target(last_config, [], self.work_dir).names
 
     def doubt_about(self, record: ConfigRecord) -> str:
-        """Say why it is unknown what the config needs now. Return an empty string if that is known."""
+        """Return why the config's current needs are unknown, or an empty string if they are known."""
         if record.project != self._project:
             return f"it runs in another folder, {(self.work_dir.resolve() / record.project).resolve()}"
-        wants = self._wants[record.id]
+        needed = self._needed[record.id]
         if changed := record.changed_files():
             return f"{some_of(changed)} changed or was removed since it last ran"
-        if wants.error:
-            return f"it cannot be planned now ({' '.join(wants.error.split())})"
-        if wants.has_undecided_sweep and any(r.startswith(f"{SweepStage.rule}/") for r in record.asked_for):
+        if needed.error:
+            return f"it cannot be planned now ({' '.join(needed.error.split())})"
+        if needed.has_undecided_sweep and any(r.startswith(f"{SweepStage.rule}/") for r in record.asked_for):
             return "one of its sweeps is not finished"
         if not record.finished:
             return "it has not run to its end"
-        if not _hashes(record.latest) <= wants.names.keys():
+        if not _hashes(record.latest) <= needed.names.keys():
             return "its data or the software changed since it last ran"
         return ""
 
@@ -96,7 +104,7 @@ class Usage:
         active = [record for record in self.records if not record.forgotten]
         yield THIS_CONFIG, self.last_names
         for record in self._own_records:
-            yield f"config {record.id}", self._wants[record.id].names
+            yield f"config {record.id}", self._needed[record.id].names
         pictures = {run_name(folder): _pictures_of(folder) for folder in folders}
         for record in active:
             others = [run for run in record.asked_for if pictures.get(run) not in (None, record.pictures)]
@@ -143,17 +151,17 @@ def _pictures_of(folder: Path) -> str | None:
     return next(filter(None, map(_pictures_of, sources)), None)
 
 
-def _plan_every_target(config: Mapping[str, Any], results: Sequence[str], work_dir: Path) -> Wants:
+def _plan_every_target(config: Mapping[str, Any], results: Sequence[str], work_dir: Path) -> NeededRuns:
     """Plan all of a config's models, even those that `rows` leaves out, its sweeps and its results."""
-    wants = Wants()
+    needed = NeededRuns()
     try:
-        plan = Plan(stored_settings({**config, "work_dir": str(work_dir)}), faults=[])
+        plan = make_plan(stored_settings({**config, "work_dir": str(work_dir)}), faults=[])
         for name in (*plan.settings.rows, *plan.rows):
             for seed in plan.settings.seeds:
                 try:
                     add_scores(plan, plan.row(name), seed)
                 except Undecided:
-                    wants.has_undecided_sweep = True
+                    needed.has_undecided_sweep = True
         for name in plan.settings.sweeps:
             with suppress(Undecided):
                 add_sweep(plan, name)
@@ -161,7 +169,7 @@ def _plan_every_target(config: Mapping[str, Any], results: Sequence[str], work_d
             with suppress(InputError, Undecided):  # A result that this config cannot make needs nothing.
                 add_result(plan, name)
     except InputError as error:
-        return Wants(error=str(error))
-    wants.names = {hash_of(folder): run.name for folder, run in plan.runs.items()}
-    wants.error = plan.faults[0] if plan.faults else ""
-    return wants
+        return NeededRuns(error=str(error))
+    needed.names = {hash_of(folder): run.name for folder, run in plan.runs.items()}
+    needed.error = plan.faults[0] if plan.faults else ""
+    return needed

@@ -1,4 +1,4 @@
-"""What the rules ask of the library: file patterns, each job's inputs, and the start of the workflow.
+"""The functions that the Snakemake rules call: for paths, inputs and resources, and at the start and end.
 
 Planning is lazy. Only the targets that were asked for are planned, so a text stage needs no images.
 """
@@ -17,41 +17,48 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_text
 from topicap.io.progress import QUIET
 from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_files, stored_inputs
-from topicap.pipeline.config_history import Command, record_config
-from topicap.pipeline.console import SnakemakeMessages, is_quiet
-from topicap.pipeline.last_run import remember
+from topicap.pipeline.config_history import Command, record_config, save_last_config
+from topicap.pipeline.hooks import SnakemakeMessages, is_quiet
 from topicap.pipeline.plan import Plan, Undecided
-from topicap.pipeline.preflight import machine_faults, require_all
+from topicap.pipeline.preflight import machine_faults, needs_gpu, require_all
+from topicap.pipeline.registry import STAGES, make_plan
 from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
 from topicap.pipeline.results.closing import closing_words
 from topicap.pipeline.results.models import exported_by_default
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.results.stale import clear_stale_results
-from topicap.pipeline.stage import Stage
+from topicap.pipeline.stage import TorchStage
 from topicap.pipeline.stages.captioner import CaptionerStage
 from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
 from topicap.pipeline.stages.sweep import SweepStage
+from topicap.runtime.gpu_sharing import BUDGET, GpuBudget, plan_budget
+from topicap.runtime.nvidia import gpu_memories
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
-from topicap.runtime.supervisor import WATCHED_FILE, Supervisor, unlock_after_kill
+from topicap.runtime.signals import WATCHED_FILE, Supervisor, unlock_after_kill
 from topicap.settings.files import check_configs, files_read
 from topicap.settings.load import load_settings
 
 log = logging.getLogger(__name__)
 NOW = ".snakemake/topicap-now"  # newer than every result, as it is written whenever the Snakefile is read
-Files = Callable[[Any], list[str]]  # of a job's wildcards
+Files = Callable[[Any], list[str]]  # a Snakemake input function, which is given a job's wildcards
 
 
 class Work:
-    """The rules' side of `work/`. It needs no plan, so a cluster job can use it whatever the config says."""
+    """Paths, inputs and resources for the rules that write to `work/`.
+
+    It needs no plan. In a cluster job it reads each run's `settings.json`, as the config may have changed.
+    """
 
     def __init__(self, folder: Path, compute: ComputeSettings | None) -> None:
         self.folder, self.compute = folder, compute
         self.to_make: dict[str, Run] = {}  # by folder name
+        self.gpu_budget: GpuBudget | None = None  # None without a GPU, and on a cluster
         self.corenlp = str(folder / CORENLP)
         self._inputs = cache(self._find_inputs)
 
     def done(self, rule: str) -> str:
+        """Return the pattern of a rule's only output, the marker file in a run's folder."""
         return str(self.folder / rule / "{run,[^/]+}" / MARKER)
 
     def log(self, rule: str, name: str = "{run}") -> str:
@@ -60,32 +67,53 @@ class Work:
     def benchmark(self, rule: str) -> str:
         return str(self.folder / "benchmarks" / rule / "{run}.tsv")
 
+    def share_gpus(self, cores: int, max_gpus: int | None, has_other_gpu_rules: bool) -> GpuBudget | None:
+        """Divide this machine's GPUs among the jobs, and return the budget, or None if no GPU is used.
+
+        A user's own rule means a whole GPU by `gpu=1`, so if there is such a rule, no GPU is shared.
+        """
+        if not self.compute or self.compute.device not in ("auto", "cuda"):
+            return None
+        compute = self.compute.model_copy(update={"jobs_per_gpu": 1}) if has_other_gpu_rules else self.compute
+        self.gpu_budget = plan_budget(compute, gpu_memories(), cores, max_gpus)
+        if self.gpu_budget:
+            self.gpu_budget.pass_to_jobs()
+        return self.gpu_budget
+
     def threads(self, wildcards: Any) -> int:
-        return self._compute(wildcards.run).threads
+        """Return a torch job's threads: `compute.threads`, or fewer if it runs on a local GPU."""
+        threads = self._compute(wildcards.run).threads
+        if self.gpu_budget:
+            return min(threads, self.gpu_budget.threads_for(self.gpus(wildcards)))
+        return threads
 
     def gpus(self, wildcards: Any) -> int:
+        """Return a torch job's resource `gpu`: its slots in the budget or, without a budget, its GPUs."""
         compute = self._compute(wildcards.run)
-        return 0 if compute.device == "cpu" else compute.gpus
-
-    def one_gpu(self, wildcards: Any) -> int:
-        return min(1, self.gpus(wildcards))
+        if compute.device == "cpu":
+            return 0
+        run = self.to_make.get(wildcards.run)
+        stage = STAGES[run.stage.rule if run else self._folder_of(wildcards.run).parent.name]
+        assert issubclass(stage, TorchStage)
+        gpus = compute.gpus if stage.several_gpus else 1
+        return self.gpu_budget.slots_for(gpus, stage.shares_gpu) if self.gpu_budget else gpus
 
     def scoring_memory(self, wildcards: Any) -> int:
-        """In megabytes. A run that is finished already starts no Java."""
+        """Return a scoring job's memory in megabytes. The job of a finished run starts no Java."""
         run = self.to_make.get(wildcards.run)
         return run.stage.memory_mb if run and isinstance(run.stage, ScoresStage) else 1024
 
     def made_by(self, *rules: str) -> Files:
-        """The markers of those of a job's inputs that these rules make."""
+        """Return an input function that gives the markers of a job's inputs from these rules."""
         return lambda wildcards: _markers(self._inputs(wildcards.run), rules)
 
     def _folder_of(self, run: str) -> Path:
         with reporting():
-            for rule in Stage.by_rule():
+            for rule in STAGES:
                 if (self.folder / rule / run).is_dir():
                     return self.folder / rule / run
             raise InputError(
-                f"{self.folder} has no run {run}, and its paths are no targets. Ask for a result. "
+                f"{self.folder} has no run {run}. Paths under it cannot be targets, so ask for a result. "
                 "To stop at a stage, add `--until` and its name, as in `--until vocabulary`."
             )
 
@@ -95,18 +123,21 @@ class Work:
         )
 
     def _find_inputs(self, run: str) -> list[Path]:
-        """A finished run keeps the inputs that it was made from, as far as they are still whole.
+        """Return a run's input folders. For a finished run, return the intact ones that it was made from.
 
-        The present ones may differ in a part that it does not read, and Snakemake would start a job for that.
+        The current inputs may differ in a part that the run does not read, and Snakemake would rerun it.
         """
         if run in self.to_make:
             return list(self.to_make[run].needs.values())
-        inputs = stored_inputs(folder := self._folder_of(run)).values()
-        return [f for f in inputs if not _is_whole(folder) or (_is_whole(f) and (f / MARKER).exists())]
+        folder = self._folder_of(run)
+        inputs = list(stored_inputs(folder).values())
+        if not _is_whole(folder):
+            return inputs
+        return [source for source in inputs if _is_whole(source) and (source / MARKER).exists()]
 
 
 def _is_whole(folder: Path) -> bool:
-    return has_whole_files(Stage.by_rule()[folder.parent.name], folder)
+    return has_whole_files(STAGES[folder.parent.name], folder)
 
 
 def _markers(folders: Iterable[Path], rules: tuple[str, ...]) -> list[str]:
@@ -114,7 +145,10 @@ def _markers(folders: Iterable[Path], rules: tuple[str, ...]) -> list[str]:
 
 
 class Results:
-    """The rules' side of `results/`. A result's name is its path there, and may hold a rule's wildcards."""
+    """Paths and inputs for the rules that write to `results/`, and the workflow's start and end.
+
+    A result's name is its path within `results/`, and may contain a rule's wildcards.
+    """
 
     def __init__(
         self,
@@ -129,8 +163,9 @@ class Results:
         self.supervisor = Supervisor()
         self.asked_for: dict[str, Result] = {}
         self.waiting: dict[str, list[Path]] = {}  # results that cannot be planned yet, with their sweeps
-        self.needed: set[Path] = set()  # the runs that more than a sweep needs
+        self.needed: set[Path] = set()  # the runs that a result needs directly, and not only as trials
         self.started = False
+        self.on_cluster = False
         self.now = NOW
 
     def path(self, name: str) -> str:
@@ -145,11 +180,11 @@ class Results:
         return [self.path(f"models/{name}") for name in names]
 
     def shows(self, name: str, *rules: str) -> Files:
-        """The markers of those of a result's runs that these rules make."""
+        """Return an input function that gives the markers of a result's runs from these rules."""
         return lambda wildcards: _markers(self._needs(name.format(**wildcards)), rules)
 
     def is_current(self, name: str) -> bool:
-        """Whether the result shows what the config asks for, and all of its runs are finished.
+        """Return whether the result shows what the config asks for, and all of its runs are finished.
 
         Snakemake alone would miss both: going back to an earlier config makes no file newer, and it does not
         make a missing input while the result exists.
@@ -160,6 +195,7 @@ class Results:
         return result.is_current() and not any(folder.name in self.work.to_make for folder in result.needs)
 
     def result(self, name: str) -> Callable[[Any], Result | list[Path]]:
+        """Return a params function that gives the result, whose `write` method the rule's script calls."""
         return lambda wildcards: self._add(name.format(**wildcards))
 
     def _needs(self, name: str) -> list[Path]:
@@ -167,9 +203,9 @@ class Results:
         return result.needs if isinstance(result, Result) else result
 
     def _add(self, name: str) -> Result | list[Path]:
-        """The result or else the sweeps that it waits for.
+        """Plan a result and return it, or return the unfinished sweeps that it waits for.
 
-        Snakemake asks again when one of those has finished.
+        Snakemake asks again when one of those sweeps has finished.
         """
         assert self.plan, "results are written by local rules"
         if name in self.asked_for:
@@ -181,12 +217,13 @@ class Results:
                 found: Result | list[Path] = self.asked_for.setdefault(name, add_result(self.plan, name))
             except Undecided as waiting:
                 found = self.waiting[name] = sweeps_to_run(self.plan, name, waiting.sweep)
-            if self.is_dry():  # a real run names these with all else that it lacks, when it starts
+            if self.is_dry():  # A real run lists these errors in `start`, together with the machine's.
                 require_all(self.plan.faults or [])
-        self._want(found.needs if isinstance(found, Result) else found)
+        self._schedule(found.needs if isinstance(found, Result) else found)
         return found
 
-    def _want(self, folders: list[Path]) -> None:
+    def _schedule(self, folders: list[Path]) -> None:
+        """Add the unfinished runs behind these folders to those that jobs must make."""
         assert self.plan
         self.needed.update(
             run.folder for run in self.plan.lineage(folders, lambda f: f.parent.name != SweepStage.rule)
@@ -200,22 +237,32 @@ class Results:
             self._prepare(self.plan, new)
 
     def filter_messages(self, logger: logging.Logger, quiet_about: Collection[str]) -> None:
-        """Take charge of what Snakemake's logger and the jobs print, in a run that is not a dry run."""
+        """Apply `--quiet` to Snakemake's logger and to the jobs. Do not call this in a dry run."""
         if self.plan:
             logger.addFilter(SnakemakeMessages(quiet_about, self.supervisor, self._finish_without_jobs))
             if is_quiet(quiet_about):
                 os.environ[QUIET] = "1"
 
-    def start(self) -> None:
-        """Prepare the runs and clear stale results. Snakemake calls it before the first job of a real run."""
+    def start(self, rules: Collection[str] = STAGES, on_cluster: bool = False) -> None:
+        """Check the machine, prepare the runs and clear stale results, before the first job of a real run.
+
+        `rules` are those that have jobs to run. With `--until`, they are fewer than the results need.
+        """
+        self.on_cluster = on_cluster
         if self.plan and (self.asked_for or self.work.to_make):
-            self._prepare(self.plan, list(self.work.to_make.values()))
+            self._prepare(self.plan, list(self.work.to_make.values()), rules)
             with reporting():
-                remember(self.plan.settings)
+                save_last_config(self.plan.settings)
                 self._clear_stale_results(self.plan)
                 if QUIET in os.environ and self.work.to_make:
                     models = sum(isinstance(run.stage, CaptionerStage) for run in self.work.to_make.values())
                     log.info(f"Models to train: {models}. The jobs' logs are in {self.work.folder / 'logs'}.")
+                budget = self.work.gpu_budget
+                if budget and self.work.to_make:
+                    log.info(
+                        f"GPUs: {budget.gpus}. Jobs on each: up to {budget.jobs_per_gpu} "
+                        f"(compute.jobs_per_gpu). Cores for those jobs: {budget.cores}."
+                    )
         self.started = True
 
     def finish(self, says_verdict: bool = True) -> None:
@@ -243,7 +290,7 @@ class Results:
         """Do the bookkeeping of a run whose targets were all up to date. Its config has still run last."""
         if self.plan and self.asked_for and not self.plan.faults and not self.is_dry():
             with reporting():
-                remember(self.plan.settings)
+                save_last_config(self.plan.settings)
                 self._clear_stale_results(self.plan)
             self.finish(says_verdict=QUIET in os.environ)
 
@@ -254,16 +301,17 @@ class Results:
         if self.command:
             record_config(self.command, plan, [*self.asked_for, *self.waiting], finished)
 
-    def _prepare(self, plan: Plan, to_make: list[Run]) -> None:
+    def _prepare(self, plan: Plan, to_make: list[Run], rules: Collection[str] = STAGES) -> None:
+        """Check that the runs of these rules can be made here, and write every run's `settings.json`."""
         with reporting():
-            checked = to_make if plan.settings.compute.preflight else []
-            require_all([*(plan.faults or []), *machine_faults(plan, checked)])
+            checked = [run for run in to_make if run.stage.rule in rules]
+            require_all([*(plan.faults or []), *machine_faults(plan, checked, self.on_cluster)])
             self._record_config(plan)
-            lost = [
+            without_settings = [
                 run for run in plan.runs.values() if run.folder.exists() and not recall(run.folder / SETTINGS)
             ]
-            for run in (*lost, *to_make):
-                run.write_settings(is_trial=run.folder not in self.needed)
+            for run in (*without_settings, *to_make):
+                run.write_settings(is_trial=run.folder not in self.needed, needs_gpu=needs_gpu(plan))
             if any(isinstance(run.stage, ScoresStage) for run in to_make):
                 for reason in tools_of(plan).left_out.values():
                     log.warning(f"Left out of the scores: {reason}.")
@@ -277,11 +325,12 @@ def open_workflow(
     snakefile: str = "Snakefile",
     overrides: Mapping[str, Any] | None = None,
 ) -> tuple[Work, Results]:
-    """Check the config. A cluster job does not: the config may have changed since it was submitted.
+    """Check the config, and return the two objects that the rules call.
 
+    A cluster job skips the check, because the config may have changed since the job was submitted.
     `files` and `overrides` are what was given with `--configfile` and `--config`.
     """
-    for inherited in (WATCHED_FILE, QUIET):  # A cluster job gets the environment of the process that sent it.
+    for inherited in (WATCHED_FILE, QUIET, BUDGET):  # A cluster job inherits the submitter's environment.
         os.environ.pop(inherited, None)
     if not main_process:
         work = Work(Path(str(config["work_dir"])).expanduser(), None)
@@ -294,4 +343,4 @@ def open_workflow(
         write_text(Path(NOW), uuid.uuid4().hex)
         unlock_after_kill()
     work = Work(settings.work_dir, settings.compute)
-    return work, Results(settings.results_dir, work, Plan(settings, faults=[]), is_dry, command)
+    return work, Results(settings.results_dir, work, make_plan(settings, faults=[]), is_dry, command)

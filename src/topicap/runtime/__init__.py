@@ -1,1 +1,1 @@
-"""Devices, GPU leases, worker processes, signals, prefetching, and importing users' code."""
+"""Devices, GPU allocation, distributed workers, signals, logging, and importing users' classes."""

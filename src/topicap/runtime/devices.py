@@ -1,4 +1,4 @@
-"""Choosing the device, the threads and the precision that this machine can offer."""
+"""Choosing torch's device, number of threads and precision, and timing work on a device."""
 
 import ctypes
 import logging
@@ -12,8 +12,8 @@ import torch
 
 from topicap.io.errors import InputError
 from topicap.runtime import processor
-from topicap.runtime.launch import worker_number
 from topicap.runtime.products import linear
+from topicap.runtime.workers import worker_number
 
 log = logging.getLogger(__name__)
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -22,7 +22,7 @@ CACHED_KERNELS = 4_096
 
 
 def use_threads(wanted: int) -> int:
-    """Give torch the threads that the job was granted, but no more than there are cores."""
+    """Set torch's number of threads to `wanted`, or to the number of cores if that is less. Return it."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = min(wanted, cores)
     torch.set_num_threads(threads)
@@ -30,22 +30,23 @@ def use_threads(wanted: int) -> int:
 
 
 def tune_for_steps() -> None:
-    """Set up a process that runs the same step many times. Call it before the first tensor operation.
+    """Speed up a process that runs the same step many times. Call this before the first tensor operation.
 
-    glibc hands each large freed block back to the kernel, which zeroes it again page by page in the next
-    step. And Adam's averages for rare words decay into denormal numbers, which are slow. oneDNN
-    compiles a kernel for each shape of product, and its usual cache holds fewer than a step has.
+    It changes the whole process, so only jobs and the command line call it.
     """
+    # oneDNN compiles a kernel for each shape of matmul, and by default caches fewer than one step uses.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(CACHED_KERNELS))
+    # By default glibc returns each large freed block to the system, which zeroes it again in the next step.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    # Adam's averages for rare words decay into denormal numbers, which are slow.
     torch.set_flush_denormal(True)
 
 
 def seed_generators(entropy: Sequence[int], device: torch.device) -> None:
-    """Cheap enough for every step, as `torch.manual_seed` is not."""
+    """Seed the CPU's and the device's generators. Unlike `torch.manual_seed`, this is fast."""
     seed = int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":
@@ -53,7 +54,7 @@ def seed_generators(entropy: Sequence[int], device: torch.device) -> None:
 
 
 def send(values: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy from the host without waiting for a GPU to finish its queue."""
+    """Return a CPU tensor's copy on the device, without waiting for a GPU's queued kernels."""
     return values.to(device, non_blocking=device.type == "cuda")
 
 
@@ -75,29 +76,34 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def choose_precision(wanted: str, device: torch.device) -> torch.dtype:
-    """The type for matrix products in training. `auto` takes a short one only where it is not emulated."""
+    """Return the autocast dtype for training. `auto` takes half precision where the hardware has it."""
     if wanted != "auto":
         return DTYPES[wanted]
     if device.type == "cuda":
         major, _ = torch.cuda.get_device_capability(device)
-        return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
+        if major >= 8:  # Ampere and later
+            return torch.bfloat16
+        if major == 7:  # Volta and Turing
+            return torch.float16
     if device.type == "cpu" and processor.has_bf16():
         return torch.bfloat16
     return torch.float32
 
 
 def inference_precision(wanted: str, device: torch.device) -> torch.dtype:
-    """The type for matrix products in extraction and decoding: bf16 on a CPU that has it, or else fp32."""
-    short = wanted in ("auto", "bf16") and device.type == "cpu" and processor.has_bf16()
-    return torch.bfloat16 if short else torch.float32
+    """Return the autocast dtype for extraction and decoding: bf16 on a CPU that has it, or else fp32."""
+    if wanted in ("auto", "bf16") and device.type == "cpu" and processor.has_bf16():
+        return torch.bfloat16
+    return torch.float32
 
 
 def computing_in(precision: torch.dtype, device: torch.device) -> torch.autocast:
+    """Return the autocast context for this precision. In fp32 it is disabled."""
     return torch.autocast(device.type, precision, enabled=precision != torch.float32)
 
 
 def seconds(work: Callable[[], object], device: torch.device) -> float:
-    """The time until the device has finished the work."""
+    """Call `work`, and return the seconds until the device has finished it."""
     wait = torch.get_device_module(device).synchronize
     wait()
     started = perf_counter()
@@ -107,6 +113,6 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
 
 
 def product_rate(device: torch.device, precision: torch.dtype, side: int) -> float:
-    """Operations a second in a product of square matrices, at best."""
+    """Return the device's FLOP/s in a matmul of two square matrices, as the best of eight."""
     matrix = torch.ones(side, side, device=device, dtype=precision)
     return 2 * side**3 / min(seconds(lambda: linear(matrix, matrix), device) for _ in range(8))

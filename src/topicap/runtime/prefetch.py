@@ -1,4 +1,4 @@
-"""Preparing the next items in threads while the caller works on this one."""
+"""Loading the next items in background threads while the caller works on the current one."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ B = TypeVar("B")
 def prefetch(
     prepare: Callable[[A], B], items: Iterable[A], *, threads: int = 1, ahead: int = 2
 ) -> Iterator[B]:
-    """`map(prepare, items)`, in order, holding at most `ahead` results that were not asked for yet."""
+    """Yield `prepare(item)` for each item in order, preparing at most `ahead` items in advance."""
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[B]] = deque()
     try:

@@ -1,7 +1,7 @@
-"""Matrix products by the fastest of the libraries that torch brings for this CPU.
+"""Linear layers that use the fastest of torch's matmul libraries for this CPU.
 
 In fp32 torch calls MKL, which uses AVX-512 only on Intel's CPUs. oneDNN uses it on anyone's. Both libraries
-also rearrange a weight before each product, which for a few captions takes about as long as the product.
+also repack the weight before each matmul, which for a small batch takes about as long as the matmul.
 The choice follows from the kind of CPU and never from a timing, so that a run repeats bit for bit.
 """
 
@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from topicap.runtime import processor
 from topicap.runtime.operators import has_operators
 
-LEAST_PRODUCT = 2**22  # multiplications; below this, oneDNN's own overhead outweighs its speed
-LEAST_PADDED = 256  # rows
-LEAST_WEIGHT, LEAST_INPUTS = 2**19, 8  # below these, packing a weight costs more than it saves
+MIN_MULTIPLICATIONS = 2**22  # below this, oneDNN's own overhead outweighs its speed
+MIN_PADDED_BATCH = 256  # smaller batches are not padded
+MIN_PACKED_WEIGHT, MIN_PACKED_BATCH = 2**19, 8  # below these, packing a weight costs more than it saves
 OPERATORS = {  # private to torch; where one is missing, `F.linear` does that library's work
     "mkl": ("mkl::_mkl_linear", "mkl::_mkl_reorder_linear_weight"),
     "onednn": ("mkldnn::_linear_pointwise", "mkldnn::_reorder_linear_weight"),
@@ -24,77 +24,87 @@ OPERATORS = {  # private to torch; where one is missing, `F.linear` does that li
 
 
 def library(dtype: torch.dtype) -> Literal["mkl", "onednn"] | None:
-    """The library for this CPU's products, or None to leave them to torch."""
+    """Return the matmul library to use on this CPU, or None to use torch's default."""
     if dtype == torch.float32 and processor.is_intel():
         return "mkl" if torch.backends.mkl.is_available() and has_operators(*OPERATORS["mkl"]) else None
-    suits = {torch.float32: processor.has_avx512(), torch.bfloat16: processor.has_bf16()}.get(dtype)
-    if suits and torch.backends.mkldnn.is_available() and has_operators(*OPERATORS["onednn"]):
+    is_supported = {torch.float32: processor.has_avx512(), torch.bfloat16: processor.has_bf16()}.get(dtype)
+    if is_supported and torch.backends.mkldnn.is_available() and has_operators(*OPERATORS["onednn"]):
         return "onednn"
     return None
 
 
 def product_type(operand: Tensor) -> torch.dtype:
-    """The type in which autocast, if it is on, would multiply this."""
+    """Return the dtype in which a matmul with this tensor would run, taking autocast into account."""
     device = operand.device.type
-    short = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
-    return torch.get_autocast_dtype(device) if short and operand.dtype != torch.float64 else operand.dtype
+    is_autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    if is_autocast and operand.dtype != torch.float64:
+        return torch.get_autocast_dtype(device)
+    return operand.dtype
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`F.linear`, with its gradients. In bf16, torch calls oneDNN by itself."""
+    """Return the same values and gradients as `F.linear`, faster on some CPUs."""
     if (
         weight.is_cpu
         and library(torch.float32) == "onednn"
         and product_type(weight) == torch.float32
         and inputs.ndim > 1
-        and inputs.numel() * len(weight) >= LEAST_PRODUCT
+        and inputs.numel() * len(weight) >= MIN_MULTIPLICATIONS
     ):
         return _OneDNNLinear.apply(inputs, weight, bias)
-    if inputs.ndim == 2 and torch.is_grad_enabled() and (spare := spare_rows(len(inputs), weight)):
-        return F.linear(F.pad(inputs.to(torch.bfloat16), (0, 0, 0, spare)), weight, bias)[:-spare]
+    if inputs.ndim == 2 and torch.is_grad_enabled():  # In bf16, torch calls oneDNN by itself.
+        padding = spare_rows(len(inputs), weight)
+        if padding:
+            padded = F.pad(inputs.to(torch.bfloat16), (0, 0, 0, padding))
+            return F.linear(padded, weight, bias)[:-padding]
     return F.linear(inputs, weight, bias)
 
 
 def spare_rows(rows: int, operand: Tensor) -> int:
-    """The rows of zeros that bring a product with all the words of a batch to one of a few sizes.
+    """Return how many zero vectors to append to a batch of this size, to round it up by at most 1/16.
 
-    In bf16 oneDNN compiles a kernel for each shape, which takes several times as long as the product.
+    In bf16 oneDNN compiles a kernel for each shape, which takes several times as long as the matmul.
+    The number of words differs in every batch, so rounding it lets oneDNN reuse its kernels.
     """
-    if rows < LEAST_PADDED or not operand.is_cpu or product_type(operand) != torch.bfloat16:
+    if rows < MIN_PADDED_BATCH or not operand.is_cpu or product_type(operand) != torch.bfloat16:
         return 0
     return -rows % 2 ** (rows.bit_length() - 5)
 
 
 class Linear(nn.Linear):
+    """An `nn.Linear` that calls this module's `linear`."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.weight, self.bias)
 
 
 def use_fastest_products(network: nn.Module) -> None:
-    """Give a network that was built elsewhere this module's `Linear` in place of torch's."""
+    """Replace each `nn.Linear` in a network from another library with this module's `Linear`, in place."""
     for layer in network.modules():
         if type(layer) is nn.Linear:
             layer.__class__ = Linear
 
 
 class FixedLinear:
-    """`linear` without gradients, for a weight that stays the same over many calls, and is packed once."""
+    """A linear layer without gradients, which packs its weight once and reuses it over many calls."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         self.weight, self.bias, self.calls = weight, bias, 0
-        self.library = library(weight.dtype) if weight.is_cpu and weight.numel() >= LEAST_WEIGHT else None
+        self.library = (
+            library(weight.dtype) if weight.is_cpu and weight.numel() >= MIN_PACKED_WEIGHT else None
+        )
         self.packed: Tensor | None = None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         self.calls += 1
         count = inputs.numel() // inputs.shape[-1]
-        if self.packed is None and self.library and self.calls > 1 and count >= LEAST_INPUTS:
+        if self.packed is None and self.library and self.calls > 1 and count >= MIN_PACKED_BATCH:
             mkl, onednn = torch.ops.mkl, torch.ops.mkldnn
             pack = mkl._mkl_reorder_linear_weight if self.library == "mkl" else onednn._reorder_linear_weight
             self.packed = pack(self.weight.contiguous(), count)
         if self.packed is None or count == 0:
             return linear(inputs, self.weight, self.bias)
-        if self.library == "mkl":  # its packed weight serves any number of inputs
+        if self.library == "mkl":  # MKL's packed weight works for any batch size
             return torch.ops.mkl._mkl_linear(inputs, self.packed, self.weight, self.bias, count)
         return _onednn(inputs, self.packed, self.bias)
 

@@ -1,14 +1,14 @@
-"""The settings of the hardware."""
+"""The `compute` section of the config."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from topicap.io.settings import Count, Positive, Section
 
 
 class ComputeSettings(Section):
-    """How the work is done. Nothing here is part of a run's hash."""
+    """The hardware to use. None of these settings is part of a run's hash."""
 
     device: Literal["auto", "cpu", "cuda", "mps"]
     precision: Literal["auto", "fp32", "bf16", "fp16"]
@@ -16,7 +16,16 @@ class ComputeSettings(Section):
     batch_images: Count
     checkpoint_minutes: Positive
     gpus: Count = 1
+    jobs_per_gpu: Count | Literal["auto"] = "auto"
     shards: Count = 16
     detector_env: Annotated[str, Field(min_length=1)] = "auto"
     local_copy: Annotated[str, Field(min_length=1)] | None = None
     preflight: bool = True
+
+    @field_validator("jobs_per_gpu", mode="before")
+    @classmethod
+    def _check_jobs_per_gpu(cls, value: Any) -> Any:
+        """Give one message for a wrong value, where pydantic would give one for each type of the union."""
+        if value != "auto" and (not str(value).isdecimal() or int(value) < 1):
+            raise ValueError("should be auto, or a whole number from 1 up")
+        return value

@@ -1,1 +1,4 @@
-"""One file a stage. Each imports torch inside its functions, so that building the DAG needs none."""
+"""One file for each stage. `pipeline/registry.py` lists them.
+
+Stages import torch inside their functions, so that building the DAG does not load it.
+"""

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from topicap.runtime.supervisor import RUNNING, SNAKEMAKE_LOCKS, unlock_after_kill
+from topicap.runtime.signals import RUNNING, SNAKEMAKE_LOCKS, unlock_after_kill
 
 LOCK = SNAKEMAKE_LOCKS / "0.output.lock"
 JOB = """
 import time
-from topicap.runtime.supervisor import follow_workflow
+from topicap.runtime.signals import follow_workflow
 follow_workflow()
 try:
     print("started", flush=True)
@@ -23,7 +23,7 @@ except SystemExit:
 """
 WORKFLOW = f"""
 import signal, subprocess, sys
-from topicap.runtime.supervisor import Supervisor
+from topicap.runtime.signals import Supervisor
 signal.signal(signal.SIGTERM, lambda *_: print("scheduler told", flush=True))
 signal.signal(signal.SIGHUP, signal.SIG_IGN if "nohup" in sys.argv else signal.SIG_DFL)
 supervisor = Supervisor()

@@ -1,0 +1,3 @@
+from topicap.pipeline.job import run_rule
+
+run_rule(snakemake)
