@@ -9,11 +9,13 @@ from pkgutil import resolve_name
 
 from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
+from topicap.runtime.processor import limit_spinning
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies")
+OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing")
 
 
 def main() -> None:
+    limit_spinning()  # as in a job; the processes that are timed inherit it
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join([*WORKLOADS, "launches", *OTHERS]))
     parser.add_argument("--threads", type=int, default=os.cpu_count())

@@ -350,12 +350,13 @@ submission: {val2014: null, test2014: null}
 
 # How the work is done. Changing these reruns nothing.
 compute:
-  device: auto            # CUDA if it is there, or else the CPU; or cpu, cuda, mps
+  device: auto            # CUDA if it is there, or else the CPU, except on COCO; or cpu, cuda, mps
   precision: auto         # bf16 or fp16 where the hardware has it, else fp32. A GPU extracts and decodes in fp32
-  threads: 8              # for each torch job, at most --cores
+  threads: 8              # for each torch job, at most --cores. On a GPU a job takes fewer, to leave some free
   batch_images: 64        # for extraction and decoding
   checkpoint_minutes: 10  # between checkpoints; each epoch also ends with one
   gpus: 1                 # for each captioner and auto-encoder; with device cpu, that many processes
+  jobs_per_gpu: auto      # training and decoding jobs on one GPU; auto: up to 3, as its memory and --cores allow
   shards: 16              # the detector's work is divided into this many jobs
   detector_env: auto      # the detectron2 that conda installs, cpu or cuda; or the path of a Python that has it
   local_copy: null        # a folder, such as $TMPDIR, to which a captioner's job first copies the features

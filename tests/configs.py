@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from topicap.pipeline.job import run_job
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import add_result
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.captioner import add_captioner
@@ -35,7 +35,7 @@ def nested(key, value):
 
 def tiny_plan(folder, *layers):
     places = {"work_dir": str(folder / "work"), "results_dir": str(folder / "results")}
-    return Plan(load_settings(config(DEMO, TINY, places, *layers)))
+    return make_plan(load_settings(config(DEMO, TINY, places, *layers)))
 
 
 def prepare(plan, folder):

@@ -2,11 +2,13 @@
 
 import re
 import sys
+from argparse import Namespace
 
 import pytest
 from configs import ROOT
 from installed import install, run
 
+from benchmarks import gpu_sharing
 from benchmarks.__main__ import main
 
 TIME = r"[\d,.]+ ms \([\d,.]+ to [\d,.]+\)"
@@ -28,6 +30,14 @@ def test_the_store_and_the_dry_run_are_timed_from_an_installed_wheel(tmp_path):
     printed = benchmark("store", "dry-run", "--images", "100", python=python, cwd=tmp_path)
     assert re.search(r"epoch 2 of 100 images .* [\d,]+ images a second", printed)
     assert re.search(f"later ones of all prior guided: {TIME}", printed)
+
+
+@pytest.mark.slow
+def test_one_two_and_three_jobs_are_timed_on_one_device(capsys):
+    options = Namespace(threads=1, device="cpu", precision="auto", references=None, repeats=1)
+    gpu_sharing.run(options, names=["reward"], turn_seconds=0.1)
+    rates = re.findall(r"jobs_per_gpu (\d): +([\d.]+), ", capsys.readouterr().out)
+    assert [jobs for jobs, rate in rates if float(rate) > 0] == ["1", "2", "3"]
 
 
 @pytest.mark.slow

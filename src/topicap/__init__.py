@@ -13,15 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from topicap.io.errors import InputError
-from topicap.runtime.spinning import limit_spinning
 
 if TYPE_CHECKING:
     from topicap.inference.photo_captioner import PhotoCaptioner
 
 __all__ = ["InputError", "load"]
 __version__ = "0.2.0"
-
-limit_spinning()  # every job and command imports this package before it imports torch
 
 
 def load(

@@ -8,7 +8,7 @@ from tiny_base import write_tiny_base
 
 from topicap.cli import main
 from topicap.estimate import jobs, rehearsal
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.features import add_features
 from topicap.settings.load import load_settings
@@ -77,7 +77,7 @@ def test_its_steps_and_bytes_are_those_of_the_real_jobs_and_finished_ones_are_le
 
 def test_the_detector_on_coco_is_estimated_before_any_download(tmp_path):
     small = {"features": {"regions": {"short_side": 32, "proposals": 40}}, "compute": {"detector_env": "cpu"}}
-    plan = Plan(load_settings(config(small, {"compute": {"device": "cpu"}})))
+    plan = make_plan(load_settings(config(small, {"compute": {"device": "cpu"}})))
     found = list(jobs.estimates(plan, plan.unfinished([add_features(plan, "regions")])))
     shards = [job for job in found if job.rule == "regions"]
     # For each image, one second for the body, and one for each 20 proposals.

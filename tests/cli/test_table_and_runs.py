@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from topicap.cli import main
 from topicap.pipeline.cache import LOCK
-from topicap.pipeline.last_run import remember
+from topicap.pipeline.config_history import save_last_config
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.scores import add_scores
 
@@ -19,7 +19,7 @@ def started(tmp_path, monkeypatch):
 
     def start(*layers):
         plan = tiny_plan(Path(), {"rows": BASELINES}, nested("recipes.updown.xe.epochs", 1), *layers)
-        remember(plan.settings)
+        save_last_config(plan.settings)
         return plan
 
     return start

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from topicap.models.settings import ATTENTIONS, DECODERS, ModelSettings
-from topicap.pipeline.stage import Role, Stage
+from topicap.pipeline.registry import STAGES
+from topicap.pipeline.stage import Role
 
 SNAPSHOT = json.loads(Path(__file__).with_name("defaults.json").read_text())
 
@@ -42,9 +43,9 @@ def state_of(stage):
     return {"version": stage.version, "defaults": defaults_of(stage, stage.keys(Role.SETTING))}
 
 
-@pytest.mark.parametrize("rule", Stage.by_rule())
+@pytest.mark.parametrize("rule", STAGES)
 def test_a_default_changes_only_with_the_stages_version(rule):
-    now = state_of(Stage.by_rule()[rule])
+    now = state_of(STAGES[rule])
     before = SNAPSHOT.get(rule, {"version": None, "defaults": {}})
     if now["version"] == before["version"]:
         shared = now["defaults"].keys() & before["defaults"].keys()

@@ -3,7 +3,7 @@
 import pytest
 from configs import DEMO, config, nested
 
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import add_result
 from topicap.pipeline.results.published import published_cider_of
 from topicap.settings.load import load_settings
@@ -18,7 +18,7 @@ def in_an_empty_project(tmp_path, monkeypatch):
 
 
 def plan_of(*layers):
-    return Plan(load_settings(config(*layers)), faults=[])
+    return make_plan(load_settings(config(*layers)), faults=[])
 
 
 def published(row, *layers):

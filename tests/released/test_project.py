@@ -22,7 +22,7 @@ from topicap import bundle
 from topicap.cli import main
 from topicap.data.trained_on import read_trained_on
 from topicap.io.files import read_csv
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.settings.files import read_configs
 from topicap.settings.load import load_settings
@@ -83,7 +83,7 @@ def test_its_stopped_run_resumes_from_the_checkpoint(project):
 
 def plan_with(overrides):
     files = [bundle.DEFAULT_CONFIG, "config/config.yaml", "config/photos.yaml"]
-    return Plan(load_settings(read_configs(*files, overrides)))
+    return make_plan(load_settings(read_configs(*files, overrides)))
 
 
 def exchange_training_and_test(project):

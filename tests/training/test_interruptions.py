@@ -20,9 +20,9 @@ from topicap.training.update import Update
 
 OFTEN = nested("compute.checkpoint_minutes", 1e-9)
 JOB = """
-import sys; from pathlib import Path; from topicap.pipeline import job, stage
+import sys; from pathlib import Path; from topicap.pipeline import job, registry, stage
 folder = Path(sys.argv[1])
-job.run_job(stage.Stage.by_rule()[folder.parent.name], stage.Job(folder), Path(f"{folder}.log"))
+job.run_job(registry.STAGES[folder.parent.name], stage.Job(folder), Path(f"{folder}.log"))
 """
 TRAINERS = {
     "cross-entropy": lambda plan: add_captioner(plan, plan.row("updown-clta-sae-xe"), 1),

@@ -12,7 +12,7 @@ from training import one_gradient
 from topicap.data.read import read_dataset
 from topicap.io.files import read_csv
 from topicap.pipeline.stages.captioner import add_captioner
-from topicap.runtime.launch import launch
+from topicap.runtime.workers import launch
 
 TWO_GPUS = pytest.param(
     "cuda", marks=pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
@@ -74,6 +74,6 @@ def test_jobs_run_on_the_workers_that_the_config_asks_for(uneven, tmp_path):
 
 
 def test_a_worker_that_fails_ends_the_others(monkeypatch):
-    monkeypatch.setattr("topicap.runtime.launch.GRACE_SECONDS", 0)
+    monkeypatch.setattr("topicap.runtime.workers.GRACE_SECONDS", 0)
     with pytest.raises(SystemExit, match="3"):
         launch(["-c", "import os, time; os._exit(3) if os.environ['RANK'] == '1' else time.sleep(600)"], 2)

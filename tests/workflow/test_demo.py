@@ -11,7 +11,7 @@ from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_csv
 from topicap.metrics.scoring import score_captions
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import PAPER_RESULTS
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
@@ -34,7 +34,7 @@ def share_right(captions, scenes):
 def test_the_better_of_two_demo_models_gets_nine_test_scenes_in_ten_right(tmp_path, monkeypatch):
     """Train only Up-Down's two rows, in this process, so that every `make test` can afford it."""
     monkeypatch.chdir(tmp_path)
-    plan = Plan(load_settings(config(DEMO)))
+    plan = make_plan(load_settings(config(DEMO)))
     seed = plan.settings.seeds[0]
 
     def validation_cider(row):

@@ -13,7 +13,7 @@ rule scores:
     resources:
         mem_mb=work.scoring_memory,
     script:
-        "../scripts/scores.py"
+        "../scripts/run_stage.py"
 
 
 rule corenlp:
@@ -40,6 +40,6 @@ rule submission:
         work.benchmark("submission")
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/submission.py"
+        "../scripts/run_stage.py"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from topicap import __version__
 from topicap.cli import caption, compare, estimate, init, inspect, runs, score, table
 from topicap.io.errors import InputError
+from topicap.runtime.processor import limit_spinning
 
 COMMANDS = {
     "init": init,
@@ -22,6 +23,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    limit_spinning()  # before any command imports torch
     parser = argparse.ArgumentParser(prog="topicap", description="Image captioning with topic priors.")
     parser.add_argument("--version", action="version", version=f"topicap {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

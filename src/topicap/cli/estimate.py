@@ -33,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from topicap.estimate.jobs import estimates
     from topicap.io.progress import progress_bar  # here, so that other commands start sooner
-    from topicap.pipeline.plan import Plan
     from topicap.pipeline.preflight import gpu_faults, require_all
+    from topicap.pipeline.registry import make_plan
     from topicap.pipeline.results import add_result, of_paper
     from topicap.report.text_tables import as_text
     from topicap.settings.files import read_configs
     from topicap.settings.load import load_settings
 
-    plan = Plan(
+    plan = make_plan(
         load_settings(read_configs(bundle.DEFAULT_CONFIG, *_project_configs(), *args.configfile)), guess=True
     )
     names = []

@@ -37,16 +37,17 @@ def _from_file(path: Path) -> Rows:
 
 def _so_far() -> tuple[Rows, list[str]]:
     """The finished rows, and a line on each of the others."""
-    from topicap.pipeline import last_run  # here, so that the other commands start sooner
+    from topicap.pipeline import config_history  # here, so that the other commands start sooner
     from topicap.pipeline.inventory import state_of
-    from topicap.pipeline.plan import Plan, Undecided
+    from topicap.pipeline.plan import Undecided
+    from topicap.pipeline.registry import make_plan
     from topicap.pipeline.results import add_result
     from topicap.pipeline.results.rows import table_row
     from topicap.report.table import row_cells
 
-    if not last_run.FILE.exists():
+    if not config_history.LAST_RUN.exists():
         return _from_file(MAIN), []
-    plan = Plan(last_run.last_settings(), faults=[])
+    plan = make_plan(config_history.last_settings(), faults=[])
     with suppress(Undecided):
         table = add_result(plan, MAIN.name)
         if plan.faults or (table.is_current() and table.path.is_file()):

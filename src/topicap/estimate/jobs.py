@@ -44,7 +44,7 @@ def estimates(plan: Plan, runs: Sequence[Run]) -> Iterator[Estimate]:
     with TemporaryDirectory() as scratch:
         rehearsal = Rehearsal(plan, Path(scratch))
         for run in runs:
-            cost = COSTS.get(run.stage.rule, _reading)(rehearsal, run.stage, run.folder)
+            cost = COSTS[run.stage.cost](rehearsal, run.stage, run.folder)
             seconds = cost.seconds + rehearsal.start_seconds(_slowest_import(run.stage))
             yield Estimate(run.stage.rule, run.name, seconds / 3600, cost.bytes / 1e9, cost.note)
 
@@ -125,22 +125,20 @@ def _scores(rehearsal: Rehearsal, stage: ScoresStage, folder: Path) -> Cost:
     return Cost(rehearsal.once(stage.rule, time_it), note="without SPICE" * ("spice" in metrics))
 
 
-COSTS: dict[str, Callable[[Rehearsal, Any, Path], Cost]] = {
+COSTS: dict[str, Callable[[Rehearsal, Any, Path], Cost]] = {  # by `Stage.cost`
+    "reading": _reading,
     "download": _download,
-    "detector_env": _detector_env,
-    "backbone": _backbone,
-    "features": _extraction,
-    "regions": _extraction,
-    "imported": _imported,
-    "caption_topics": _topics,
-    "image_topics": _topics,
+    "conda environment": _detector_env,
+    "weights": _backbone,
+    "extraction": _extraction,
+    "import": _imported,
+    "lda": _topics,
     "classifier": training.classifier,
     "retrieval": training.retrieval,
-    "sae": training.auto_encoder,
+    "auto-encoder": training.auto_encoder,
     "reconstructions": training.reconstructions,
     "captioner": training.captioner,
-    "captions": training.captions,
-    "validation": training.captions,
+    "decoding": training.captions,
     "submission": training.submission,
-    "scores": _scores,
+    "scoring": _scores,
 }

@@ -7,12 +7,13 @@ import sys
 from tqdm import tqdm
 
 QUIET = "TOPICAP_QUIET"  # the environment variable that tells jobs of Snakemake's `--quiet`
+JOB_NAME = "TOPICAP_JOB"  # the environment variable that holds the running job's name
 
 
 def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for: float = 0) -> tqdm:
     """A bar with the time remaining. It shows nothing for the first `quiet_for` seconds."""
     return tqdm(
-        desc=label,
+        desc=f"{os.environ[JOB_NAME]}: {label}" if JOB_NAME in os.environ else label,
         total=total,
         initial=initial,
         unit=unit,

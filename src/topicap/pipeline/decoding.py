@@ -31,8 +31,8 @@ class DecodingStage(TorchStage):
         from topicap.inference.captioner import Captioner
         from topicap.runtime.devices import computing_in, inference_precision
 
-        captioner = Captioner.load(self.captioner / "model", device := self.set_up_device(job), PROJECT)
         store, images = open_split(self.dataset, [self.features, *self.more_features], self.split)
+        captioner = Captioner.load(self.captioner / "model", device := self.set_up_device(job), PROJECT)
         keys, batch = [image.key for image in images], self.compute.batch_images
         with computing_in(inference_precision(self.compute.precision, device), device):
             return store, images, captioner.caption_store(store, keys, self.beam, batch, self.search)

@@ -27,6 +27,9 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
         tokenizer = self.captioner.tokenizer
         return CiderD([list(map(tokenizer.reference, tokenizer.captions_of(i))) for i in self.data.train])
 
+    def prepare(self) -> None:
+        _ = self.reward
+
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         return self.settings.learning_rate * 0.5 ** self.stalls(curve, self.settings.halve_after)
 

@@ -44,6 +44,9 @@ class Task(Generic[Batch]):
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": others, "weight_decay": 0.0}]
         return torch.optim.AdamW(groups, weight_decay=self.weight_decay, fused=True)
 
+    def prepare(self) -> None:
+        """Build any slow index that the first step needs. A job calls this before it takes the GPU."""
+
     def learning_rate(self, epoch: int, curve: Curve) -> float:
         """Epochs count from 0."""
         raise NotImplementedError

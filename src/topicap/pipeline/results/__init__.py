@@ -11,6 +11,7 @@ from pathlib import Path
 from topicap.io.errors import InputError
 from topicap.io.hints import nearest
 from topicap.pipeline.plan import Plan, Undecided
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import diagnostics, guided, main, models, prior
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.stages.caption_topics import add_caption_topics
@@ -45,7 +46,7 @@ def sweeps_to_run(plan: Plan, name: str, first: Path) -> list[Path]:
     """For a result that waits for the sweep `first`, all its sweeps that can start, so that they run side by
     side.
     """
-    guessing = Plan(plan.settings, [], guess=True)
+    guessing = make_plan(plan.settings, [], guess=True)
     with suppress(InputError):  # the real plan reports it, once the sweeps are decided
         add_result(guessing, name)
     ready = [first]

@@ -16,7 +16,6 @@ from topicap.report.sweeps import write_sweeps
 from topicap.report.table import write_captions, write_table
 from topicap.settings.faults import refuse
 
-NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
 GALLERY_IMAGES = 1_000
 
 
@@ -46,7 +45,7 @@ def report(plan: Plan) -> Writer:
                 run.stage.rule, run.folder, shorten_paths(run.stage.dump(Role.SETTING)), run.folder / FINISHED
             )
             for run in plan.lineage(row.scores)
-            if run.stage.rule not in NOT_REPORTED
+            if run.stage.in_report
         ]
         for row in rows
     }

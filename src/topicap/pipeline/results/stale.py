@@ -19,10 +19,10 @@ from topicap.io.files import write_json
 from topicap.pipeline.cache import build_id, has_whole_files
 from topicap.pipeline.config_history import paths_named_in
 from topicap.pipeline.plan import Plan, Undecided
+from topicap.pipeline.registry import STAGES, make_plan
 from topicap.pipeline.results import add_result
 from topicap.pipeline.results.result import RECORDS, Result, content_digests, dataset_identity, record_path
 from topicap.pipeline.seen_pictures import add_missing_record
-from topicap.pipeline.stage import Stage
 from topicap.pipeline.stages.captioner import CaptionerStage
 
 log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _stale_records(
                 records.setdefault(name.removesuffix(".csv") + form, {})
 
     # A plan of its own keeps the errors of results that nobody asked for out of the workflow's plan.
-    other_plan = Plan(plan.settings, faults=[])
+    other_plan = make_plan(plan.settings, faults=[])
     planned = dict(asked_for)
     for name, record in records.items():
         source = Path(name).with_suffix(".csv").as_posix() if name.endswith(TEXT_FORMS) else name
@@ -105,7 +105,7 @@ def _can_be_made_again(path: Path, record: dict[str, Any], work_dir: Path) -> bo
         return False
     if "files" not in record:
         return bool(record) and _is_copy_of_nearest(path, work_dir)
-    stages = Stage.by_rule()
+    stages = STAGES
     for name, build in record["runs"].items():
         run = work_dir / name
         stage = stages.get(run.parent.name)

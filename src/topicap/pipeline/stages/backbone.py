@@ -19,6 +19,8 @@ from topicap.runtime.user_code import PROJECT, import_class
 
 class BackboneStage(Stage):
     rule, version = "backbone", 1
+    cost = "weights"
+    in_report = False
     files, optional_files = ("backbone.json", "*.safetensors"), ("*.json",)
 
     backbone: str

@@ -14,6 +14,7 @@ from topicap.topics.stored import WORDS, write_posteriors, write_words
 
 class CaptionTopicsStage(LearnsFromText):
     rule, version, files = "caption_topics", 1, (WORDS, "train.parquet")
+    cost = "lda"
 
     topics: int
     lda: LdaSettings

@@ -60,6 +60,7 @@ class CaptionerStage(TrainingStage):
     """
 
     rule, version, files, several_gpus = "captioner", 1, (*MODEL, "model/vocabulary.json", CURVE), True
+    cost = "captioner"
     optional_files = (f"model/{TRAINED_ON}",)
     criterion = "val_cider"
 
@@ -96,15 +97,13 @@ class CaptionerStage(TrainingStage):
         return bool(training and stalls((row[self.criterion] for row in curve), training.patience))
 
     def run(self, job: Job) -> None:
-        from topicap.training import loop
-
         trains = self.xe != NO_TRAINING or isinstance(self.model, NearestSettings)
         pictures = pictures_of_inputs(self.inputs, trains)
         if self.start_folder:
             inherited = pictures_of_folder(self.start_folder, job.work_dir)
             check_stored_split(self.dataset, self.start_folder, inherited)
             pictures += inherited
-        loop.train(lambda: self.task(job.folder / "model"), self.set_up_training(job))
+        self.train(job, lambda: self.task(job.folder / "model"))
         write_trained_on(job.folder / "model", pictures)
 
     def task(self, folder: Path) -> "CaptionTask":

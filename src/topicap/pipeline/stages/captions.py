@@ -13,6 +13,8 @@ from topicap.settings.rows import Row
 
 class CaptionsStage(DecodingStage):
     rule, version, files, split = "captions", 1, (FILE, "summary.json"), "test"
+    cost = "decoding"
+    shares_gpu = True
 
     def run(self, job: Job) -> None:
         store, images, captions = self.decode(job)

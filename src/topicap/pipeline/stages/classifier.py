@@ -24,6 +24,7 @@ COMMONEST = 3
 
 class ClassifierStage(TrainingStage):
     rule, version, files = "classifier", 1, (*MODEL, CURVE, "scores.json")
+    cost = "classifier"
     criterion = "val_loss"
 
     classifier: ClassifierSettings
@@ -36,7 +37,6 @@ class ClassifierStage(TrainingStage):
 
         from topicap.models.classifier import TopicClassifier
         from topicap.models.stored import load_model
-        from topicap.training import loop
         from topicap.training.classifying import Classifying, Labelled
 
         store, folder = FeatureStore(self.features), job.folder / "model"
@@ -50,7 +50,7 @@ class ClassifierStage(TrainingStage):
             )
 
         train, val = labelled("train"), labelled("val")
-        loop.train(lambda: Classifying(train, val, self.classifier, folder), self.set_up_training(job))
+        self.train(job, lambda: Classifying(train, val, self.classifier, folder))
 
         probabilities = load_model(folder, TopicClassifier)(val.pooled).sigmoid()
         guesses = {

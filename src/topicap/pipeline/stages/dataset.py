@@ -46,6 +46,8 @@ class DatasetStage(ReadsRawData):
     """Its settings are the data's `Fingerprint`, so a dataset is known by its content."""
 
     rule, version, files = "dataset", 2, (FILE,)
+    in_report = False
+    shows_settings = False
 
     name: str
     split_name: str

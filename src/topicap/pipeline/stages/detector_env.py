@@ -14,6 +14,9 @@ GIGABYTES = {"cpu": 2, "cuda": 8}
 
 class DetectorEnvStage(Stage):
     rule, version, files = "detector_env", 1, ("env/bin/python",)
+    cost = "conda environment"
+    in_report = False
+    shows_settings = False
 
     build: str
     specification: str  # the digest of its file in `envs/`

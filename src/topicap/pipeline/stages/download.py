@@ -19,6 +19,9 @@ from topicap.pipeline.stage import Job, Stage, Unhashed
 
 class DownloadStage(Stage):
     rule, version, files = "download", 1, ()
+    cost = "download"
+    in_report = False
+    shows_settings = False
 
     parts: list[str]
     turn: int  # how often these parts were fetched before, and then deleted

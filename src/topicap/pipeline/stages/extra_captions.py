@@ -31,6 +31,8 @@ class ExtraCaptionsStage(Stage):
     """Read `priors.extra_captions`, and drop every caption that validation or test also has."""
 
     rule, version, files = "extra_captions", 2, (FILE,)
+    in_report = False
+    shows_settings = False
 
     digest: str
     path: Unhashed[Path]

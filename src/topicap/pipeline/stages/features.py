@@ -18,6 +18,7 @@ from topicap.runtime.user_code import PROJECT
 
 class FeaturesStage(ExtractionStage, TorchStage):
     rule, version = "features", 1
+    cost = "extraction"
 
     def run(self, job: Job) -> None:
         from topicap.features.grid import GridExtractor

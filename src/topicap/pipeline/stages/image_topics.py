@@ -14,6 +14,7 @@ from topicap.topics.stored import WORDS, write_posteriors, write_words
 
 class ImageTopicsStage(Stage):
     rule, version, files = "image_topics", 1, (WORDS, "train.parquet", "val.parquet")
+    cost = "lda"
 
     topics: int
     lda: LdaSettings

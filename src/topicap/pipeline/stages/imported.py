@@ -18,6 +18,7 @@ from topicap.pipeline.stores import StoreStage
 
 class ImportedStage(StoreStage):
     rule, version = "imported", 1
+    cost = "import"
 
     ids: str
     path: Unhashed[Path] = Field(serialization_alias="files")

@@ -16,6 +16,8 @@ from topicap.text.vocabulary import Vocabulary
 
 class ReconstructionsStage(TorchStage):
     rule, version, files = "reconstructions", 1, ("scores.json",)
+    cost = "reconstructions"
+    shares_gpu = True
     evaluates = "sae"
 
     train_words: int

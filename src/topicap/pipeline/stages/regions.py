@@ -13,6 +13,8 @@ class RegionsStage(ExtractionStage, TorchStage):
     """It passes over images that cannot be read. `joined_regions` names those of all shards at once."""
 
     rule, version = "regions", 1
+    cost = "extraction"
+    in_report = False
     files, optional_files = (), ("*.arrow",)  # a shard may get no image
 
     shard: tuple[int, int]  # its number, and how many there are

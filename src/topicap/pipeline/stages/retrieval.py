@@ -27,6 +27,7 @@ from topicap.training.settings import RetrievalSettings
 
 class RetrievalStage(TrainingStage):
     rule, version, files = "retrieval", 1, (*MODEL, CURVE, "scores.json", "violations.parquet")
+    cost = "retrieval"
     criterion = "val_recall"
 
     retrieval: RetrievalSettings
@@ -44,11 +45,10 @@ class RetrievalStage(TrainingStage):
         from topicap.models.classifier import TopicClassifier
         from topicap.models.order import OrderEmbeddings, all_violations
         from topicap.models.stored import load_model
-        from topicap.training import loop
         from topicap.training.retrieval import Retrieval, Triples, embed, pair_violations
 
         store, vocabulary = FeatureStore(self.features), Vocabulary.load(self.vocabulary)
-        classifier, setup = load_model(self.classifier / "model", TopicClassifier), self.set_up_training(job)
+        classifier = load_model(self.classifier / "model", TopicClassifier)
 
         @torch.no_grad()
         def triples(split: Split) -> Triples:
@@ -67,9 +67,10 @@ class RetrievalStage(TrainingStage):
             return Triples(pooled, one_hot, captions, owner, torch.from_numpy(np.concatenate(own)))
 
         train, val, folder = triples("train"), triples("val"), job.folder / "model"
-        loop.train(lambda: Retrieval(vocabulary, train, val, self.retrieval, folder), setup)
+        self.train(job, lambda: Retrieval(vocabulary, train, val, self.retrieval, folder))
 
-        embedded = embed(load_model(folder, OrderEmbeddings, vocabulary).to(setup.device), vocabulary, val)
+        device = self.set_up_device(job)
+        embedded = embed(load_model(folder, OrderEmbeddings, vocabulary).to(device), vocabulary, val)
         distance = all_violations(embedded.images, embedded.captions).cpu().numpy()
         pools = [{"images": len(distance), "folds": 1, **recall_at(distance, val.owner)}]
         if len(distance) > FOLD:

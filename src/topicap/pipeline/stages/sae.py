@@ -16,6 +16,7 @@ from topicap.training.settings import AutoEncoderSettings
 
 class SaeStage(LearnsFromText, TrainingStage):
     rule, version, files, several_gpus = "sae", 1, (*MODEL, CURVE), True
+    cost = "auto-encoder"
     criterion = "val_loss"
 
     sae: AutoEncoderSettings
@@ -24,14 +25,13 @@ class SaeStage(LearnsFromText, TrainingStage):
     vocabulary: Input[Path]
 
     def run(self, job: Job) -> None:
-        from topicap.training import loop
         from topicap.training.auto_encoding import AutoEncoding
 
         vocabulary, images = Vocabulary.load(self.vocabulary), read_split(self.dataset, "val")
         train = [vocabulary.target(tokens, self.train_words) for tokens in self.training_text()]
         val = [vocabulary.target(tokens, self.train_words) for image in images for tokens in image.tokens]
-        setup, folder = self.set_up_training(job), job.folder / "model"
-        loop.train(lambda: AutoEncoding(vocabulary, train, val, self.sae, self.word_drop, folder), setup)
+        folder = job.folder / "model"
+        self.train(job, lambda: AutoEncoding(vocabulary, train, val, self.sae, self.word_drop, folder))
 
 
 def add_sae(plan: Plan, kind: str, train_share: float = 1, priors: PriorSettings | None = None) -> Path:

@@ -10,6 +10,7 @@ from topicap.pipeline.stage import Job, Stage
 
 class ScenesStage(Stage):
     rule, version, files = "scenes", 2, ("*.txt", "*/*")
+    in_report = False
 
     counts: Scenes
     seed: int

@@ -25,6 +25,8 @@ class ScoresStage(Stage):
     """The tools at hand are among its settings, so that installing Java or CoreNLP scores again."""
 
     rule, version, files = "scores", 1, ("scores.json",)
+    cost = "scoring"
+    shows_settings = False
     evaluates = "captions"
 
     metrics: list[str]

@@ -25,6 +25,8 @@ ADDRESS = "http://images.cocodataset.org/zips/{}.zip"
 
 class SubmissionStage(TorchStage):
     rule, version, files = "submission", 1, tuple(f"{name}.json" for name in SETS)
+    cost = "submission"
+    shows_settings = False
     evaluates = "captioner"
 
     beam: int

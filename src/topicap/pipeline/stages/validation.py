@@ -12,6 +12,8 @@ from topicap.settings.rows import Row
 
 class ValidationStage(DecodingStage):
     rule, version, files, split = "validation", 1, ("scores.json",), "val"
+    cost = "decoding"
+    shares_gpu = True
 
     def run(self, job: Job) -> None:
         _, images, captions = self.decode(job)
