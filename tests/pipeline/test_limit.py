@@ -6,7 +6,7 @@ from configs import ROOT, config, make, nested, tiny_plan
 
 from topicap.data.dataset import SPLITS
 from topicap.data.stored import read_files, read_split
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results.rows import data_note
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.dataset import add_dataset, data_of
@@ -50,7 +50,7 @@ def test_generated_scenes_are_limited_too(tmp_path):
 
 def test_the_smoke_config_shortens_every_default_row_and_shares_the_download(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    full, smoke = (Plan(load_settings(config(*files))) for files in ([], [ROOT / "config/smoke.yaml"]))
+    full, smoke = (make_plan(load_settings(config(*files))) for files in ([], [ROOT / "config/smoke.yaml"]))
     assert data_of(smoke).counts == {"train": 200, "val": 50, "test": 50}
     assert add_download(smoke) == add_download(full)
     assert smoke.settings.features == full.settings.features

@@ -12,7 +12,7 @@ from configs import config, nested
 from topicap.inference.captions_file import write_captions
 from topicap.io.files import read_csv, write_csv
 from topicap.io.records import write_record
-from topicap.pipeline.plan import Plan
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import add_result
 from topicap.report import published
 from topicap.report.latex import as_latex
@@ -61,7 +61,7 @@ def make_up_run(run, rule, rng):
 
 def write_tables(folder, names, *layers):
     with chdir(folder):
-        plan, rng = Plan(load_settings(config(GENOME, *layers)), faults=[]), np.random.default_rng(0)
+        plan, rng = make_plan(load_settings(config(GENOME, *layers)), faults=[]), np.random.default_rng(0)
         results = {name: add_result(plan, f"{name}.csv") for name in names}
         for run in plan.runs.values():
             make_up_run(run.folder, run.stage.rule, rng)

@@ -11,11 +11,12 @@ rule attention:
         work.log("attention"),
     benchmark:
         work.benchmark("attention")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/attention.py"
+        "../scripts/run_stage.py"
 
 
 rule examples:
@@ -33,7 +34,7 @@ rule examples:
         work.benchmark("examples")
     localrule: True
     script:
-        "../scripts/examples.py"
+        "../scripts/run_stage.py"
 
 
 rule diagnostics:
@@ -49,11 +50,12 @@ rule diagnostics:
         work.log("diagnostics"),
     benchmark:
         work.benchmark("diagnostics")
+    priority: SHARED_GPU_PRIORITY
     threads: work.threads
     resources:
-        gpu=work.one_gpu,
+        gpu=work.gpus,
     script:
-        "../scripts/diagnostics.py"
+        "../scripts/run_stage.py"
 
 
 rule table2:

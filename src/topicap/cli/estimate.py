@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from topicap.estimate.jobs import Forecast
     from topicap.pipeline.cache import Run
     from topicap.pipeline.plan import Plan
+    from topicap.pipeline.registry import make_plan
 
 HELP = "estimate the hours and gigabytes of each job still to run, by timing a few steps on this machine"
 
@@ -35,12 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # These are imported here so that other commands start sooner.
     from topicap.estimate.jobs import forecast
-    from topicap.pipeline.plan import Plan
     from topicap.pipeline.preflight import gpu_faults, require_all
     from topicap.settings.load import load_settings
     from topicap.settings.project import project_config
 
-    plan = Plan(load_settings(project_config(*args.configfile)), guess=True)
+    plan = make_plan(load_settings(project_config(*args.configfile)), guess=True)
     runs = _unfinished_runs(plan, args.target or ["table2.csv"])
     require_all(list(gpu_faults(runs)))
     found = forecast(plan, runs)

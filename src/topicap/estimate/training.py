@@ -18,6 +18,7 @@ from topicap.models.sae import SentenceDecoder
 from topicap.models.stored import read_description
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.stage import Role, TrainingStage
+from topicap.pipeline.stages.attention import AttentionStage
 from topicap.pipeline.stages.caption_topics import CaptionTopicsStage
 from topicap.pipeline.stages.captioner import CaptionerStage
 from topicap.pipeline.stages.classifier import ClassifierStage
@@ -55,6 +56,12 @@ def captioner(rehearsal: Rehearsal, stage: CaptionerStage, folder: Path) -> Cost
 def captions(rehearsal: Rehearsal, stage: DecodingStage, folder: Path) -> Cost:
     trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
     return Cost(rehearsal.counts[stage.split] * _decoding(rehearsal, trained, stage.beam))
+
+
+def attention(rehearsal: Rehearsal, stage: AttentionStage, folder: Path) -> Cost:
+    """Feeding a caption back to its model costs about as much as greedy decoding."""
+    trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
+    return Cost(rehearsal.counts["test"] * _decoding(rehearsal, trained, 1))
 
 
 def submission(rehearsal: Rehearsal, stage: SubmissionStage, folder: Path) -> Cost:

@@ -8,6 +8,7 @@ from pathlib import Path
 from topicap.io.errors import InputError
 from topicap.io.hints import nearest
 from topicap.pipeline.plan import Plan, Undecided
+from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import main, models, papers
 from topicap.pipeline.results.result import Result
 from topicap.pipeline.stages.caption_topics import add_caption_topics
@@ -44,7 +45,7 @@ def sweeps_to_run(plan: Plan, name: str, first: Path) -> list[Path]:
     Planning the result stopped at the unfinished sweep `first`. To find the others, it is planned again with
     a guess for each sweep's winner.
     """
-    guessing = Plan(plan.settings, [], guess=True)
+    guessing = make_plan(plan.settings, [], guess=True)
     with suppress(InputError):  # The real plan reports the error once the sweeps have finished.
         add_result(guessing, name)
     ready = [first]

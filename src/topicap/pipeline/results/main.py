@@ -32,8 +32,6 @@ from topicap.report.table import (
 from topicap.settings.faults import refuse
 from topicap.settings.rows import Row
 
-# The stages whose settings the report does not list.
-NOT_REPORTED = ("download", "scenes", "detector_env", "regions", "dataset", "backbone", "extra_captions")
 GALLERY_IMAGES = 1_000
 DIAGNOSTIC_NEEDS = {
     "topic_leak": "the guided decoder",
@@ -74,7 +72,7 @@ def report(plan: Plan) -> Writer:
                 run.stage.rule, run.folder, shorten_paths(run.stage.dump(Role.SETTING)), run.folder / FINISHED
             )
             for run in plan.lineage(row.scores)
-            if run.stage.rule not in NOT_REPORTED
+            if run.stage.in_report
         ]
         for row in rows
     }

@@ -29,6 +29,9 @@ class AttentionStage(TorchStage):
 
     rule, version, files = "attention", 1, (FILE,)
     evaluates = "captions"
+    cost = "attention"
+    shares_gpu = True
+    in_report = False
 
     captions: Input[Path]
     captioner: Input[Path]
@@ -39,8 +42,8 @@ class AttentionStage(TorchStage):
     def run(self, job: Job) -> None:
         from topicap.inference.captioner import Captioner
 
-        captioner = Captioner.load(self.captioner / "model", self.set_up_device(job), PROJECT)
         store, images = open_split(self.dataset, [self.features, *self.more_features], "test")
+        captioner = Captioner.load(self.captioner / "model", self.set_up_device(job), PROJECT)
         captions, batch_size = read_captions(self.captions), self.compute.batch_images
         records = []
         with progress_bar("attention maps", len(images), "image", quiet_for=10) as bar:

@@ -40,12 +40,13 @@ class DiagnosticsStage(TorchStage):
 
     rule, version, files = "diagnostics", 1, ("diagnostics.json",)
     evaluates = "model"
+    cost = "diagnostics"
+    shares_gpu = True
+    in_report = False
 
     kind: Kind
     train_words: int  # captions are cut to this length, as in training
-    label_threshold: float = (
-        0.0  # for `topic_leak`: a topic with this probability is one of an image's labels
-    )
+    label_threshold: float = 0.0  # for `topic_leak`: the probability at which a topic becomes a label
     java: bool = False  # for `auto_encoders`: whether BLEU is computed with Stanford's tokenizer
     model: Input[Path]  # the run of a captioner or, for `auto_encoders`, of an auto-encoder
     dataset: Input[Path]

@@ -33,6 +33,7 @@ class ExamplesStage(Stage):
 
     rule, version, files = "examples", 1, ("examples.json",)
     evaluates = "captions"
+    in_report = False
 
     kind: Kind
     chosen: tuple[str, ...]  # the images that the config names

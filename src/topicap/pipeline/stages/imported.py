@@ -17,6 +17,7 @@ from topicap.pipeline.stores import StoreStage
 
 class ImportedStage(StoreStage):
     rule, version = "imported", 1
+    cost = "import"
 
     ids: str
     path: Unhashed[Path] = Field(serialization_alias="files")

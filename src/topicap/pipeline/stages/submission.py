@@ -31,6 +31,8 @@ class SubmissionStage(TorchStage):
     """Captions both sets as `topicap caption` would, and resumes after an interruption."""
 
     rule, version, files = "submission", 1, tuple(f"{name}.json" for name in SETS)
+    cost = "submission"
+    shows_settings = False
     evaluates = "captioner"
 
     beam: int
