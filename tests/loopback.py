@@ -1,4 +1,4 @@
-"""A file server on loopback that honours ranges, and can break its connections."""
+"""A file server on loopback that honours ranges, and can break its connections or answer with errors."""
 
 import threading
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 
 def zipped(members):
+    """Return the bytes of a zip archive with these names and contents."""
     buffer = BytesIO()
     with ZipFile(buffer, "w") as contents:
         for name, content in members.items():
@@ -19,6 +20,9 @@ def zipped(members):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, name = self.server, self.path[1:]
+        if server.errors:
+            self.send_error(server.errors.pop(0))
+            return
         if name not in server.files:
             self.send_error(404)
             return
@@ -42,10 +46,15 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    """Put what it should serve into its `files`. `asked` lists each request's name and first byte."""
+    """Yield a server that serves its `files`, and lists each request's name and first byte in `asked`.
+
+    It first answers with each status in `errors`. It cuts every answer after `most_bytes` bytes, and at the
+    offset `dies_at` of a file.
+    """
     with HTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.files, server.asked, server.ranges = {}, [], True
-        server.most_bytes = server.dies_at = None  # of one answer; the place in a file that it never passes
+        server.most_bytes = server.dies_at = None
+        server.errors = []
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
