@@ -1,7 +1,11 @@
 """The default path's download, from a server on loopback that holds a COCO of twelve scenes."""
 
+import errno
+import hashlib
 import json
+import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +23,10 @@ from topicap.pipeline.stages.scores import add_scores
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 
 COCO = Path("data/coco")
+
+
+def checksum(content, algorithm="md5"):
+    return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"
 
 
 @pytest.fixture
@@ -45,7 +53,17 @@ def plan(server, tmp_path, monkeypatch):
         {"dataset_coco.json": json.dumps({"images": his}), "dataset_flickr8k.json": "{}"}
     )
 
+    for split in ("val", "test"):
+        name = f"karpathy_{split}_images.txt"
+        server.files[name] = "".join(f"{i.file} {i.id}\n" for i in images if i.split == split).encode()
+        monkeypatch.setitem(coco_download.SPLIT_LIST_CHECKSUMS, split, checksum(server.files[name], "sha256"))
+    for part, archive in coco_download.ARCHIVES.items():
+        if archive.checksum:
+            scenes = replace(archive, checksum=checksum(server.files[archive.name]))
+            monkeypatch.setitem(coco_download.ARCHIVES, part, scenes)
+
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(coco_download, "SPLIT_LISTS_URL", server.url)
     monkeypatch.setattr(coco_download, "IMAGES", counts)
     monkeypatch.setattr(coco_download, "CAPTIONS", sum(len(image.captions) for image in images))
     monkeypatch.setattr("topicap.data.splits._name", lambda *_: "karpathy")
@@ -84,9 +102,109 @@ def test_only_what_is_lacking_is_fetched_and_nothing_of_the_users_is_touched(pla
     (COCO / "annotations/captions_train2014.json").write_text(json.dumps(mine))
     (COCO / "val2014.zip").write_bytes(server.files["val2014.zip"])
     download(plan())
-    assert [name for name, _ in server.asked] == ["caption_datasets.zip", "annotations_trainval2014.zip"]
+    assert {name for name, _ in server.asked} == {"caption_datasets.zip", "annotations_trainval2014.zip"}
     assert json.loads((COCO / "annotations/captions_train2014.json").read_text()) == mine
     assert (COCO / "val2014.zip").exists() and len(list((COCO / "val2014").iterdir())) == 4
+
+
+def test_losing_the_record_of_the_download_retrains_nothing(plan):
+    before = plan()
+    download(before)
+    (COCO / coco_download.RECORD).unlink()
+    assert folders(plan()) == folders(before)
+    with next((COCO / "val2014").glob("*12.jpg")).open("ab") as test_image:
+        test_image.write(b"\0")
+    assert not any(folder.startswith("captioner") for folder in folders(plan()) - folders(before))
+
+
+def test_an_older_projects_record_is_copied_and_then_serves_a_moved_folder(plan):
+    before = plan()
+    download(before)
+    Path("work", coco_download.RECORD_COPY).unlink()
+    folders(plan())
+    shutil.copytree(COCO, "copy/coco", ignore=shutil.ignore_patterns(".*"))
+    assert folders(plan(nested("dataset.path", "copy/coco"))) == folders(before)
+
+
+def test_an_archive_with_another_checksum_is_kept_and_not_unpacked(plan, server, capsys):
+    server.files["val2014.zip"] += b"a comment"
+    found = checksum(server.files["val2014.zip"])
+    with pytest.raises(SystemExit):
+        download(plan())
+    assert f'val2014.zip: "{found}"' in capsys.readouterr().err and not list(COCO.rglob("*.jpg"))
+    download(plan({"dataset": {"checksums": {"val2014.zip": found}}}))
+    assert not read_dataset(COCO).missing and server.asked.count(("val2014.zip", 0)) == 1
+
+
+def test_a_sample_with_its_own_checksums_downloads_and_shares_no_run_with_coco(plan, server, monkeypatch):
+    monkeypatch.setattr(coco_download, "CAPTIONS", 616_767)
+    before = plan({"dataset": {"checksums": {"val2014.zip": checksum(server.files["val2014.zip"])}}})
+    download(before)
+    assert {folder.split("/")[0] for folder in folders(plan()) & folders(before)} == {"backbone"}
+
+
+def test_an_image_folder_may_be_a_link_to_another_disk(plan, tmp_path, monkeypatch):
+    disk = tmp_path / "disk"
+    COCO.mkdir(parents=True)
+    (COCO / "train2014").symlink_to(disk / "images")
+    planned = plan()
+    folder = add_download(planned)
+    stage = planned.runs[folder].stage
+    (fault,) = stage.faults(tmp_path)
+    assert "train2014 is a link" in fault and "does not exist" in fault
+
+    def within_one_disk(move):
+        def checked(source, target):
+            if len({Path(path).resolve().is_relative_to(disk) for path in (source, target)}) > 1:
+                raise OSError(errno.EXDEV, "Invalid cross-device link")
+            move(source, target)
+
+        return checked
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, within_one_disk(getattr(os, name)))
+    (disk / "images").mkdir(parents=True)
+    assert stage.disk_bytes(tmp_path, 0) == {COCO: 7.2e9, COCO / "train2014": 27.2e9}
+    download(planned)
+    assert (COCO / "train2014").is_symlink() and not read_dataset(COCO).missing
+    assert len(list((disk / "images").iterdir())) == 8
+
+
+def test_a_folder_that_was_left_half_filled_is_completed(plan, server, monkeypatch):
+    rename = Path.rename
+
+    def interrupted(source, target):
+        if list(COCO.glob("train2014/*.jpg")):
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", interrupted)
+        download(plan())
+    download(plan())
+    assert not read_dataset(COCO).missing and server.asked.count(("train2014.zip", 0)) == 1
+
+
+@pytest.mark.parametrize("first_source", [None, b"<html>Moved</html>"])
+def test_the_split_has_a_second_source(plan, server, first_source):
+    del server.files["caption_datasets.zip"]
+    if first_source:
+        server.files["caption_datasets.zip"] = first_source
+    before = plan()
+    folder = add_download(before)
+    assert not list(before.runs[folder].stage.faults(folder))
+    download(before)
+    ours, original = ({i.id: i.split for i in read_dataset(Path(p)).images} for p in (COCO, "origin"))
+    assert ours == original and add_download(plan()) is None and folders(plan()) == folders(before)
+
+
+def test_without_a_split_no_images_are_downloaded(plan, server, capsys):
+    del server.files["caption_datasets.zip"]
+    server.files["karpathy_test_images.txt"] += b"val2014/another.jpg 1\n"
+    with pytest.raises(SystemExit):
+        download(plan())
+    assert "Put caption_datasets.zip into data/coco" in capsys.readouterr().err
+    assert not {"val2014.zip", "train2014.zip"} & {name for name, _ in server.asked}
 
 
 def test_deleted_data_is_fetched_again(plan):
@@ -126,7 +244,7 @@ def test_an_archive_that_cannot_be_had_is_named_before_any_job(plan, server):
 
 
 def test_each_archive_can_have_a_mirror_of_its_own(plan, server):
-    mirror = {name: f"{server.url}/copy-of-{name}" for name in server.files}
+    mirror = {name: f"{server.url}/copy-of-{name}" for name in server.files if name.endswith(".zip")}
     server.files.update({f"copy-of-{name}": server.files.pop(name) for name in mirror})
     mirrored = plan(nested("dataset.mirror", mirror))
     download(mirrored)

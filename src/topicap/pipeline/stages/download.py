@@ -1,8 +1,8 @@
-"""Fetching what the default folder lacks of COCO and of Karpathy's split."""
+"""The stage that downloads whatever the default folder lacks of COCO and of Karpathy's split."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from itertools import count
 from pathlib import Path
 
 from pydantic import Field
@@ -11,46 +11,59 @@ from topicap.data import coco_download
 from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
 from topicap.data.fingerprint import fingerprint_of, read_with_keys
 from topicap.data.settings import DatasetSettings
-from topicap.io.download import unreachable
 from topicap.pipeline.cache import DIGESTS
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage, Unhashed
 
 
 class DownloadStage(Stage):
+    """Downloads into `data/coco`, so the run's own folder holds no data."""
+
     rule, version, files = "download", 1, ()
 
-    parts: list[str]
-    turn: int  # how often these parts were fetched before, and then deleted
+    parts: list[str]  # keys of `ARCHIVES`
+    turn: int  # how many times these parts were downloaded before, and then deleted by the user
     source: Unhashed[DatasetSettings] = Field(serialization_alias="dataset")
 
     def run(self, job: Job) -> None:
         for part in coco_download.lacking(self.source):
-            coco_download.install(DEFAULT_PATH, ARCHIVES[part], self.source.mirror)
-        found, keys = read_with_keys(DEFAULT_PATH, self.source, job.work_dir / DIGESTS)
-        captions = sum(len(image.captions) for image in found.images)
-        coco_download.vouch_for(found.root, fingerprint_of(found, keys), captions)
+            coco_download.install(DEFAULT_PATH, part, self.source)
+        dataset, keys = read_with_keys(DEFAULT_PATH, self.source, job.work_dir / DIGESTS)
+        captions = sum(len(image.captions) for image in dataset.images)
+        found = fingerprint_of(dataset, keys)
+        coco_download.verify_download(dataset.root, found, captions, self.source, job.work_dir)
 
     def faults(self, folder: Path) -> Iterator[str]:
-        for archive in (ARCHIVES[part] for part in self.parts):
-            url = archive.address(self.source.mirror)
-            if not local_archive(DEFAULT_PATH, archive).exists() and (cause := unreachable(url)):
-                yield (
-                    f"{url} cannot be downloaded ({cause}). Put {archive.name} into {DEFAULT_PATH}, "
-                    "or name a server that has it in dataset.mirror."
-                )
+        for part in self.parts:
+            if problem := coco_download.find_problem(DEFAULT_PATH, part, self.source):
+                yield problem
 
     def disk_bytes(self, work_dir: Path, images: int) -> dict[Path, int]:
-        """All that is unpacked, and the largest archive, which is deleted once it has been."""
+        """Count the unpacked files, and only the largest archive, since each is deleted once it is unpacked.
+
+        A destination that exists is counted apart, because it may be a link to another disk.
+        """
         archives = [ARCHIVES[part] for part in self.parts]
-        to_fetch = [a.gigabytes for a in archives if not local_archive(DEFAULT_PATH, a).exists()]
-        return {DEFAULT_PATH: int(1e9 * (sum(a.gigabytes for a in archives) + max(to_fetch, default=0)))}
+        to_fetch = [archive for archive in archives if not local_archive(DEFAULT_PATH, archive).exists()]
+        if to_fetch:
+            archives.append(max(to_fetch, key=lambda archive: archive.gigabytes))
+        sizes: Counter[Path] = Counter()
+        for archive in archives:
+            destination = DEFAULT_PATH / archive.folder
+            sizes[destination if destination.exists() else DEFAULT_PATH] += int(1e9 * archive.gigabytes)
+        return dict(sizes)
 
 
 @cache
 def add_download(plan: Plan) -> Path | None:
+    """Add the download to the plan and return its run's folder, or return None if nothing is lacking."""
     source = plan.settings.dataset
-    if not (parts := coco_download.lacking(source)):
+    parts = coco_download.lacking(source)
+    if not parts:
         return None
-    turns = (plan.add(DownloadStage(parts=parts, turn=turn, source=source), "coco") for turn in count())
-    return next(folder for folder in turns if not plan.is_finished(folder))
+    turn = 0
+    while True:
+        folder = plan.add(DownloadStage(parts=parts, turn=turn, source=source), "coco")
+        if not plan.is_finished(folder):
+            return folder
+        turn += 1
