@@ -11,7 +11,7 @@ from PIL import Image
 from torchvision import models
 
 from topicap.features.backbones import fetch_backbone, load_backbone
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import GridExtractor
 from topicap.features.settings import FeatureSettings
 from topicap.features.store import FeatureStore, write_shard
 from topicap.io.errors import InputError

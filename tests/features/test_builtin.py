@@ -7,8 +7,8 @@ from configs import make, tiny_plan
 from PIL import Image
 
 from topicap.features.backbones import fetch_backbone
-from topicap.features.from_builtin import EDGE_WEIGHT, SCALE, SMALL_COUNT, Histograms
-from topicap.features.grid import GridExtractor
+from topicap.features.backbones.builtin import EDGE_WEIGHT, SCALE, SMALL_COUNT, Histograms
+from topicap.features.extractor import GridExtractor
 from topicap.features.settings import FeatureSettings
 from topicap.io.errors import InputError
 from topicap.pipeline.stages.backbone import add_backbone

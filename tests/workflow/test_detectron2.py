@@ -1,9 +1,11 @@
 """The default config on real COCO images, through real detectron2 in the environment that its rule builds."""
 
 import json
+import os
 import pickle
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,15 +64,20 @@ def folder(tmp_path_factory, real_data):
 
 
 @pytest.fixture(scope="module")
-def python(folder):
-    return environment.python_in(next(folder.glob("work/detector_env/*")))
+def python(request):
+    """A Python with detectron2: the one that the variable names, or else the one that the workflow builds."""
+    if named := os.environ.get(environment.VARIABLE):
+        return Path(named)
+    return environment.python_in(next(request.getfixturevalue("folder").glob("work/detector_env/*")))
 
 
 def test_the_default_config_gives_all_its_rows(folder):
     rows = read_csv(folder / "results/table2.csv")
     assert [f"{row['model']}-{row['training']}" for row in rows] == config(DEFAULT)["rows"]
     assert all(row["cider"] and row["dataset"] == "coco" and not row["published_cider"] for row in rows)
-    assert {row["features"] for row in rows[4:]} == {"untrained detectron2:coco-r101-c4 36 bottom-up regions"}
+    assert {row["features"] for row in rows[4:]} == {
+        "untrained detectron2:visual-genome 36 bottom-up regions"
+    }
     (dataset,) = folder.glob("work/dataset/*")
     assert [len(read_split(dataset, split)) for split in ("train", "val", "test")] == [74, 10, 16]
 
@@ -121,6 +128,57 @@ def test_a_checkpoint_is_taken_only_if_all_of_its_tensors_fit(python, tmp_path, 
         [extractor.prepare(Image.effect_mandelbrot((300, 200), (-2, -1, 1, 1), 50).convert("RGB"))]
     )
     assert 3 <= len(found.regions) == len(found.boxes) <= 8 and found.regions.shape[1] == 2048
+
+
+@pytest.fixture(scope="module")
+def port_weights(python, tmp_path_factory):
+    """Random weights with the names of LXMERT's port. Their proposals are their anchors, all 40 × 24."""
+    folder = tmp_path_factory.mktemp("random")
+    fetch_detector("visual-genome", "untrained", folder, python)
+    state = {
+        name: torch.from_numpy(values) for name, values in load_file(folder / "model.safetensors").items()
+    }
+    for name in [name for name in state if name.endswith("running_mean")]:
+        state[name.replace("running_mean", "num_batches_tracked")] = torch.tensor(0)
+    state["backbone.stem.conv1.weight"] /= 57
+    state["proposal_generator.rpn_head.anchor_deltas.weight"].zero_()
+    state[worker.ANCHORS] = torch.tensor([[-20.0, -12.0, 20.0, 12.0]] * 12)
+    return state
+
+
+def small_extractor(folder, python):
+    settings = FeatureSettings(
+        backbone="detectron2:visual-genome", min_regions=8, max_regions=8, proposals=8, short_side=128
+    )
+    return RegionExtractor(folder, settings, torch.device("cpu"), python)
+
+
+def test_both_published_forms_give_the_same_regions_from_their_own_anchors(python, port_weights, tmp_path):
+    torch.save(port_weights, tmp_path / "port.bin")
+    arrays = {name.removeprefix("backbone."): values.numpy() for name, values in port_weights.items()}
+    (tmp_path / "airsplay.pkl").write_bytes(pickle.dumps({"model": arrays, "matching_heuristics": True}))
+    found = []
+    for name in ("port.bin", "airsplay.pkl"):
+        fetch_detector("visual-genome", str(tmp_path / name), tmp_path / "taken", python)
+        extractor = small_extractor(tmp_path / "taken", python)
+        found += extractor([extractor.prepare(Image.radial_gradient("L").resize((128, 128)).convert("RGB"))])
+    np.testing.assert_array_equal(found[0].regions, found[1].regions)
+    sides = found[0].boxes[:, 2:] - found[0].boxes[:, :2]
+    assert sides.max(0).tolist() == [40, 24] and sides.min() > 15
+
+
+def test_random_weights_are_found_out(python, port_weights, tmp_path):
+    torch.save(port_weights, tmp_path / "port.bin")
+    fetch_detector("visual-genome", str(tmp_path / "port.bin"), tmp_path / "taken", python)
+    with pytest.raises(InputError, match="look untrained"):
+        small_extractor(tmp_path / "taken", python).check_trained([Image.radial_gradient("L")] * 2)
+
+
+def test_a_cpu_build_passes_on_the_cpu_and_is_refused_where_a_gpu_is_wanted(python, monkeypatch):
+    assert environment.find_problem(python, "cpu") is None
+    monkeypatch.setattr(environment, "uses_local_gpu", lambda device: True)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "cannot run it on this machine's GPU" in environment.find_problem(python, "auto")
 
 
 def test_the_visual_genome_network_pools_and_strides_as_caffe_does(python):

@@ -1,1 +1,1 @@
-"""From image files to the feature store."""
+"""Image features: extracting them with a backbone or a detector, importing them, and storing them."""

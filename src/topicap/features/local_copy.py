@@ -14,7 +14,10 @@ log = logging.getLogger(__name__)
 
 
 def local_copy(store: Path, place: str) -> Path:
-    """The copy's folder, which jobs on one node share. If none can be made, the store's own."""
+    """Copy the store into the folder `place`, and return the copy. Jobs on one node share it.
+
+    `place` may hold environment variables. If no copy can be made, this warns and returns `store`.
+    """
     expanded = os.path.expandvars(place)
     folder = Path(expanded).expanduser() / f"topicap-features-{os.getuid()}" / store.name
     try:
@@ -30,7 +33,10 @@ def local_copy(store: Path, place: str) -> Path:
 
 
 def _mirror(store: Path, folder: Path) -> None:
-    """A store's files never change, and a copy appears whole or not at all."""
+    """Make `folder` hold the store's files.
+
+    Names are enough to compare, because a store's files never change and each is copied atomically.
+    """
     files = {path.name: path for path in store.glob("*.arrow")}
     for path in [*folder.glob("*.arrow"), *folder.glob(".*.partial")]:
         if path.name not in files:

@@ -1,4 +1,4 @@
-"""The settings of features, and the backbones and detectors that they can name."""
+"""The settings of features, and the backbones and detectors that they name. Nothing here imports torch."""
 
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -7,6 +7,10 @@ from pydantic import Field, field_validator, model_validator
 from topicap.io.hints import CLOSE, nearest, one_of
 from topicap.io.settings import Count, Few, Location, Section, Width
 from topicap.runtime.user_code import is_class_name
+
+# The folder of a fetched backbone or detector holds these two files.
+DESCRIPTION, WEIGHTS = "backbone.json", "model.safetensors"
+FORMAT = 1  # the version of the description's format
 
 TORCHVISION_BACKBONES = (
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
@@ -18,43 +22,81 @@ SOURCES = ("torchvision", "huggingface", "builtin", PRETRAINED, DETECTRON2, IMPO
 
 
 def source_of(backbone: str) -> str:
+    """Return where a backbone comes from: "torchvision" for `torchvision:vgg19`, "class" for `mine:Net`."""
     source = backbone.partition(":")[0]
     return source if source in SOURCES else USER_CLASS
 
 
-class Detector(NamedTuple):
+class Checkpoint(NamedTuple):
+    """A published file of a detector's weights."""
+
     url: str
-    md5_start: str  # the model zoo puts it in a file's name; empty where none is published
-    short_side: int
-    long_side: int
-    note: str = ""  # for the tables
+    checksum: str  # in the form that `has_checksum` takes, or empty if none is published
 
     @property
     def file(self) -> str:
         return self.url.rpartition("/")[2]
 
 
+class Detector(NamedTuple):
+    """What topicap knows about a published detector."""
+
+    checkpoints: tuple[Checkpoint, ...]  # in the order in which they are tried
+    short_side: int  # Images are scaled to this shorter side ...
+    long_side: int  # ... unless their longer side would then exceed this.
+    follows_caffe: bool  # whether images, anchors and boxes are treated as in Anderson's Caffe code
+    min_boxes: int  # A trained detector finds at least this many confident boxes in a few images ...
+    min_classes: int  # ... of at least this many classes.
+    trained_on: str  # the images of COCO that it has seen, for messages
+    holds_out_karpathy: bool  # whether its training left out Karpathy's validation and test images
+
+
 DETECTORS = {
-    "coco-r101-c4": Detector(
-        "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/faster_rcnn_R_101_C4_3x/138204752/"
-        "model_final_298dad.pkl",
-        "298dad",
-        800,
-        1333,
-        "the detector was trained on COCO train2017, so it has seen Karpathy test images",
-    ),
     "visual-genome": Detector(
-        "https://nlp1.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", "", 600, 1000
+        checkpoints=(
+            Checkpoint(  # LXMERT's port, a torch state dict
+                "https://s3.amazonaws.com/models.huggingface.co/bert/unc-nlp/frcnn-vg-finetuned/pytorch_model.bin",
+                "sha256:d3bf8ad74828a244a95d85e17a842cc0ac75419a53e4e81ee68386f192bb24c5",
+            ),
+            Checkpoint(
+                "http://nlp.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", ""
+            ),  # airsplay's pickle
+        ),
+        short_side=600,
+        long_side=1000,
+        follows_caffe=True,
+        min_boxes=24,
+        min_classes=5,
+        trained_on="46,944 of the images in Karpathy's training split of COCO",
+        holds_out_karpathy=True,
+    ),
+    "coco-r101-c4": Detector(
+        checkpoints=(
+            Checkpoint(
+                "https://dl.fbaipublicfiles.com/detectron2/COCO-Detection/faster_rcnn_R_101_C4_3x/138204752/"
+                "model_final_298dad.pkl",
+                "md5:298dad",  # The model zoo publishes only these first digits, in the file's name.
+            ),
+        ),
+        short_side=800,
+        long_side=1333,
+        follows_caffe=False,
+        min_boxes=4,
+        min_classes=1,
+        trained_on="COCO's train2017, which holds 4,407 of Karpathy's 5,000 test images",
+        holds_out_karpathy=False,
     ),
 }
 
 
 def _is_misspelt(source: str, name: str) -> bool:
-    """As in `torchvison:resnet50`, which would otherwise be taken for a user's class."""
+    """Return whether this is a typo like `torchvison:resnet50`, which would pass for a user's class."""
     return name in TORCHVISION_BACKBONES and bool(nearest(source, SOURCES, CLOSE))
 
 
 class FeatureSettings(Section):
+    """One entry under `features` in the config. `config/config.yaml` explains each key."""
+
     backbone: str
     weights: str = "pretrained"
     image_size: Annotated[Count, Field(ge=32, le=4_096)] = 224
@@ -64,23 +106,25 @@ class FeatureSettings(Section):
     max_regions: Count = 36
     proposals: Width = 300
     short_side: Annotated[Count, Field(ge=32, le=4_096)] | None = None
+    check_weights: bool = True
+    allow_seen_images: bool = False
     files: Location | None = None
     ids: Literal["auto", "name", "imgid"] = "auto"
 
     @field_validator("backbone")
     @classmethod
-    def _names_its_source(cls, backbone: str) -> str:
+    def _check_backbone(cls, backbone: str) -> str:
         source, _, name = backbone.partition(":")
-        if (source in ("huggingface", PRETRAINED) and name) or (
-            is_class_name(backbone) and source not in SOURCES and not _is_misspelt(source, name)
-        ):
+        if source in ("huggingface", PRETRAINED) and name:
+            return backbone
+        if is_class_name(backbone) and source not in SOURCES and not _is_misspelt(source, name):
             return backbone
         known = [f"torchvision:{name}" for name in TORCHVISION_BACKBONES]
         known += [*(f"{DETECTRON2}:{name}" for name in DETECTORS), "builtin:histograms", IMPORTED]
         return one_of([*known, f"huggingface:{name or source}"])(backbone)
 
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_combination(self) -> Self:
         if (self.source == IMPORTED) != (self.files is not None):
             raise ValueError(f"`files` and `backbone: {IMPORTED}` go together")
         if self.source == PRETRAINED and self.weights not in ("pretrained", "untrained"):
@@ -91,24 +135,35 @@ class FeatureSettings(Section):
 
     @property
     def source(self) -> str:
+        """The part of the backbone's name before the colon, or "class" for a user's class."""
         return source_of(self.backbone)
 
     @property
     def network(self) -> str:
+        """The part of the backbone's name after the colon."""
         return self.backbone.partition(":")[2]
 
     @property
     def is_trained_on_the_web(self) -> bool:
-        """SigLIP and CLIP learned from pictures with their captions."""
-        is_tower = self.source == "huggingface" and any(
-            name in self.network.lower() for name in ("siglip", "clip")
-        )
-        return is_tower and self.weights != "untrained"
+        """Whether the backbone is SigLIP or CLIP, whose web training data may include any test image."""
+        if self.source != "huggingface" or self.weights == "untrained":
+            return False
+        return any(name in self.network.lower() for name in ("siglip", "clip"))
+
+    def detector_has_seen_test_images(self, dataset_name: str, split_name: str) -> bool:
+        """Return whether this is a detector whose training images overlap the split's test images."""
+        if self.source != DETECTRON2 or self.weights == "untrained" or dataset_name != "coco":
+            return False
+        return not (DETECTORS[self.network].holds_out_karpathy and split_name.startswith("karpathy"))
 
     def as_read(self) -> Self:
-        read = {
+        """Return a copy in which the keys that do not affect this source's features have their defaults.
+
+        This keeps such keys out of the hashes, so changing `grid` does not rerun a detector.
+        """
+        keys_by_source = {
             IMPORTED: {"files", "ids"},
             PRETRAINED: {"weights"},
-            DETECTRON2: {"weights", "min_regions", "max_regions", "proposals", "short_side"},
+            DETECTRON2: {"weights", "min_regions", "max_regions", "proposals", "short_side", "check_weights"},
         }
-        return self.only(read.get(self.source, {"weights", "image_size", "crop", "grid"}))
+        return self.only(keys_by_source.get(self.source, {"weights", "image_size", "crop", "grid"}))

@@ -1,4 +1,4 @@
-"""Filling a feature store: image by image in bounded memory, or with the files of other stores."""
+"""Writing to a feature store: image by image in bounded memory, or by linking other stores' files."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,41 +9,45 @@ from topicap.features.store import Features, FeatureStore, Shard, write_shard
 from topicap.io.errors import InputError
 from topicap.io.files import link_or_copy
 
-SHARD_BYTES = 2**27  # bounds the memory that a job holds
-SHARD_SECONDS = 60  # bounds the work that a killed job loses
+SHARD_BYTES = 2**27  # This limits the memory that a job holds.
+SHARD_SECONDS = 60  # This limits the work that a killed job loses.
 
 
 class StoreWriter:
+    """Buffers images' features, and writes a new file whenever the buffer is large or a minute old."""
+
     def __init__(self, folder: Path, origin: Mapping[str, Any]) -> None:
         self.folder, self.origin = folder, origin
-        self._held: dict[str, Features] = {}
+        self._buffer: dict[str, Features] = {}
         self._bytes, self._written_at = 0, monotonic()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """After an error too: what is held is finished work."""
+        """Write the buffer, even after an error, because its images are finished."""
         self._write()
 
     def add(self, key: str, features: Features) -> None:
-        first = next(iter(self._held.values()), features)
-        if (first.boxes is None) != (features.boxes is None):  # a file has boxes for all or for none
+        """Add one image's features under its key."""
+        first = next(iter(self._buffer.values()), features)
+        # In one file, either all images have boxes or none has.
+        if (first.boxes is None) != (features.boxes is None):
             self._write()
-        self._held[key] = features
+        self._buffer[key] = features
         self._bytes += features.regions.nbytes
         if self._bytes >= SHARD_BYTES or monotonic() - self._written_at > SHARD_SECONDS:
             self._write()
 
     def _write(self) -> None:
-        held, self._held, self._bytes = self._held, {}, 0
-        if held:
-            write_shard(self.folder, held, self.origin)
+        buffer, self._buffer, self._bytes = self._buffer, {}, 0
+        if buffer:
+            write_shard(self.folder, buffer, self.origin)
         self._written_at = monotonic()
 
 
 def adopt_shards(folder: Path, others: Sequence[Path], wanted: set[str], identity: str) -> None:
-    """Link the files of other stores that hold wanted images, if the same extractor made them."""
+    """Link into `folder` the files of other stores that hold any `wanted` key and have this `identity`."""
     store = FeatureStore(folder)
     lacking = {key for key in wanted if key not in store}
     for other in others:
@@ -51,7 +55,7 @@ def adopt_shards(folder: Path, others: Sequence[Path], wanted: set[str], identit
             try:
                 shard = Shard(path)
             except InputError:
-                continue  # another store's damage is no reason to stop: those images are extracted again
+                continue  # The images in another store's damaged file are simply extracted again.
             if shard.origin["identity"] != identity:
                 break
             if not lacking.isdisjoint(shard.keys):

@@ -1,4 +1,4 @@
-"""What the stages that extract features from image files share."""
+"""The base class of the stages that extract features from image files."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,52 +22,60 @@ if TYPE_CHECKING:
 
 
 class ExtractionStage(StoreStage):
+    """A stage that fills a feature store by running a backbone or a detector over the dataset's images."""
+
     features: FeatureSettings
     backbone: Input[Path]
 
     @classmethod
     def add(
-        cls, plan: Plan, features: str, version: int, suffix: str = "", after: Sequence[Path] = (), **own: Any
+        cls,
+        plan: Plan,
+        features: str,
+        version: int,
+        suffix: str = "",
+        after: Sequence[Path] = (),
+        **fields: Any,
     ) -> Path:
-        """`version` is that of the stage that computes the features, and `own` are the subclass's fields."""
-        wanted, data, source = (
-            plan.settings.features[features].as_read(),
-            data_of(plan),
-            plan.settings.dataset,
-        )
+        """Add a run for the config's `features.<features>` to the plan, and return its folder.
+
+        `version` is the version of the stage that computes the features, `suffix` ends the folder's name,
+        `after` lists runs that must finish first, and `fields` are the subclass's own fields.
+        """
+        settings = plan.settings.features[features].as_read()
+        data, source = data_of(plan), plan.settings.dataset
         if data.missing and not source.skip_bad_images:
             plan.fault(
                 f"{source.path} lacks {len(data.missing):,} of the images that its annotations name: "
                 f"{some_of(data.missing)}. Add them, or set dataset.skip_bad_images to true."
             )
         backbone = add_backbone(plan, features)
-        weights = plan.stage(backbone, BackboneStage).weights
-        how = wanted.model_dump(exclude={"backbone", "weights"}, exclude_defaults=True)
+        if settings.source != PRETRAINED:  # Local weights are hashed by their content, and not their path.
+            settings = settings.model_copy(update={"weights": plan.stage(backbone, BackboneStage).weights})
+        options = settings.model_dump(exclude={"backbone", "weights"}, exclude_defaults=True)
         stage = cls(
-            features=wanted
-            if wanted.source == PRETRAINED
-            else wanted.model_copy(update={"weights": weights}),
-            identity=digest([hash_of(backbone), how, version]),
+            features=settings,
+            identity=digest([hash_of(backbone), options, version]),
             backbone=backbone,
             dataset=add_dataset(plan),
             scenes=add_scenes(plan),
             source=source,
-            **own,
+            **fields,
         )
         name = f"{data.name}-{network_name(plan, features)}{suffix}"
         return plan.add(stage, name, parts={"dataset": data.pictures}, after=after)
 
     def image_files(self) -> dict[str, Path]:
-        """By each image's key."""
+        """Return the path of each of the dataset's images, by its key in the store."""
         path, settings = self.raw_data()
         root = locate(path, settings.splits)
         return {key: root / file for key, file in read_files(self.dataset)}
 
     def extract(self, job: Job, extractor: "Extractor", files: Mapping[str, Path], batch: int) -> list[str]:
-        """Returns a line for each image that cannot be read."""
+        """Fill the run's store, reusing other stores' files. Return a message for each unreadable image."""
         import torch
 
-        from topicap.features.extract import extract
+        from topicap.features.extractor import extract
 
         self.adopt(job, files)
         return extract(
@@ -75,4 +83,5 @@ class ExtractionStage(StoreStage):
         )
 
     def record_unreadable(self, job: Job, faults: Sequence[str]) -> None:
+        """Record the unreadable images as skipped, or stop if `dataset.skip_bad_images` is off."""
         self.record_skipped(job, read_files(self.dataset), "cannot be read", faults)

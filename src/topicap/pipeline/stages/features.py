@@ -1,4 +1,4 @@
-"""Extracting a backbone's pooled and grid features into a store; and which store a config's features mean."""
+"""The stage that extracts grid features, and the functions by which other stages find any feature store."""
 
 from functools import cache
 from pathlib import Path
@@ -17,29 +17,34 @@ from topicap.runtime.user_code import PROJECT
 
 
 class FeaturesStage(ExtractionStage, TorchStage):
+    """Stores each image's pooled vector and grid of regions from a backbone."""
+
     rule, version = "features", 1
 
     def run(self, job: Job) -> None:
-        from topicap.features.grid import GridExtractor
+        from topicap.features.extractor import GridExtractor
         from topicap.runtime.devices import inference_precision
 
-        precision = inference_precision(self.compute.precision, device := self.set_up_device(job))
+        device = self.set_up_device(job)
+        precision = inference_precision(self.compute.precision, device)
         extractor = GridExtractor(self.backbone, self.features, device, PROJECT, precision)
-        self.record_unreadable(
-            job, self.extract(job, extractor, self.image_files(), self.compute.batch_images)
-        )
+        unreadable = self.extract(job, extractor, self.image_files(), self.compute.batch_images)
+        self.record_unreadable(job, unreadable)
 
     def numbers_per_image(self) -> int:
-        is_wide = self.features.source == "torchvision" and not self.features.network.startswith(_NARROW)
-        least = {"torchvision": 512, "huggingface": 384}.get(self.features.source, 1)
-        return self.features.grid**2 * (2048 if is_wide else least)
-
-
-_NARROW = ("resnet18", "resnet34", "vgg")
+        """Return a lower bound on the stored numbers per image, without loading the backbone."""
+        if self.features.source == "torchvision":
+            width = 512 if self.features.network.startswith(("resnet18", "resnet34", "vgg")) else 2048
+        elif self.features.source == "huggingface":
+            width = 384
+        else:
+            width = 1
+        return self.features.grid**2 * width
 
 
 @cache
 def add_features(plan: Plan, features: str) -> Path:
+    """Add the runs that extract or import `features.<features>`, and return the store's folder."""
     source = plan.settings.features[features].source
     if source == IMPORTED:
         return add_imported(plan, features)
@@ -49,17 +54,23 @@ def add_features(plan: Plan, features: str) -> Path:
 
 
 def identity_of(plan: Plan, features: str) -> str:
+    """Return a digest of how these features are computed, which does not depend on the images."""
     return plan.stage(add_features(plan, features), StoreStage).identity
 
 
 def image_digest(plan: Plan, features: str, split: Split) -> str:
-    """Of a split's images, as far as these features depend on them."""
+    """Return a digest of a split's image files, or of only their ids if the features are imported."""
     data = data_of(plan)
-    return (data.ids if plan.settings.features[features].source == IMPORTED else data.images)[split]
+    if plan.settings.features[features].source == IMPORTED:
+        return data.ids[split]
+    return data.images[split]
 
 
 def training_parts(plan: Plan, features: str) -> dict[str, Any]:
-    """What a model reads of the dataset and of the store. A change to the test split retrains nothing."""
+    """Return the digests that a training run hashes in place of its whole dataset and store.
+
+    They cover only the training and validation splits, so a change to the test split retrains nothing.
+    """
     train, val = caption_digests(plan, "train", "val")
-    read = [image_digest(plan, features, "train"), train, image_digest(plan, features, "val"), val]
-    return {"dataset": read, "features": identity_of(plan, features)}
+    digests = [image_digest(plan, features, "train"), train, image_digest(plan, features, "val"), val]
+    return {"dataset": digests, "features": identity_of(plan, features)}

@@ -1,4 +1,4 @@
-"""Running a detector over one shard of the images."""
+"""The stage that runs a detector over one shard of the images."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,32 +10,44 @@ from topicap.pipeline.stages.detector_env import add_detector_env, python_faults
 
 
 class RegionsStage(ExtractionStage, TorchStage):
-    """It passes over images that cannot be read. `joined_regions` names those of all shards at once."""
+    """Extracts one shard's regions. It skips unreadable images, which `joined_regions` reports together."""
 
     rule, version = "regions", 1
-    files, optional_files = (), ("*.arrow",)  # a shard may get no image
+    files, optional_files = (), ("*.arrow",)  # A shard of a small dataset may get no image.
 
-    shard: tuple[int, int]  # its number, and how many there are
-    python: Unhashed[Path]
+    shard: tuple[int, int]  # this shard's index, and the number of shards
+    python: Unhashed[Path]  # the Python that has detectron2
 
     def run(self, job: Job) -> None:
         from topicap.features.detector.regions import RegionExtractor
 
-        extractor = RegionExtractor(self.backbone, self.features, self.set_up_device(job), self.python)
-        number, shards = self.shard
-        files = {key: file for key, file in self.image_files().items() if int(key, 16) % shards == number}
+        device = self.set_up_device(job)
+        extractor = RegionExtractor(self.backbone, self.features, device, self.python, require_gpu=True)
+        all_files = self.image_files()
+        if self.features.check_weights and self.features.weights != "untrained":
+            extractor.check_trained(all_files.values())  # Every shard checks the same images, so all agree.
+        index, shards = self.shard
+        files = {key: file for key, file in all_files.items() if int(key, 16) % shards == index}
         self.extract(job, extractor, files, self.compute.batch_images)
 
     def faults(self, folder: Path) -> Iterator[str]:
-        yield from python_faults(self.python)
+        yield from python_faults(self.python, self.compute.device)
 
     def numbers_per_image(self) -> int:
-        return 0  # they are counted for the joined store
+        return 0  # The joined store links to these files, and their size is counted there.
 
 
-def add_regions(plan: Plan, features: str, number: int) -> Path:
-    (python, after), compute = add_detector_env(plan), plan.settings.compute
-    own = {"shard": (number, compute.shards), "python": python, "compute": compute}
+def add_regions(plan: Plan, features: str, index: int) -> Path:
+    """Add the run for one shard, and return its folder."""
+    python, after = add_detector_env(plan)
+    compute = plan.settings.compute
     return RegionsStage.add(
-        plan, features, RegionsStage.version, f"-{number + 1}of{compute.shards}", after, **own
+        plan,
+        features,
+        RegionsStage.version,
+        suffix=f"-{index + 1}of{compute.shards}",
+        after=after,
+        shard=(index, compute.shards),
+        python=python,
+        compute=compute,
     )

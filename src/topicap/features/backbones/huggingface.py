@@ -1,4 +1,4 @@
-"""Convolutional networks and vision transformers from the Hugging Face hub, or from a saved folder."""
+"""`huggingface:<name>`: convolutional networks and vision transformers from the hub or a local folder."""
 
 import copy
 import inspect
@@ -10,20 +10,21 @@ from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
 from transformers.utils import logging as transformers_logging
 
-from topicap.features.backbones import Backbone
-from topicap.features.preprocessing import Preprocessing
+from topicap.features.backbones.base import Backbone, Preprocessing
 from topicap.io.errors import InputError, some_of
 
 transformers_logging.set_verbosity_error()
 transformers_logging.disable_progress_bar()
 
-TWO_TOWERS = ("siglip", "clip")  # of these, the text tower is left out
-OWN_POOLER = (
-    "topicap_own_pooler"  # a key of the saved config. Released folders lack it, and keep their features
-)
+TWO_TOWERS = ("siglip", "clip")  # Only the vision tower of these is used.
+# This key of a saved config says to use the model's own pooled output. Folders from before it was added lack
+# it, so their features stay the same.
+OWN_POOLER = "topicap_own_pooler"
 
 
 class HuggingFaceBackbone(Backbone):
+    """Wraps a transformers model, and arranges a transformer's patch tokens as a feature map."""
+
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
@@ -35,7 +36,7 @@ class HuggingFaceBackbone(Backbone):
         hidden = output.last_hidden_state
         if hidden.ndim == 4:
             return hidden.mean((2, 3)), hidden
-        # A transformer: the class token, any register tokens, then the patches row by row.
+        # A transformer's output is the class token, any register tokens, and then the patches in order.
         side = pixels.shape[-1] // self.network.config.patch_size
         patches = hidden[:, -side * side :]
         if getattr(self.network.config, OWN_POOLER, False):
@@ -46,14 +47,15 @@ class HuggingFaceBackbone(Backbone):
 
 
 def load(name: str, folder: Path) -> Backbone:
-    return HuggingFaceBackbone(
-        AutoModel.from_pretrained(  # the folder may be a stranger's, so none of it is run
-            folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
+    """Return the backbone that `fetch` saved in `folder`. No code from the folder is run."""
+    network = AutoModel.from_pretrained(
+        folder, local_files_only=True, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
     )
+    return HuggingFaceBackbone(network)
 
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    """Save the pretrained, untrained or local model in `folder`, and return its preprocessing."""
     source = name if weights in ("pretrained", "untrained") else weights
     if fault := unobtainable(name, source):
         raise InputError(fault)
@@ -88,9 +90,13 @@ def _not_loaded(name: str, source: str, error: Exception) -> str:
 
 
 def unobtainable(name: str, source: str = "") -> str | None:
-    """Why the model cannot be had from the hub, its cache or the folder `source`, or cannot be a backbone."""
+    """Return why the model cannot be loaded or cannot serve as a backbone, or None if it can.
+
+    It is looked for in the local folder `source` if that is given, and otherwise on the hub.
+    """
+    source = source or name
     try:
-        config = _vision_config(source := source or name)
+        config = _vision_config(source)
     except (OSError, ValueError) as error:
         return _not_loaded(name, source, error)
     if _gives_a_feature_map(config):
@@ -104,7 +110,10 @@ def unobtainable(name: str, source: str = "") -> str | None:
 
 @torch.no_grad()
 def _gives_a_feature_map(config: Any) -> bool:
-    """It tries one layer with random weights, twice. A model that masks patches at random fails that."""
+    """Return whether a one-layer copy of the model, with random weights, gives the same feature map twice.
+
+    Running it twice rules out models that mask patches at random, such as ViT-MAE.
+    """
     is_staged_transformer = hasattr(config, "window_size")
     if config.is_encoder_decoder or is_staged_transformer or not hasattr(config, "num_channels"):
         return False
@@ -116,23 +125,22 @@ def _gives_a_feature_map(config: Any) -> bool:
             backbone = HuggingFaceBackbone(AutoModel.from_config(config)).eval()
             pixels = torch.rand(1, 3, side, side)
             return torch.equal(backbone(pixels)[1], backbone(pixels)[1])
-    except (
-        Exception
-    ):  # each kind of model that wants other inputs, or gives other outputs, fails in its own way
+    except Exception:  # Models with other inputs or outputs fail with all kinds of error.
         return False
 
 
-def _preprocessing(own: dict[str, Any]) -> Preprocessing:
-    size = own["size"].get("shortest_edge") or own["size"]["height"]
-    crop_share = own.get("crop_pct")
-    if own.get("do_center_crop"):
-        size, crop_share = own["crop_size"]["height"], own["crop_size"]["height"] / size
-    normalised = own.get("do_normalize", True)
+def _preprocessing(processor: dict[str, Any]) -> Preprocessing:
+    """Return the preprocessing that an image processor's settings describe."""
+    size = processor["size"].get("shortest_edge") or processor["size"]["height"]
+    crop_share = processor.get("crop_pct")
+    if processor.get("do_center_crop"):
+        size, crop_share = processor["crop_size"]["height"], processor["crop_size"]["height"] / size
+    normalised = processor.get("do_normalize", True)
     return Preprocessing(
         size=size,
         crop_share=crop_share,
-        resample=int(own["resample"]),
-        mean=list(own["image_mean"]) if normalised else [0.0] * 3,
-        std=list(own["image_std"]) if normalised else [1.0] * 3,
+        resample=int(processor["resample"]),
+        mean=list(processor["image_mean"]) if normalised else [0.0] * 3,
+        std=list(processor["image_std"]) if normalised else [1.0] * 3,
         rounds_down=True,
     )

@@ -1,8 +1,7 @@
-"""The vision encoder of a pretrained vision-language model.
+"""`pretrained:<name>`: the vision encoder of a pretrained vision-language model.
 
-Its features are the image's tokens for its decoder.
-
-The weights stay in the Hugging Face cache or in the user's folder, and a backbone's folder only names them.
+The features are the image tokens that the model's language decoder reads. The weights stay in the Hugging
+Face cache or in the user's folder, and the backbone's folder only records where they are.
 """
 
 from pathlib import Path
@@ -13,8 +12,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageTextToText
 from transformers.utils import logging as transformers_logging
 
-from topicap.features.backbones import Backbone
-from topicap.features.preprocessing import Preprocessing
+from topicap.features.backbones.base import Backbone, Preprocessing
 from topicap.io.base_model import Base, locate, pin
 from topicap.io.errors import InputError
 from topicap.io.records import read_record, write_record
@@ -26,7 +24,7 @@ FAMILY = "idefics3"  # SmolVLM's, and the only one that is tested
 
 
 def load_base(base: Base) -> Any:
-    """The whole model, frozen, in the precision in which it was saved. None of its folder is run."""
+    """Return the whole model, frozen and in its saved precision. No code from its folder is run."""
     folder, config = locate(base), config_of(base)
     if base.get("weights") == "untrained":
         with torch.random.fork_rng(devices=[]):
@@ -41,6 +39,7 @@ def load_base(base: Base) -> Any:
 
 
 def config_of(base: Base) -> Any:
+    """Return the model's transformers config, or raise `InputError` if its family is not supported."""
     try:
         config = AutoConfig.from_pretrained(locate(base), trust_remote_code=False)
     except (OSError, ValueError) as error:
@@ -56,13 +55,13 @@ def config_of(base: Base) -> Any:
 
 
 def sides_of(config: Any) -> tuple[int, int]:
-    """Of the one tile that it sees, in pixels, and of its grid of image tokens."""
+    """Return the side of the model's square input in pixels, and the side of its grid of image tokens."""
     vision = config.vision_config
     return vision.image_size, vision.image_size // vision.patch_size // config.scale_factor
 
 
 class VisionEncoder(Backbone):
-    most_in_a_batch = 4  # a tile has a thousand patches, so more would only take memory
+    max_batch_size = 4  # An image has a thousand patches, so larger batches only take more memory.
 
     def __init__(self, base: Base) -> None:
         super().__init__()
@@ -80,6 +79,7 @@ class VisionEncoder(Backbone):
 
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    """Download the model if need be, record its revision in `folder`, and return its preprocessing."""
     base = pin(name, with_weights=weights != "untrained")
     preprocessing = VisionEncoder(base).preprocessing
     write_record(folder, "base", base=base)
@@ -87,14 +87,12 @@ def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
 
 
 def load(name: str, folder: Path) -> Backbone:
+    """Return the vision encoder of the model that `fetch` recorded in `folder`."""
     return VisionEncoder(read_record(folder, "base")["base"])
 
 
 def unobtainable(name: str) -> str | None:
-    """Why it cannot be had or used, if it cannot.
-
-    Its small files tell, so the weights are left to the job.
-    """
+    """Return why the model cannot be downloaded or used, or None if it can. No weights are downloaded."""
     try:
         config_of(pin(name, with_weights=False))
     except InputError as error:

@@ -11,21 +11,20 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from topicap.features.backbones import Backbone
-from topicap.features.preprocessing import Preprocessing
+from topicap.features.backbones.base import Backbone, Preprocessing
 from topicap.io.errors import InputError
 
-LEVELS = 4  # of each of red, green and blue, which gives 64 colours
+LEVELS = 4  # Red, green and blue each have this many levels, which gives 64 colours.
 STRIDE = 32  # pixels between the cells of the feature map, as in a ResNet
 EDGE_WEIGHT = 6  # An object has far fewer pixels on its edges than inside them.
 SMALL_COUNT = 100  # Counts grow linearly up to about this, and logarithmically above it.
-SCALE = 3  # It brings the features to the range of a trained ResNet's.
+SCALE = 3  # This brings the features to the range of a trained ResNet's.
 
 
 class Histograms(Backbone):
     """Count each colour's pixels, and the length of its vertical and of its horizontal edges."""
 
-    most_in_a_batch = 4  # Every pixel becomes 192 numbers, so larger batches only waste memory.
+    max_batch_size = 4  # Every pixel becomes 192 numbers, so larger batches only waste memory.
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         colours = _colour_shares(pixels)
@@ -45,7 +44,7 @@ class Histograms(Backbone):
 
 
 def _colour_shares(pixels: Tensor) -> Tensor:
-    """Divide each pixel among the colours nearest to it: [B, 3, H, W] in [0, 1] -> [B, LEVELS³, H, W]."""
+    """Return soft one-hot colours [B, LEVELS³, H, W] for pixels [B, 3, H, W] in the range 0 to 1."""
     levels = torch.arange(LEVELS, device=pixels.device).view(-1, 1, 1)
     distances = (pixels.contiguous()[:, :, None] * (LEVELS - 1) - levels).abs()
     red, green, blue = (1 - distances).clamp(min=0).unbind(1)
@@ -63,10 +62,12 @@ def _compress(counts: Tensor) -> Tensor:
 
 
 def load(name: str, folder: Path) -> Backbone:
+    """Return the built-in backbone, which needs nothing from `folder`."""
     return Histograms()
 
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    """Return the backbone's preprocessing. There are no weights to save."""
     if weights not in ("pretrained", "untrained"):
         raise InputError(f"builtin:{name} has no weights, so it cannot load {weights}. Remove `weights`.")
     return Preprocessing(224, None, int(Image.Resampling.BILINEAR), mean=[0.0] * 3, std=[1.0] * 3)

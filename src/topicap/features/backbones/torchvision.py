@@ -1,4 +1,4 @@
-"""torchvision's ResNets and VGGs."""
+"""`torchvision:<name>`: the ResNets and VGGs of torchvision."""
 
 from pathlib import Path
 
@@ -8,17 +8,18 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torchvision import models
 
-from topicap.features.backbones import Backbone
-from topicap.features.preprocessing import Preprocessing
-from topicap.features.weights import WEIGHTS, load_local_weights
+from topicap.features.backbones.base import Backbone, Preprocessing, load_local_weights
+from topicap.features.settings import WEIGHTS
 from topicap.io.download import unreachable
 from topicap.io.errors import InputError
 from topicap.io.files import atomic
 
-RELEASE = "IMAGENET1K_V1"  # the weights that the papers used; torchvision's DEFAULT is a later training
+RELEASE = "IMAGENET1K_V1"  # The papers used these weights. torchvision's DEFAULT ones were trained later.
 
 
 class TorchvisionBackbone(Backbone):
+    """Returns the last feature map, with ResNet's average of it or VGG's fc7 as the pooled vector."""
+
     def __init__(self, name: str, folder: Path) -> None:
         super().__init__()
         with torch.device("meta"):
@@ -36,10 +37,12 @@ class TorchvisionBackbone(Backbone):
 
 
 def load(name: str, folder: Path) -> Backbone:
+    """Return the backbone that `fetch` saved in `folder`."""
     return TorchvisionBackbone(name, folder)
 
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
+    """Save the pretrained, untrained or local weights in `folder`, and return the preprocessing."""
     release = models.get_model_weights(name)[RELEASE]
     network = models.get_model(name)
     if weights == "pretrained":
@@ -47,7 +50,7 @@ def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
             network.load_state_dict(release.get_state_dict(check_hash=True, weights_only=True))
         except (OSError, RuntimeError) as error:
             raise InputError(_not_downloaded(name, error)) from error
-    elif weights == "untrained":  # at full strength, dozens of random blocks overflow half precision
+    elif weights == "untrained":  # Unscaled, dozens of random blocks would overflow half precision.
         for block in network.modules():
             if isinstance(block, models.resnet.Bottleneck):
                 torch.nn.init.constant_(block.bn3.weight, 0.1)
@@ -55,23 +58,23 @@ def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
         load_local_weights(network, name, Path(weights), unused=("fc.",))
     with atomic(folder / WEIGHTS) as scratch:
         save_file(network.state_dict(), scratch)
-    own = release.transforms()
+    transforms = release.transforms()
     return Preprocessing(
-        size=own.crop_size[0],
-        crop_share=own.crop_size[0] / own.resize_size[0],
-        resample=int(Image.Resampling[own.interpolation.name]),
-        mean=own.mean,
-        std=own.std,
+        size=transforms.crop_size[0],
+        crop_share=transforms.crop_size[0] / transforms.resize_size[0],
+        resample=int(Image.Resampling[transforms.interpolation.name]),
+        mean=transforms.mean,
+        std=transforms.std,
     )
 
 
-def _cached(name: str) -> tuple[str, Path]:
+def _url_and_cache_path(name: str) -> tuple[str, Path]:
     url = models.get_model_weights(name)[RELEASE].url
     return url, Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
 
 
 def _not_downloaded(name: str, cause: object) -> str:
-    url, path = _cached(name)
+    url, path = _url_and_cache_path(name)
     return (
         f"The weights of {name} could not be downloaded ({cause}). Fetch {url} elsewhere "
         f"and put it in {path.parent}, or name it in `weights`."
@@ -79,7 +82,7 @@ def _not_downloaded(name: str, cause: object) -> str:
 
 
 def unobtainable(name: str) -> str | None:
-    """Why the pretrained weights cannot be had, if they cannot."""
-    url, path = _cached(name)
+    """Return why the pretrained weights cannot be downloaded, or None if they can be or are cached."""
+    url, path = _url_and_cache_path(name)
     cause = None if path.exists() else unreachable(url)
-    return cause and _not_downloaded(name, cause)
+    return _not_downloaded(name, cause) if cause else None
