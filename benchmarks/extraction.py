@@ -9,8 +9,7 @@ import torch
 
 from benchmarks import corpus
 from topicap.features.backbones import fetch_backbone
-from topicap.features.extract import extract
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import GridExtractor, extract
 from topicap.features.settings import FeatureSettings
 from topicap.runtime.devices import (
     choose_device,

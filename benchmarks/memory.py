@@ -13,8 +13,7 @@ import torch
 from benchmarks import corpus, measure
 from topicap.data.stored import Identity
 from topicap.features.backbones import fetch_backbone
-from topicap.features.extract import extract
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import GridExtractor, extract
 from topicap.features.imports.run import import_features
 from topicap.features.settings import FeatureSettings
 from topicap.runtime.devices import tune_for_steps, use_threads

@@ -4,6 +4,7 @@ dataset:
   path: data/coco         # the dataset's folder (docs/datasets.md); null: the generated scenes below
   download: true          # fetch what data/coco lacks (20 GB in all). No other path is ever downloaded to
   mirror: null            # an address that has all four archives, or {train2014.zip: its address, ...} for some
+  checksums: null         # {train2014.zip: "md5:...", ...} for archives that are not the official files
   splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
   image_column: null      # of your own table, where `topicap inspect` cannot tell; outer.inner if nested
   caption_column: null    # the same for its captions; a list takes several
@@ -34,12 +35,14 @@ text:
 # Named ways to turn an image into features. A recipe picks one; equal ones are extracted once.
 features:
   regions:
-    backbone: detectron2:coco-r101-c4  # or detectron2:visual-genome, imported, or a grid's backbone (below)
+    backbone: detectron2:visual-genome # the papers' detector; or detectron2:coco-r101-c4, imported, or a grid's backbone (below)
     weights: pretrained                # or untrained, or a local file (for huggingface, a folder)
     min_regions: 36                    # a detector keeps its confident regions, but at least this many ...
     max_regions: 36                    # ... and at most this many; Anderson's other set is 10 to 100
     proposals: 300                     # among which it chooses
-    short_side: null                   # images are scaled to this; null: the detector's own, 800 or 600
+    short_side: null                   # images are scaled to this; null: the detector's own, 600 or 800
+    check_weights: true                # stop if the detector finds almost no objects in the first images
+    allow_seen_images: false           # true: allow a split of COCO whose test images the detector was trained on
     files: null                        # for `imported`: the file or folder of features (docs/features.md)
     ids: auto                          # what they call an image by: name, or Karpathy's imgid
   resnet:                              # the guided paper's two backbones

@@ -22,7 +22,9 @@ def test_one_message_lists_all_that_is_missing(tmp_path, monkeypatch, server, ca
     for name in ("PATH", "MAMBA_EXE", "CONDA_EXE"):
         monkeypatch.setenv(name, "")
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    zoo = registry.DETECTORS["coco-r101-c4"]._replace(url=f"{server.url}/detector.pkl")
+    zoo = registry.DETECTORS["coco-r101-c4"]._replace(
+        checkpoints=(registry.Checkpoint(f"{server.url}/detector.pkl", ""),)
+    )
     monkeypatch.setitem(registry.DETECTORS, "coco-r101-c4", zoo)
     monkeypatch.setattr(models.ResNet18_Weights.IMAGENET1K_V1.value, "url", f"{server.url}/resnet.pth")
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**9))

@@ -16,7 +16,7 @@ from topicap.cli import main
 from topicap.cli.caption import BASE
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_split
-from topicap.features.from_pretrained import unobtainable
+from topicap.features.backbones.pretrained import unobtainable
 from topicap.inference.captions_file import read_captions
 from topicap.io.base_model import MOVED
 from topicap.io.errors import InputError

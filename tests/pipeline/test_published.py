@@ -8,7 +8,7 @@ from topicap.pipeline.results import add_result
 from topicap.pipeline.results.published import published_cider_of
 from topicap.settings.load import load_settings
 
-GENOME = nested("features.regions.backbone", "detectron2:visual-genome")
+COCO_DETECTOR = {"features": {"regions": {"backbone": "detectron2:coco-r101-c4", "allow_seen_images": True}}}
 IMPORTED = {"backbone": "imported", "files": "trainval_36"}
 
 
@@ -30,28 +30,34 @@ def handed_to(name, *layers):
     return add_result(plan_of(*layers), name).writer.keywords
 
 
-def test_the_default_detector_is_not_the_papers_so_only_the_guided_rows_have_figures():
+def test_by_default_every_row_of_the_papers_has_its_figure():
     rows = handed_to("table2.csv")["rows"]
+    assert [row.name for row in rows if not row.published_cider] == ["updown-low-rate-xe"]
+    assert not any(row.features_note for row in rows)
+
+
+def test_with_the_coco_detector_only_the_guided_rows_have_figures():
+    rows = handed_to("table2.csv", COCO_DETECTOR)["rows"]
+    assert all("this split holds out" in row.features_note for row in rows[4:])
     assert {row.name: row.published_cider for row in rows if row.published_cider} == {
         "topic-xe": 80.2,
         "t-oe-vgg-xe": 112.7,
         "t-oe-resnet-xe": 114.4,
         "t-oe-att-xe": 115.9,
     }
-    assert published("updown-xe").note.endswith("differs from the paper's in features")
+    assert published("updown-xe", COCO_DETECTOR).note.endswith("differs from the paper's in features")
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        GENOME,
+        {},
         nested("features.regions", IMPORTED),
         {"features": {"mine": IMPORTED}, "recipes": {"updown": {"features": "mine"}}},
-        GENOME | {"seeds": [4, 5], "priors": {"seed": 2}, "compute": {"threads": 1}},
-        GENOME
-        | {"priors": {"sae": {"epochs": 1}}, "guidance": {"topics": 5}},  # which this row does not read
-        GENOME | nested("recipes.updown.scst.epochs", 1),
-        GENOME | nested("models.updown-clta.published_cider", {"xe": 1.0}),
+        {"seeds": [4, 5], "priors": {"seed": 2}, "compute": {"threads": 1}},
+        {"priors": {"sae": {"epochs": 1}}, "guidance": {"topics": 5}},  # which this row does not read
+        nested("recipes.updown.scst.epochs", 1),
+        nested("models.updown-clta.published_cider", {"xe": 1.0}),
     ],
 )
 def test_a_row_with_the_papers_data_and_settings_has_its_figure(change):
@@ -70,6 +76,7 @@ def test_a_row_with_the_papers_data_and_settings_has_its_figure(change):
         ("updown-xe", "models.updown.overrides.model.width", 8, "model.width"),
         ("updown-xe", "text.min_count", 1, "text.min_count"),
         ("updown-xe", "features.regions.weights", "untrained", "features"),
+        ("updown-xe", "features.regions.check_weights", False, "features"),
         ("updown-xe", "features.regions.min_regions", 10, "features"),
         ("updown-clta-xe", "models.updown-low-rate.overrides.xe.learning_rate", 0.1, "xe.learning_rate"),
         ("updown-clta-xe", "priors.extra_captions", "more.txt", "priors.extra_captions"),
@@ -80,20 +87,20 @@ def test_a_row_with_the_papers_data_and_settings_has_its_figure(change):
     ],
 )
 def test_a_row_with_other_settings_has_no_figure_and_says_why(row, key, value, named):
-    assert published(row, GENOME).cider
-    found = published(row, GENOME, nested(key, value))
+    assert published(row).cider
+    found = published(row, nested(key, value))
     assert found.cider is None and found.note.endswith(f"in {named}")
 
 
 def test_no_other_model_or_dataset_has_a_figure():
     models = {"twin": {"like": "updown"}, "own": {"like": "updown", "published_cider": {"xe": 100}}}
     for row in ("twin-xe", "own-xe", "updown-low-rate-xe"):
-        assert published(row, GENOME, {"models": models}).cider is None
-    assert published("updown-xe", GENOME, nested("dataset.path", None)).cider is None
+        assert published(row, {"models": models}).cider is None
+    assert published("updown-xe", nested("dataset.path", None)).cider is None
 
 
 def test_the_prior_papers_other_tables_check_their_settings_too():
-    only_updown = GENOME | nested("papers.prior.table3", ["updown"])
+    only_updown = nested("papers.prior.table3", ["updown"])
     rows = handed_to("prior/table3.csv", only_updown)["rows"]
     assert [row.published_cider for row in rows] == [112.0, 112.7, 113.3]
     rows = handed_to("prior/table3.csv", only_updown, nested("recipes.updown.xe.epochs", 1))["rows"]

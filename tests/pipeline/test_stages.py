@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from topicap.cli import main
 from topicap.data.stored import read_split
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import GridExtractor
 from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
 from topicap.io.errors import InputError

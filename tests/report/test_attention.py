@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from topicap.features.preprocessing import Preprocessing
+from topicap.features.backbones.base import Preprocessing
 from topicap.report.attention import WordAttention, _grid, brightness
 
 

@@ -76,7 +76,7 @@ def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatc
     (images / "000000000007.jpg").touch()
     every_stage = {
         "features": {
-            "regions": {"backbone": "detectron2:coco-r101-c4"},
+            "regions": {"backbone": "detectron2:visual-genome"},
             "vgg": {"backbone": "imported", "files": "7.npz"},
         },
         "priors": {"extra_captions": "more.txt"},

@@ -6,6 +6,11 @@ def made_by(*rules):
     return ancient(work.made_by(*rules))
 
 
+def all_local_cores(wildcards):
+    """Return the threads that make a job run alone, unless the workflow runs on a cluster."""
+    return workflow.cores if workflow.local_exec else 1
+
+
 def if_outdated(name):
     """An input that has a result written again when it shows other runs than the config asks for."""
 

@@ -1,3 +1,6 @@
+from topicap.pipeline.stages.backbone import fetches_detector
+
+
 rule backbone:
     """Fetch a backbone's weights. It is local, as compute nodes are often offline."""
     input:
@@ -8,8 +11,10 @@ rule backbone:
         work.log("backbone"),
     benchmark:
         work.benchmark("backbone")
-    priority: 1
+    priority: 2
     localrule: True
+    # With a detector, the weights are fetched before COCO's download or any other long job starts.
+    threads: lambda wildcards: all_local_cores(wildcards) if fetches_detector(work.to_make.values()) else 1
     script:
         "../scripts/backbone.py"
 

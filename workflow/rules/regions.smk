@@ -6,8 +6,9 @@ rule detector_env:
         work.log("detector_env"),
     benchmark:
         work.benchmark("detector_env")
-    priority: 1
+    priority: 3
     localrule: True
+    threads: all_local_cores  # No long job starts before the environment has passed its test.
     script:
         "../scripts/detector_env.py"
 

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from topicap.io.hints import one_of
 from topicap.io.settings import Count, Location, Natural, Section, Share
 
 ARCHIVE_NAMES = ("caption_datasets.zip", "annotations_trainval2014.zip", "val2014.zip", "train2014.zip")
 Mirror = str | dict[str, str]
+Checksum = Annotated[str, Field(pattern=r"^(md5:[0-9a-f]{32}|sha256:[0-9a-f]{64})$")]
 
 
 def _check_mirror(mirror: Any) -> Any:
@@ -51,6 +53,7 @@ class DatasetSettings(Section):
     scenes: Scenes
     download: bool = False
     mirror: Annotated[Mirror, BeforeValidator(_check_mirror)] | None = None
+    checksums: dict[Annotated[str, AfterValidator(one_of(ARCHIVE_NAMES))], Checksum] | None = None
     image_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     group_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None

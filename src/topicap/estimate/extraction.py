@@ -12,7 +12,7 @@ from torchvision import models
 
 from topicap.estimate.rehearsal import Rehearsal
 from topicap.features.backbones import fetch_backbone
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import GridExtractor
 from topicap.features.settings import DETECTORS, DETECTRON2, FeatureSettings
 from topicap.features.store import Features
 from topicap.io.base_model import Base
@@ -61,7 +61,7 @@ def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
     batch = min(
         rehearsal.compute.batch_images,
         CPU_IMAGES if device.type == "cpu" else 1_000,
-        extractor.most_in_a_batch or 1_000,
+        extractor.max_batch_size or 1_000,
     )
     files, blank = (rehearsal.photographs * batch)[:batch], extractor.prepare(Image.new("RGB", (32, 32)))
     found: list[Features] = []

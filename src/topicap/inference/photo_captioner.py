@@ -15,8 +15,7 @@ from pydantic import ValidationError
 from topicap.features.backbones import Backbone
 from topicap.features.detector.environment import find_python
 from topicap.features.detector.regions import RegionExtractor
-from topicap.features.extractor import Extractor
-from topicap.features.grid import GridExtractor
+from topicap.features.extractor import Extractor, GridExtractor
 from topicap.features.settings import DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings, source_of
 from topicap.features.store import Features
 from topicap.inference.candidate import Candidate
@@ -81,7 +80,7 @@ class PhotoCaptioner:
 
     @classmethod
     def pretrained(cls, name: str, device: torch.device) -> "PhotoCaptioner":
-        from topicap.features.from_pretrained import VisionEncoder, config_of  # they import transformers
+        from topicap.features.backbones.pretrained import VisionEncoder, config_of  # they import transformers
         from topicap.text.subwords import Subwords
 
         width = config_of(pin(name, with_weights=False)).text_config.hidden_size
@@ -150,7 +149,7 @@ class PhotoCaptioner:
                 raise InputError(f"The {what} is {number}, and should be from 1 to {FEW:,}.")
         search, beam = self._search(options), beam or self.beam
         size = min(
-            max(1, 5 * BATCH // max(5, beam, count)), *(e.most_in_a_batch or BATCH for e in self.extractors)
+            max(1, 5 * BATCH // max(5, beam, count)), *(e.max_batch_size or BATCH for e in self.extractors)
         )
         # As the workflow computed, so that a photograph gets the caption that it got there.
         precision = inference_precision(self.captioner.origin.get("precision", "fp32"), self.device)

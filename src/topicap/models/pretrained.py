@@ -14,7 +14,7 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoProcessor, DynamicCache
 
-from topicap.features.from_pretrained import load_base
+from topicap.features.backbones.pretrained import load_base
 from topicap.io.base_model import Base, locate
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
 from topicap.models.kernels.active import ActiveCaptions

@@ -2,7 +2,7 @@
 """What `topicap.models` offers, each name from its own file."""
 
 from topicap.features.backbones import Backbone
-from topicap.features.preprocessing import Preprocessing
+from topicap.features.backbones.base import Preprocessing
 from topicap.models.aoanet import AoANet
 from topicap.models.attention import (
     AdditiveAttention,

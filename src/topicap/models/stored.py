@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from topicap.features.weights import own_tensors
+from topicap.features.backbones.base import own_tensors
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, read_stored_json, write_json
 from topicap.text.tokenizer import Tokenizer

@@ -19,8 +19,6 @@ from topicap.settings.load import load_settings
 from topicap.settings.rows import Row, all_rows
 from topicap.settings.schema import Settings
 
-PAPERS_DETECTOR = "visual-genome"
-
 
 @dataclass(frozen=True)
 class Published:
@@ -74,18 +72,17 @@ def _is_papers_data(plan: Plan) -> bool:
 def _are_papers_features(ours: FeatureSettings, packaged: FeatureSettings) -> bool:
     """Return whether `ours` are the features that the paper used where the packaged config has `packaged`.
 
-    The packaged detector is only a stand-in. The paper used regions from the Visual Genome detector, which
-    people either extract or import.
+    The Visual Genome detector's regions may also be imported, or come from a local copy of its weights.
     """
     if packaged.source != DETECTRON2:
         return ours.as_read() == packaged.as_read()
     if ours.source == IMPORTED:
         return True
-    region_keys = {"min_regions", "max_regions", "proposals"}
+    region_keys = {"min_regions", "max_regions", "proposals", "check_weights"}
     return (
-        ours.backbone == f"{DETECTRON2}:{PAPERS_DETECTOR}"
+        ours.backbone == packaged.backbone
         and ours.weights != "untrained"
-        and ours.short_side in (None, DETECTORS[PAPERS_DETECTOR].short_side)
+        and ours.short_side in (None, DETECTORS[packaged.network].short_side)
         and ours.model_dump(include=region_keys) == packaged.model_dump(include=region_keys)
     )
 

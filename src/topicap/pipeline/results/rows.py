@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from topicap.data.trained_on import UNKNOWN
-from topicap.features.settings import DETECTORS, DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
+from topicap.features.settings import DETECTRON2, IMPORTED, PRETRAINED, USER_CLASS, FeatureSettings
 from topicap.io.shared_paths import shorten_path
 from topicap.models.settings import NearestSettings
 from topicap.pipeline.plan import Plan
@@ -23,6 +23,8 @@ from topicap.report.notes import join_notes
 from topicap.settings.rows import Row
 
 WEB_NOTE = "the backbone's training pairs are not public, and may hold these images"
+SEEN_NOTE = "the detector was trained on images of COCO that this split holds out"
+UNCHECKED_NOTE = "the detector's weights were not checked, and may be untrained"
 SPLIT_NOTES = {
     "karpathy": "Karpathy split",
     "karpathy-subset": "part of the Karpathy split",
@@ -119,8 +121,8 @@ def table_row(plan: Plan, row: Row, published: Published | None = None, **more_c
     data, seeds = data_of(plan), plan.settings.seeds
     features = [plan.settings.features[name] for name in row.features]
     missing = 0 if all(own.source == IMPORTED for own in features) else len(data.missing)
-    detectors = (own.network for own in features if own.source == DETECTRON2 and own.weights != "untrained")
-    seen = [DETECTORS[name].note for name in detectors if data.name == "coco"]
+    seen = [SEEN_NOTE for own in features if own.detector_has_seen_test_images(data.name, data.split_name)]
+    seen += [UNCHECKED_NOTE for own in features if not own.as_read().check_weights]
     seen += [WEB_NOTE for own in features if own.is_trained_on_the_web and data.name != "synthetic"]
     return TableRow(
         name=row.name,

@@ -59,7 +59,7 @@ class DatasetStage(ReadsRawData):
     def run(self, job: Job) -> None:
         path, settings = self.raw_data()
         found, keys = read_with_keys(path, settings, job.work_dir / DIGESTS)
-        now = coco_download.under_promised_names(found.root, fingerprint_of(found, keys))
+        now = coco_download.with_placeholders(found.root, fingerprint_of(found, keys), job.work_dir)
         if settings.path and not self.dump(Role.SETTING).items() <= asdict(now).items():
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
         # A published split was read without opening its images.
@@ -95,13 +95,13 @@ def data_of(plan: Plan) -> Fingerprint:
     if scenes := add_scenes(plan):
         return Fingerprint.standing_for("synthetic", hash_of(scenes), dataset.scenes.model_dump())
     if add_download(plan):
-        return coco_download.promised()
+        return coco_download.placeholder_fingerprint()
     assert dataset.path
     try:
         _prepare_kept_models(plan)
         root = locate(dataset.path, dataset.splits)
-        return coco_download.under_promised_names(
-            root, fingerprint(dataset.path, root, dataset, plan.digests)
+        return coco_download.with_placeholders(
+            root, fingerprint(dataset.path, root, dataset, plan.digests), plan.settings.work_dir
         )
     except InputError as error:
         plan.fault(str(error))
