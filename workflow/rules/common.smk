@@ -2,8 +2,11 @@ from functools import cache
 
 from snakemake.settings.types import RerunTrigger
 
-# Downloads come first. Extraction needs a whole GPU, which it would seldom get if it had to compete with
-# jobs that share one. Those in turn get free cores before CPU jobs do, so that the GPU stays busy.
+# The detector's environment and the weights come first, so that they fail before COCO's long download.
+# Extraction needs a whole GPU, which it would seldom get if it had to compete with jobs that share one.
+# Those in turn get free cores before CPU jobs do, so that the GPU stays busy.
+ENVIRONMENT_PRIORITY = 400
+WEIGHTS_PRIORITY = 200
 DOWNLOAD_PRIORITY = 100
 EXTRACTION_PRIORITY = 20
 SHARED_GPU_PRIORITY = 1
@@ -12,6 +15,11 @@ SHARED_GPU_PRIORITY = 1
 def made_by(*rules):
     """Return a job's inputs from these rules. Their times are ignored, as a run's hash covers its inputs."""
     return ancient(work.made_by(*rules))
+
+
+def all_local_cores(wildcards):
+    """Return the threads that make a job run alone, unless the workflow runs on a cluster."""
+    return workflow.cores if workflow.local_exec else 1
 
 
 def if_outdated(name):
