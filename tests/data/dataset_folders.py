@@ -99,3 +99,7 @@ def workbook(path, **sheets):
             book.writestr(
                 f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>"
             )
+
+
+def captions_of(dataset):
+    return {image.file: [caption.text for caption in image.captions] for image in dataset.images}

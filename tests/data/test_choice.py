@@ -1,5 +1,7 @@
 """Which columns are taken for the images and the captions, and when the user is asked."""
 
+import json
+
 import pytest
 from data.dataset_folders import flickr, write
 
@@ -134,3 +136,58 @@ def test_nested_namesakes_do_not_displace_the_outer_columns(read):
 def test_a_table_of_classes_does_not_displace_the_text_files(read, tmp_path):
     write(tmp_path / "a.txt", DOG)
     assert texts(read("id,description\n1,Animals with four legs\n")) == [DOG]
+
+
+@pytest.mark.parametrize(
+    ("records", "rivals"),
+    [
+        ([{"text": DOG, "notes": CATS}], "text, notes"),
+        ([{"text": "What is shown here?", "answer": "dog"}], "text, answer"),
+        ([{"summary": DOG, "parts": [{"caption": "Its left ear"}]}], r"summary, parts\.caption"),
+        ([{"title": DOG, "comment": "What a lovely shot"}], "title, comment"),
+    ],
+)
+def test_a_familiar_name_does_not_win_over_another_column_of_sentences(read, records, rivals):
+    with pytest.raises(InputError, match=rf"(?s)could be in any of {rivals}\..*--caption-column"):
+        read([{"image": "a.jpg"} | record for record in records], "c.json")
+
+
+def test_one_text_that_every_record_repeats_is_not_a_caption(read):
+    said = [("a.jpg", DOG), ("b.jpg", CATS), ("a.jpg", "A wet dog by the sea")]
+    prompts = [{"image": name, "text": "Say what you see here."} for name, _ in said]
+    with pytest.raises(InputError, match="one repeated text"):
+        read(prompts, "c.json")
+    replies = [prompt | {"reply": text} for prompt, (_, text) in zip(prompts, said, strict=True)]
+    assert read(replies, "c.json").chosen.caption_columns == ("reply",)
+
+
+def test_columns_that_repeat_each_other_are_one_candidate(read):
+    sheet = f"SourceFile,ImageDescription,Caption-Abstract\na.jpg,,{DOG}\nb.jpg,{CATS},{CATS}\n"
+    assert texts(read(sheet)) == [DOG, CATS]
+
+
+def test_a_products_name_is_not_its_description(read):
+    dataset = read(f"name,image,description\nBig Red Beach Towel,a.jpg,{DOG}\n")
+    assert texts(dataset) == [DOG] and "columns that are not read as captions: 1 (name)" in dataset.problems
+    with pytest.raises(InputError, match="description is empty"):
+        read("name,image,description\nBig Red Beach Towel,a.jpg,\n")
+
+
+def test_image_columns_that_agree_are_one_and_those_that_differ_need_a_choice(read):
+    assert texts(read(f"large,small,text\n/a.jpg,/a.jpg,{DOG}\n")) == [DOG]
+    with pytest.raises(InputError, match="images could be in any of file_name, image"):
+        read(f"image,file_name,text\na.jpg,b.jpg,{DOG}\n")
+
+
+def test_a_conversation_may_have_its_image_in_the_users_turn(read):
+    question = [{"type": "image_url", "image_url": {"url": "b.jpg"}}, {"type": "text", "text": "What is it?"}]
+    turns = [{"role": "User", "content": question}, {"role": "assistant", "content": CATS}]
+    tagged = [{"from": "user", "value": "<img>b.jpg</img>\nWhat is it?"}, {"from": "gpt", "value": CATS}]
+    for record in ({"messages": turns}, turns, {"conversations": tagged}):
+        (image,) = read([record], "c.json").images
+        assert (image.file, [caption.text for caption in image.captions]) == ("b.jpg", [CATS])
+
+
+def test_json_with_any_keys_is_parsed_however_it_is_indented(read):
+    assert texts(read(json.dumps([{"views": ["a.jpg"], "finding": DOG}], indent=1), "c.json")) == [DOG]
+    assert texts(read([[CATS, "b"], [DOG, "a"]], "c.json")) == [DOG, CATS]

@@ -3,7 +3,7 @@
 import unicodedata
 
 import pytest
-from data.dataset_folders import write
+from data.dataset_folders import drawing, write
 
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError
@@ -64,3 +64,42 @@ def test_an_archive_must_be_unpacked(tmp_path, path):
     write(tmp_path / "all.tar.gz")
     with pytest.raises(InputError, match=r"all\.tar\.gz.* Unpack"):
         read_dataset(tmp_path / path)
+
+
+def save(path, number, size=(128, 96)):
+    path.parent.mkdir(exist_ok=True)
+    drawing(number).resize(size).save(path)
+
+
+def test_a_name_that_fits_two_different_pictures_stops_the_run(tmp_path):
+    save(tmp_path / "large/a.png", 1)
+    save(tmp_path / "small/a.png", 1, (64, 48))
+    assert read(tmp_path, [], ["a.png"]).images[0].file == "large/a.png"
+    save(tmp_path / "small/a.png", 2)
+    with pytest.raises(InputError, match=r"a\.png fits different pictures: large/a\.png, small/a\.png"):
+        read_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("other_is_present", [True, False])
+def test_a_column_of_paths_wins_over_one_of_bare_names(tmp_path, other_is_present):
+    write(tmp_path / "x/a.jpg")
+    if other_is_present:
+        write(tmp_path / "y/a.jpg")
+    write(tmp_path / "c.csv", "filename,where,caption\na.jpg,x/a.jpg,From x\na.jpg,y/a.jpg,From y\n")
+    dataset = read_dataset(tmp_path)
+    found = {image.file: [c.text for c in image.captions] for image in dataset.images + dataset.missing}
+    assert found == {"x/a.jpg": ["From x"], "y/a.jpg": ["From y"]}
+
+
+def test_bare_names_stay_the_ids_where_the_paths_add_nothing(tmp_path):
+    write(tmp_path / "x/a.jpg")
+    write(tmp_path / "c.csv", "where,filename,caption\nx/a.jpg,a.jpg,A dog\n")
+    assert read_dataset(tmp_path).images[0].id == "a.jpg"
+
+
+def test_the_path_of_a_mask_does_not_win_over_the_images_name(tmp_path):
+    save(tmp_path / "photos/a.png", 1)
+    save(tmp_path / "masks/a.png", 2)
+    write(tmp_path / "c.csv", "image,mask,caption\na.png,masks/a.png,A dog\n")
+    with pytest.raises(InputError, match="fits different pictures"):
+        read_dataset(tmp_path)

@@ -5,16 +5,14 @@ from topicap.data.read import locate, read_dataset
 from topicap.io.errors import InputError
 
 
-@pytest.mark.parametrize(
-    "path", [".", "..", "annotations", "train2017", "annotations/captions_train2017.json"]
-)
+@pytest.mark.parametrize("path", [".", "..", "annotations", "annotations/captions_train2017.json"])
 def test_coco_is_found_from_nearby(tmp_path, path):
     root = coco(tmp_path / "data/coco", train2017=[1])
     write(root / "annotations/panoptic/000000000001.png")
     assert locate(root / path) == root
 
 
-@pytest.mark.parametrize("path", [".", "..", "Flickr8k_text", "Flicker8k_Dataset"])
+@pytest.mark.parametrize("path", [".", "..", "Flickr8k_text"])
 def test_flickr8k_as_its_archives_unpack(tmp_path, path):
     root = flickr(tmp_path / "data/f", images="Flicker8k_Dataset", tokens="Flickr8k_text/Flickr8k.token.txt")
     lists(
@@ -41,7 +39,7 @@ def test_links_are_followed_and_kept(tmp_path):
         (root / name).symlink_to(real / name)
     (root / "loop").symlink_to(root)
     (root / "self").symlink_to(root / "self")
-    dataset = read_dataset(root / "train2017")
+    dataset = read_dataset(root / "annotations")
     assert (dataset.root, dataset.images[0].file) == (root, "train2017/000000000001.jpg")
 
 
@@ -70,7 +68,12 @@ def test_namesakes_are_told_apart_by_their_folders(tmp_path):
     [
         ("flickr/imagse", "imagse does not exist"),
         ("flickr/empty", "empty is not a dataset: expected .*annotations/captions_train2017.json"),
-        ("flickr/images/1_a.jpg", "is no annotation file"),
+        ("flickr/images/1_a.jpg", "is not a caption file"),
+        (
+            "flickr/images",
+            r"parent folder has Flickr8k\.token\.txt\. To use that, give .*flickr as the dataset",
+        ),
+        ("coco/train2017", r"parent folder has annotations/captions_train2017\.json"),
         ("photos", "photos is not a dataset"),
         (".", "several datasets"),
     ],
@@ -80,7 +83,7 @@ def test_a_wrong_path_is_refused(tmp_path, path, message):
     (flickr(tmp_path / "flickr") / "empty").mkdir()
     write(tmp_path / "photos/cat.jpg")
     with pytest.raises(InputError, match=message):
-        locate(tmp_path / path)
+        read_dataset(tmp_path / path)
 
 
 def test_a_neighbouring_dataset_is_never_read_instead(tmp_path):

@@ -111,7 +111,7 @@ SAVED = {
 def test_a_table_reads_as_the_clean_one(root, how):
     name, content = SAVED[how]
     (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    for path in (root, root / name, root / "images"):
+    for path in (root, root / name):
         found = captions(path)
         assert {f"images/{file.removeprefix('images/')}": texts for file, texts in found.items()} == EXPECTED
 
@@ -198,7 +198,7 @@ def test_a_workbook_that_disagrees_with_the_sheet_stops_the_run(root, name, chan
     lines += [[first[0], "A corrected caption"]] if change == "edited" else []
     workbook(root / name, Sheet=[["image", "caption"], *lines])
     write(root / "c.csv", COMMAS)
-    with pytest.raises(InputError, match=f"c.csv and {name} disagree about 1 of the images"):
+    with pytest.raises(InputError, match=f"c.csv and {name}. They disagree about 1 of the images"):
         read_dataset(root)
     assert read_dataset(root / name).chosen.origin.name == name
 
@@ -207,7 +207,7 @@ def test_a_workbook_with_a_bad_row_is_not_passed_over(root):
     lines = [["image", "caption"], ["a.jpg", "A corrected caption"], ["", "Checked up to here"]]
     workbook(root / "corrected.xlsx", Sheet=lines)
     write(root / "c.csv", COMMAS)
-    with pytest.raises(InputError, match=r"corrected\.xlsx may hold corrections to c\.csv"):
+    with pytest.raises(InputError, match=r"(?s)both c\.csv and corrected\.xlsx.*A corrected caption"):
         read_dataset(root)
 
 
@@ -300,7 +300,6 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
             'image,caption\na.jpg,"A dog\nb é.png,Two cats\nb é.png,Cats"\n',
             "line 2: a quote is not closed",
         ),
-        ("c.csv", "image,caption\na.jpg,A dog\n,Another\n", "line 3: no image is named"),
         ("c.csv", 'image,caption\n"a.jpg,""A dog, wet"""\n', "line 2: expected a file's name and a caption"),
         (
             "c.csv",
@@ -312,9 +311,8 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
         ("c.csv", "image,caption,split\na.jpg,A dog,later\n", "line 2: the split is 'later'"),
         ("c.csv", "image,caption,split\na.jpg,A dog,val\na.jpg,Wet,test\n", "a.jpg is in two splits"),
         ("c.csv", "image,caption\n", "holds no captions"),
-        ("c.csv", "image,caption\na.jpg," + "long " * 500, "2,499 characters, and the limit is 2,000"),
         ("c.csv", "image,caption\na.jpg," + "long " * 50_000, "line 2: a cell is far too long"),
-        ("c.csv", "", ""),
+        ("c.csv", "", "is empty"),
         ("c.xlsx", "PK", "cannot be read as a workbook"),
         ("c.numbers", "PK", "Export it as an Excel workbook"),
         ("c.parquet", "PAR1", "cannot be read as Parquet"),
@@ -335,7 +333,11 @@ def test_a_fault_or_an_ambiguity_is_named(root, name, content, message):
 def test_two_tables_are_not_chosen_between(root):
     write(root / "old.csv", COMMAS)
     write(root / "new.csv", SEMICOLONS)
-    with pytest.raises(InputError, match=r"both new\.csv and old\.csv"):
+    assert captions(root) == EXPECTED  # the same captions in two files leave nothing to choose
+    write(root / "old.csv", COMMAS.replace("Two cats", "Two dogs"))
+    with pytest.raises(
+        InputError, match=r"(?s)both new\.csv and old\.csv.*Two cats.*Two dogs.*Give the path"
+    ):
         read_dataset(root)
     assert captions(root / "new.csv") == EXPECTED
 

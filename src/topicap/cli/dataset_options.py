@@ -1,4 +1,4 @@
-"""What `inspect` and `init` share: the flags and the config that say how to read a dataset."""
+"""The options and the config that say how to read a dataset, shared by `inspect` and `init`."""
 
 import argparse
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from topicap import bundle
 from topicap.io.errors import InputError
 
-PHOTOS_CONFIG = bundle.FOLDER / "config" / "photos.yaml"  # what `init --dataset` gives a project
+PHOTOS_CONFIG = bundle.FOLDER / "config" / "photos.yaml"  # the config that `init --dataset` copies
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,23 +21,26 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--group-column", metavar="NAME", help="images with the same value in this column share a split"
     )
-    parser.add_argument("--encoding", metavar="NAME", help="of the caption files, such as utf-8 or cp1254")
+    parser.add_argument(
+        "--encoding", metavar="NAME", help="the encoding of the caption files, such as utf-8 or cp1254"
+    )
 
 
 def flags_of(args: argparse.Namespace) -> dict[str, Any]:
-    """Those that were given, under their keys in the config's `dataset` section."""
-    from topicap.data.settings import known_encoding  # here, so that other commands start without pydantic
+    """Return the options that were given, under their keys in the config's `dataset` section."""
+    from topicap.data.settings import known_encoding  # imported here to keep start-up fast
 
     try:
-        args.encoding and known_encoding(args.encoding)
+        if args.encoding:
+            known_encoding(args.encoding)
     except ValueError as error:
         raise InputError(f"--encoding: {args.encoding} {error}.") from None
     keys = ("splits", "image_column", "caption_column", "group_column", "encoding")
-    return {key: value for key in keys if (value := getattr(args, key, None))}
+    return {key: getattr(args, key) for key in keys if getattr(args, key, None)}
 
 
 def reading_settings(config: Path, flags: dict[str, Any]) -> dict[str, Any]:
-    """The arguments of `read_dataset` in a run with this config on top of the config.yaml beside it."""
+    """Return the arguments of `read_dataset`, from the defaults, config.yaml, `config` and the flags."""
     from pydantic import ValidationError
 
     from topicap.data.settings import DatasetSettings
@@ -57,7 +60,7 @@ def reading_settings(config: Path, flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def config_for(dataset: Path) -> Path:
-    """The config in this folder that names the dataset, or else the one that `init` would write."""
+    """Return the file in ./config/ that names the dataset, or else the config that `init` would write."""
     from topicap.settings.files import read_config
 
     for file in sorted(Path("config").glob("*.yaml"), key=lambda file: file.name != PHOTOS_CONFIG.name):
@@ -68,4 +71,5 @@ def config_for(dataset: Path) -> Path:
 
 
 def _dataset_section(config: dict[str, Any]) -> dict[str, Any]:
-    return section if isinstance(section := config.get("dataset"), dict) else {}
+    section = config.get("dataset")
+    return section if isinstance(section, dict) else {}

@@ -1,4 +1,4 @@
-"""`topicap inspect`: what would be read from a dataset."""
+"""`topicap inspect`: show what a run would read from a dataset."""
 
 import argparse
 import json
@@ -20,19 +20,21 @@ HELP = "show the images, captions and problems that would be read from a dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", type=Path, metavar="DATASET", help="the dataset's folder")
+    parser.add_argument(
+        "dataset", type=Path, metavar="DATASET", help="the dataset's folder, or a caption file"
+    )
     parser.add_argument(
         "--splits",
         type=Path,
         metavar="PATH",
-        help="Karpathy's JSON or a folder of split lists, kept elsewhere",
+        help="Karpathy's JSON or a folder of split lists, if they are not in the dataset's folder",
     )
     add_reading_arguments(parser)
     parser.add_argument(
         "--configfile",
         type=Path,
         metavar="FILE",
-        help="read as a run with this config does (default: the one in config/ that names the dataset)",
+        help="use the dataset settings of this config (default: the one in config/ that names the dataset)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument(
@@ -45,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     settings = reading_settings(config, flags_of(args))
     dataset = read_dataset(args.dataset, **settings, open_images=not args.quick)
     if not args.quick:
-        from topicap.data.image_check import image_problems  # here, so that other commands start sooner
+        from topicap.data.image_check import image_problems  # imported here to keep start-up fast
 
         dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
     how_drawn = _how_drawn(settings, config) + ("; approximate with --quick" if args.quick else "")
@@ -59,15 +61,16 @@ def _counts(dataset: Dataset, split: Split) -> dict[str, int]:
 
 
 def _samples(dataset: Dataset) -> list[tuple[str, Caption]]:
-    """From the start, the middle and the end. One with letters beyond ASCII shows a wrong encoding."""
+    """Return up to three captions. One has non-ASCII letters if possible, to reveal a wrong encoding."""
     captions = [(i.file, caption) for i in (*dataset.images, *dataset.missing) for caption in i.captions]
-    telling = next((at for at, (_, caption) in enumerate(captions) if not caption.text.isascii()), 0)
-    places = dict.fromkeys([telling, len(captions) // 2, len(captions) - 1, 0] if captions else [])
+    non_ascii = next((at for at, (_, caption) in enumerate(captions) if not caption.text.isascii()), 0)
+    places = dict.fromkeys([non_ascii, len(captions) // 2, len(captions) - 1, 0] if captions else [])
     return [captions[at] for at in sorted(list(places)[:3])]
 
 
 def _how_drawn(settings: dict[str, Any], config: Path) -> str:
-    whose = "as after `topicap init --dataset`" if config == PHOTOS_CONFIG else f"by {config}"
+    """Return a phrase that gives a seeded split's shares, and the config that they come from."""
+    whose = "as after `topicap init --dataset`" if config == PHOTOS_CONFIG else f"from {config}"
     return (
         f"shares of {settings['val_share']:g} for validation and {settings['test_share']:g} for test, {whose}"
     )
@@ -91,16 +94,18 @@ def _as_json(dataset: Dataset) -> str:
 
 def _as_text(dataset: Dataset, how_drawn: str) -> str:
     chosen = dataset.chosen
-    origin = "text files beside the images" if chosen.origin == dataset.root else chosen.origin.name
     columns = [f"images in {chosen.image_column!r}"] if chosen.image_column else []
-    columns += [f"captions in {', '.join(map(repr, chosen.caption_columns))}"] * bool(chosen.caption_columns)
+    if chosen.caption_columns:
+        columns.append(f"captions in {', '.join(map(repr, chosen.caption_columns))}")
     facts = {
         "dataset": dataset.name,
         "folder": dataset.root,
-        "captions": origin,
+        "captions": chosen.description,
         "columns": "; ".join(columns),
         "encoding": ", ".join(chosen.encodings),
-        "split": dataset.split_name + f" ({how_drawn})" * ("seeded" in dataset.split_name),
+        "split": f"{dataset.split_name} ({how_drawn})"
+        if "seeded" in dataset.split_name
+        else dataset.split_name,
     }
     samples = (
         f"  {file}\n    {' '.join(caption.text.split())}\n    {' | '.join(caption.tokens)}"

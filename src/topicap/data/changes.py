@@ -1,4 +1,4 @@
-"""Saying how two stored readings of the same pictures differ, so that a new training comes as no surprise."""
+"""Describing how two stored versions of a dataset differ, to explain why models are trained again."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from topicap.data.stored import read_files, read_split
 
 
 def split_change(earlier: Path, now: Path) -> str | None:
-    """Describe how many images have changed their split, with an example."""
+    """Return a sentence on the images that have changed their split, or None if none has."""
     before, after = _splits_by_picture(earlier), _splits_by_picture(now)
     moved = [picture for picture in before if picture in after and before[picture] != after[picture]]
     if not moved:
@@ -28,10 +28,11 @@ def _splits_by_picture(dataset: Path) -> dict[tuple[str, str], str]:
 
 
 def caption_change(earlier: Path, now: Path) -> str | None:
-    """How the captions differ of the images that both train on, with an example."""
+    """Return a sentence on the training captions or tokens that have changed, or None if none has."""
     before = {image.id: image for image in read_split(earlier, "train")}
     pairs = [(before[image.id], image) for image in read_split(now, "train") if image.id in before]
-    if changed := [(old, new) for old, new in pairs if old.texts != new.texts]:
+    changed = [(old, new) for old, new in pairs if old.texts != new.texts]
+    if changed:
         old, new = changed[0]
         return (
             f"{len(changed):,} training images have other captions than before: "

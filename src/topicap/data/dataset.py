@@ -1,4 +1,4 @@
-"""What every form of dataset is read into."""
+"""The classes that hold a dataset after it has been read, whatever its format."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,23 +11,23 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 @dataclass(frozen=True, slots=True)
 class Caption:
     text: str
-    """As written, uncut."""
+    """The caption with its letter case and punctuation."""
     tokens: tuple[str, ...] = ()
-    """Those that its file gives, if any, until `add_tokens` has made the rest."""
+    """The words that a model trains on. `add_tokens` fills them in unless the caption file gives them."""
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
     id: int | str
-    """What a COCO results file calls `image_id`: COCO's number, otherwise the file's name."""
+    """The `image_id` in a results file: COCO's number, or else the name that the caption file gives."""
     file: str
-    """A POSIX path from the dataset's root; for a missing file, where it was expected."""
+    """The POSIX path from the dataset's root. For a missing file, this is where it was expected."""
     split: Split
     captions: tuple[Caption, ...]
     imgid: int | None = None
-    """Karpathy's number for it, by which some files of features know it."""
+    """The image's number in Karpathy's JSON, which some feature files use as their key."""
     signature: str = ""
-    """What its picture looks like (see pictures.py). It is empty if the file was not or cannot be opened."""
+    """The picture's perceptual hashes (see pictures.py), or "" if the file was not or cannot be opened."""
 
 
 @dataclass(frozen=True)
@@ -38,21 +38,23 @@ class Chosen:
     image_column: str | None
     caption_columns: tuple[str, ...]
     encodings: tuple[str, ...]
+    description: str = ""
+    """The caption files in words, such as "captions.csv" or "text files beside the images"."""
 
 
 @dataclass(frozen=True)
 class Dataset:
     root: Path
     name: str
-    """Taken from the content, so that moving the folder changes nothing."""
+    """A name such as `coco` or `own`. It comes from the contents, so moving the folder does not change it."""
     split_name: str
-    """Whose split it is: karpathy, karpathy-subset, official, lists, seeded or partly-seeded."""
+    """The kind of split: karpathy, karpathy-subset, official, lists, seeded or partly-seeded."""
     images: tuple[Image, ...]
-    """Those that are in a split and have a file, sorted by id."""
+    """The images that are in a split and have a file, sorted by id."""
     missing: tuple[Image, ...]
-    """Those that are in a split and have no file."""
+    """The images that are in a split but have no file."""
     problems: tuple[str, ...]
-    """One readable line for each kind of oddity."""
+    """One line for each kind of problem, as `topicap inspect` prints them."""
     chosen: Chosen
     dropped: tuple[Image, ...] = ()
-    """Those left out of the user's split, because they are copies of held-out pictures or in their groups."""
+    """The images removed from the user's split because they are copies of, or grouped with, held-out ones."""

@@ -1,7 +1,7 @@
-"""Pictures that lie inside a Parquet file, as Hugging Face stores them.
+"""Reading pictures that are stored inside a Parquet file, as Hugging Face stores them.
 
 Each has an address that looks like a path, `train.parquet/000017-0/dog.jpg`: the file, the record, the
-picture's place in that record, and its own name if it has one. So it can stand wherever an image's file does.
+picture's place in that record, and its own name if it has one. It can be used in place of a file's path.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from topicap.data.names import posix
 
 _ADDRESS = re.compile(r"(?i)(.+\.parquet)/(\d{6,})-(\d+)(?:/[^/]+)?")
-_one_reader = Lock()  # or each thread would load the same row group
+_one_reader = Lock()  # without it, several threads would load the same row group
 
 
 class Embedded(NamedTuple):
@@ -29,11 +29,12 @@ def _content(value: Any) -> bytes | None:
 
 
 def with_addresses(record: dict[str, Any], file: Path, number: int, seen: dict[bytes, Embedded]) -> Any:
-    """The record with an address in place of each picture. A picture that comes again keeps its first."""
+    """Return the record with an address in place of each picture. Equal pictures get the same address."""
     places = count()
 
     def replace(value: Any) -> Any:
-        if content := _content(value):
+        content = _content(value)
+        if content:
             name = posix(value.get("path") or "").rpartition("/")[2] if isinstance(value, dict) else ""
             address = file / f"{number:06}-{next(places)}" / name.strip(".")
             return seen.setdefault(hashlib.sha256(content).digest(), Embedded(address))
@@ -50,7 +51,7 @@ def is_embedded(path: Path | str) -> bool:
 
 
 def holds_pictures(file: Path) -> bool:
-    import pyarrow as pa  # here, as planning should not wait for it
+    import pyarrow as pa  # imported here to keep planning fast
     import pyarrow.parquet as pq
 
     try:
@@ -60,7 +61,7 @@ def holds_pictures(file: Path) -> bool:
 
 
 def read_embedded(path: Path) -> bytes:
-    """Parquet is read a row group at a time, so pictures come fastest in the order of their addresses."""
+    """Return a picture's bytes. Reading in address order is fastest, as whole row groups are loaded."""
     name, number, place = _ADDRESS.findall(str(path))[0]
     changed = Path(name).stat().st_mtime_ns
     with _one_reader:
@@ -71,7 +72,8 @@ def read_embedded(path: Path) -> bytes:
 
 
 def _contents(value: Any) -> list[bytes]:
-    if content := _content(value):
+    content = _content(value)
+    if content:
         return [content]
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
     return [content for each in inner for content in _contents(each)]

@@ -1,4 +1,4 @@
-"""What a dataset holds, as digests: by split, and images and captions apart."""
+"""Hashes of a dataset's contents. Each split's images and captions are hashed separately."""
 
 import logging
 from dataclasses import asdict, dataclass, replace
@@ -14,25 +14,25 @@ from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 8  # raise it when the readers would read the same files differently
+READER_VERSION = 9  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     name: str
     split_name: str
-    pictures: str  # the image files' contents alone
-    files: str  # where each lies in the folder
-    images: dict[Split, str]  # which captioned pictures a split holds
+    pictures: str  # the hash of the image files' contents, whatever their names
+    files: str  # the hash of their paths and contents
+    images: dict[Split, str]  # the hash of each split's captioned images, by id and content
     captions: dict[Split, str]
-    ids: dict[Split, str]  # which images a split holds, by name alone
-    counts: dict[str, int]  # of each split's captioned images
+    ids: dict[Split, str]  # the same by id alone
+    counts: dict[str, int]  # the number of captioned images in each split
     missing: list[str]  # the files that the annotations name and the folder lacks
     dropped: int = 0  # how many images were left out of the user's split, to keep held-out pictures unseen
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
-        """Of data that is not there yet, and is known by one key."""
+        """Return a placeholder for data that does not exist yet, with `key` in place of every hash."""
         by_split = dict.fromkeys(SPLITS, key)
         return cls(name, "lists", key, key, by_split, by_split, by_split, counts, [])
 
@@ -83,7 +83,7 @@ def _stamps(source: Path) -> str:
 
 
 def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
-    """Read the dataset only if a file's size or time has changed since the last call."""
+    """Return the dataset's fingerprint, which is cached until a file's size or modification time changes."""
     named = (path, root, settings.splits, *(settings.keep_in_training or ()))
     sources = [source.resolve() for source in named if source and source.exists()]
     how = settings.model_dump(mode="json", include=set(settings.reading))
@@ -93,7 +93,7 @@ def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path)
     if known.get("signature") == signature:
         found = Fingerprint(**known["fingerprint"])
     else:
-        log.info(f"Reading {root} and digesting its new or changed files.")
+        log.info(f"Reading {root} and hashing its new or changed files.")
         found = fingerprint_of(*read_with_keys(path, settings, memory))
         write_json(remembered, {"signature": signature, "fingerprint": asdict(found)})
     return found

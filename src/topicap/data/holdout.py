@@ -1,4 +1,4 @@
-"""Holding pictures out, so that nothing in validation or test has a twin in training.
+"""Holding pictures out, so that nothing in validation or test has a copy in training.
 
 Images are split in groups. A group is a picture with its copies, and with the pictures that share a record or
 a value of `dataset.group_column` with it.
@@ -40,7 +40,10 @@ class Draw:
         return int.from_bytes(digest[:6], "big") / 2**48
 
     def split_at(self, position: float) -> Split:
-        """Test and validation take opposite ends, so that changing one share leaves the other split alone."""
+        """Return the split for a position from 0 to 1.
+
+        Test and validation take opposite ends, so that changing one share leaves the other split alone.
+        """
         if position < self.test_share:
             return "test"
         return "val" if position >= 1 - self.val_share else "train"

@@ -26,9 +26,11 @@ _SUFFIXES = (
     *(".heic", ".heif", ".hif", ".avif", ".webp", ".png", ".apng", ".bmp", ".dib", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pnm", ".tga"),
 )
-# Cameras' raw files and other pictures that Pillow cannot open. They are reported, never passed over.
+# Cameras' raw files and other pictures that Pillow cannot open. `topicap inspect` reports them.
 UNSUPPORTED = (".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".rw2", ".raf", ".jxl", ".dcm")
-IMAGE_NAME = rf"\.(?i:{'|'.join(suffix[1:] for suffix in _SUFFIXES)})"  # a pattern for the end of one
+IMAGE_NAME = (
+    rf"\.(?i:{'|'.join(suffix[1:] for suffix in _SUFFIXES)})"  # a regular expression for an image's suffix
+)
 _COCO_STEM = re.compile(r"(?:coco_[a-z]+20\d\d_)?(\d{12})")
 T = TypeVar("T")
 
@@ -37,34 +39,51 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
 
+def is_url(name: str) -> bool:
+    return name[:8].lower().startswith(("http://", "https://"))
+
+
 def image_key(name: str) -> str:
-    """What all names of one image share: no folder, suffix or letter case. A name from COCO is its id."""
-    key = unicodedata.normalize("NFC", name.rpartition("/")[2].lower())  # macOS keeps accents apart
+    """Return the name in lower case, without its folders and suffix. For a COCO file name, return its id."""
+    key = unicodedata.normalize("NFC", name.rpartition("/")[2].lower())  # macOS stores accents separately
     stem = key.rpartition(".")[0] if is_image(key) else key
-    return str(int(coco[1])) if (coco := _COCO_STEM.fullmatch(stem)) else stem
+    coco = _COCO_STEM.fullmatch(stem)
+    return str(int(coco[1])) if coco else stem
 
 
 def coco_id(name: str) -> int | None:
-    """The id in a name that COCO gave, in 2014 or 2017."""
+    """Return the id in a file name of COCO 2014 or 2017, or None for any other name."""
     stem, _, suffix = name.rpartition("/")[2].lower().rpartition(".")
-    return int(coco[1]) if suffix == "jpg" and (coco := _COCO_STEM.fullmatch(stem)) else None
+    coco = _COCO_STEM.fullmatch(stem)
+    return int(coco[1]) if coco and suffix == "jpg" else None
 
 
 def posix(name: str) -> str:
-    """A relative path as it was meant, on whichever system it was written."""
+    """Return a path with forward slashes, composed accents and no leading `./`."""
     return unicodedata.normalize("NFC", name).strip().replace("\\", "/").removeprefix("./")
 
 
 def plain_name(name: str) -> str:
-    """Without what a web address or an upload to Label Studio adds to a file's name."""
+    """Return the name without a web address's query and escapes, or the prefix of a Label Studio upload."""
     name = posix(name)
-    if re.match(r"(?i)https?://", name):
+    if is_url(name):
         name = posix(unquote(re.split(r"[?#]", name)[0]))
     return re.sub(r"^(?:.*/)?data/upload/\d+/[0-9a-f]{8}-", "", name) if "/" in name else name
 
 
+def split_names(cell: str) -> list[str]:
+    """Return the images in a cell that lists several, such as `a.jpg, b.jpg`. Any other cell is one name."""
+    if cell.count(".") > 1:
+        for separator in (r"[,;|\s](?=https?://)", r"[,;|\n]", r"\s"):
+            parts = [part.strip(",;| \n") for part in re.split(separator, cell)]
+            names = [part for part in parts if part]
+            if len(names) > 1 and all(is_url(name) or is_image(name) for name in names):
+                return names
+    return [cell]
+
+
 class NameIndex(Generic[T]):
-    """Finds what a name means among many paths, in a time that does not grow with their number."""
+    """Finds the paths that a name refers to, in a time that does not grow with the number of paths."""
 
     def __init__(self, paths: Iterable[tuple[str, T]]) -> None:
         self._by_ending: dict[str, list[tuple[str, T]]] = defaultdict(list)
@@ -74,20 +93,27 @@ class NameIndex(Generic[T]):
                 self._by_ending[ending].append(pair)
 
     def fitting(self, name: str) -> list[tuple[str, T]]:
-        """The paths that end in the name, or else the longest ones in which the name ends."""
+        """Return the paths that end in the name, or else the longest paths in which the name ends.
+
+        The path `photos/may/1.jpg` fits both `may/1.jpg` and `D:/photos/may/1.jpg`, but not `june/1.jpg`.
+        """
         whole, *shorter = _endings(name)
-        return next(filter(None, map(self._by_ending.get, [whole, *(f"/{end}" for end in shorter)])), [])
+        for ending in (whole, *(f"/{ending}" for ending in shorter)):
+            if ending in self._by_ending:
+                return self._by_ending[ending]
+        return []
 
     def namesakes(self, name: str) -> list[tuple[str, T]]:
+        """Return the paths with this file name, in any folder and with any suffix."""
         return self._by_ending.get(_endings(name)[-1], [])
 
     def find(self, name: str) -> list[T]:
-        """What fits best, or else the namesakes in any folder."""
+        """Return the values of the paths that fit the name best, or else of its namesakes in any folder."""
         return [value for _, value in closest(name, self.fitting(name) or self.namesakes(name))]
 
 
 def closest(name: str, pairs: list[tuple[str, T]]) -> list[tuple[str, T]]:
-    """Those whose path is spelt most like the name, where paths differ in case, suffix or leading zeros."""
+    """Return the pairs whose path is spelt most like the name in letter case, suffix and leading zeros."""
 
     def likeness(path: str) -> tuple[bool, ...]:
         mine, theirs = posix(path).rpartition("/")[2], name.rpartition("/")[2]
@@ -107,7 +133,7 @@ def closest(name: str, pairs: list[tuple[str, T]]) -> list[tuple[str, T]]:
 
 
 def _endings(path: str) -> list[str]:
-    """`A/B/007.jpg` ends in `a/b/7`, `b/7` and `7`."""
+    """Return the normalised endings of a path, longest first: `a/b/7`, `b/7` and `7` for `A/B/007.jpg`."""
     key = image_key(path)
     endings = [key.lstrip("0") if key.isdigit() else key]
     for folder in posix(path).lower().split("/")[-2::-1] if "/" in path else ():

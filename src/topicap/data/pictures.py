@@ -50,7 +50,7 @@ def file_keys(root: Path, files: Sequence[str], memory: Path | None) -> list[str
 
 def signature_of(picture: Image.Image) -> str:
     """Return the signature of an RGB picture."""
-    import imagehash  # here, as planning with remembered signatures should not wait for it
+    import imagehash  # imported here to keep planning fast
 
     thumbnail = picture.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.LANCZOS)
     grey = thumbnail.convert("L")
@@ -132,12 +132,12 @@ def find_copies(signatures: Sequence[str]) -> list[tuple[int, int]]:
     distinct = [signature for signature in first_with if not signature.startswith("00" * HASH_BYTES)]
     if len(distinct) > 1:
         table = np.frombuffer(bytes.fromhex("".join(distinct)), np.uint8).reshape(len(distinct), -1)
-        pairs |= {(first_with[distinct[a]], first_with[distinct[b]]) for a, b in _similar_rows(table)}
+        pairs |= {(first_with[distinct[a]], first_with[distinct[b]]) for a, b in _similar_pairs(table)}
     return sorted(pairs)
 
 
-def _similar_rows(table: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Yield the pairs of rows that are within both limits, the lower first, without comparing every pair.
+def _similar_pairs(table: np.ndarray) -> Iterator[tuple[int, int]]:
+    """Yield the index pairs of signatures that are within both limits, without comparing every pair.
 
     Copies differ in few bits, so they almost always agree in one of the hash's sixteen 16-bit bands. For each
     band, the pictures are sorted by it and then by brightness, and each is compared with the next few.
@@ -162,7 +162,7 @@ def connected(count: int, pairs: Sequence[tuple[int, int]]) -> list[list[int]]:
     """Divide `range(count)` into the groups that the pairs connect, in the order of their first members."""
     if not pairs:
         return [[index] for index in range(count)]
-    from scipy.sparse import coo_array  # here, as most datasets have no pairs
+    from scipy.sparse import coo_array  # imported here because most datasets have no copies
     from scipy.sparse.csgraph import connected_components
 
     graph = coo_array((np.ones(len(pairs), bool), tuple(np.array(pairs, np.int32).T)), shape=(count, count))

@@ -1,4 +1,4 @@
-"""Reading a dataset of any form: its captions, its split and its images' files."""
+"""Reading a dataset in any format: its captions, its split and the paths of its images."""
 
 import gc
 import sys
@@ -7,27 +7,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from topicap.data.captions import add_tokens, adopt_tokens, limit_captions
+from topicap.data.captions import add_tokens, adopt_tokens, clean_captions, limit_captions
 from topicap.data.dataset import SPLITS, Chosen, Dataset, Image
-from topicap.data.formats import FALLBACK, FORMS, karpathy, sidecars
+from topicap.data.discovery.image_files import ImageFiles, expected_file, usual_folder
+from topicap.data.discovery.layout import Layout, existing, find_layout
+from topicap.data.discovery.sources import read_sources
+from topicap.data.formats import karpathy
 from topicap.data.holdout import Draw, split_by_picture
-from topicap.data.image_files import ImageFiles, expected_file, usual_folder
-from topicap.data.layout import Layout, existing, find_layout
-from topicap.data.names import UNSUPPORTED, image_key, is_image
+from topicap.data.names import is_image
 from topicap.data.pictures import with_signatures
-from topicap.data.source import OWN, NoCaptions, Reading, Source, problem
+from topicap.data.source import OWN, Reading, Source, problem
 from topicap.data.split_lists import read_split_lists
 from topicap.data.splits import Assignment, given
 from topicap.data.trained_on import images_seen_by
 from topicap.io.errors import InputError
 
-NEARBY = 3  # how deep the images are looked for in a root that lies above the folder that the user named
+MAX_DEPTH_OUTSIDE = 3  # how deep images are looked for, if the root lies above the folder that the user named
 
 
 def locate(path: Path, splits: Path | None = None) -> Path:
-    """Return the root of the dataset at or next to `path`, without reading any file.
+    """Return the root folder of the dataset at `path`, without parsing any caption file.
 
-    Images alone are a dataset when `splits` is Karpathy's JSON, which holds their captions.
+    A folder of images alone is a dataset if `splits` is Karpathy's JSON, which holds their captions.
     """
     return _layout(path, splits).root
 
@@ -48,31 +49,37 @@ def read_dataset(
     open_images: bool = True,
     memory: Path | None = None,
 ) -> Dataset:
-    """Read the dataset at `path`.
+    """Read and return the dataset at `path`, which is a folder or a caption file.
 
     `splits` is Karpathy's JSON or a folder of split lists. Without it the dataset's own split is used, and a
     dataset that has none is split by `seed` and the two shares. The columns and the encoding are found
     from the files unless they are given. The pictures that the models in `keep_in_training` were trained on
     are put in the training split.
 
-    Unless the split is a published one, every image is opened to find its copies, and what is learned is kept
+    Unless the split is a published one, every image is opened to find its copies, and the results are cached
     in the folder `memory`. Without `open_images` none is opened or dropped, so the split is only approximate.
     """
     draw = Draw(seed, val_share, test_share)
     path, splits = existing(path), splits and existing(splits)
     layout = _layout(path, splits)
     with _without_garbage_collection():
-        is_named = path.is_file() and layout.root == path.parent
-        files = ImageFiles(
-            layout.root, sys.maxsize if is_named or layout.root.is_relative_to(path) else NEARBY
-        )
+        named_folder = path.parent if path.is_file() else path
+        depth = sys.maxsize if layout.root.is_relative_to(named_folder) else MAX_DEPTH_OUTSIDE
+        files = ImageFiles(layout.root, depth)
         reading = Reading(
-            image_column, caption_column or (), encoding, files.has_image, group_column=group_column
+            image_column,
+            caption_column or (),
+            encoding,
+            files.has_image,
+            group_column=group_column,
+            find_files=files.matches_name,
         )
         outside = [karpathy.read(splits, Reading())] if splits and _is_json(splits) else []
-        source, *others = _sources(layout, path, files, outside, reading)
+        source, *others = read_sources(layout, path, files, outside, reading)
         if (image_column or caption_column) and not source.caption_columns:
-            raise InputError(f"{source.origin} is in a published form, which has no columns to choose from.")
+            raise InputError(
+                f"{source.origin} is in a published format, which has no columns to choose from."
+            )
         if group_column and not any(entry.groups for entry in source.entries):
             raise InputError(
                 f"{source.origin} gives no image a value under {group_column!r}. Correct or remove "
@@ -82,20 +89,22 @@ def read_dataset(
             adopt_tokens(source, other)
 
         if splits and not outside:
-            if not (partitions := read_split_lists(splits)):
+            partitions = read_split_lists(splits)
+            if not partitions:
                 raise InputError(f"{splits} holds no split lists, such as train.txt, val.txt and test.txt")
         else:
             partitions = [each.partition for each in outside or [source, *others] if each.partition]
-            partitions += (
-                [] if outside else read_split_lists(layout.root, skip=[*layout.foreign, *layout.tables])
-            )
-        limit_captions(source)
+            if not outside:
+                partitions += read_split_lists(
+                    layout.root, skip={*layout.foreign, *layout.tables, *source.files}
+                )
+        text_problems = [*clean_captions(source), *limit_captions(source)]
         add_tokens(source)
         if partitions:
             assignment = given(source, partitions)
         else:
             assignment = Assignment("seeded", {entry.id: "train" for entry in source.entries}, [])
-        dataset = _assemble(source, assignment, files, reading)
+        dataset = _assemble(source, assignment, files, reading, memory)
 
     if keep_in_training or not assignment.is_published:
         if open_images:
@@ -109,80 +118,30 @@ def read_dataset(
             drop=open_images,
         )
     empty = [split for split in SPLITS if not any(image.split == split for image in dataset.images)]
-    problems = (*problem("splits with no images", empty), *source.problems, *_guessed_encodings(reading))
-    return replace(dataset, problems=(*dataset.problems, *problems))
+    problems = [*dataset.problems, *problem("splits with no images", empty), *source.problems, *text_problems]
+    return replace(dataset, problems=(*problems, *_guessed_encodings(reading)))
 
 
 def _layout(path: Path, splits: Path | None) -> Layout:
-    return find_layout(path, needs_annotations=not (splits and _is_json(existing(splits))))
+    return find_layout(path, needs_captions=not (splits and _is_json(existing(splits))))
 
 
 def _is_json(splits: Path) -> bool:
+    """Return True for a JSON file and False for a folder of split lists. Any other path is an error."""
     if not splits.is_dir() and splits.suffix.lower() != ".json":
         raise InputError(f"{splits} is one file. Give the folder of split lists, or Karpathy's JSON.")
     return not splits.is_dir()
 
 
-def _sources(
-    layout: Layout, path: Path, files: ImageFiles, outside: list[Source], reading: Reading
-) -> list[Source]:
-    """The source that gives the captions, followed by any others that describe the same images."""
-    sources: list[Source] = []
-    for form in FORMS:
-        if paths := [file for file in layout.annotations if form.pattern.fullmatch(file.name.lower())]:
-            sources += form.read(paths, reading)
-    if not layout.annotations and (layout.tables or not outside):
-        sources += _own_sources(layout, files, reading)
-    sources += outside
-
-    # Karpathy's three files are often unpacked together, beside the images of one.
-    named = sources if len(sources) == 1 else [source for source in sources if source.origin == path]
-    meant = [source for source in sources if layout.named in source.origin.parents] or sources
-    candidates = named or [source for source in meant if any(files.find(source.entries)[0])] or meant
-    first = candidates[0]
-    if not first.entries:
-        raise InputError(f"{first.origin} describes no images")
-    if len(sources) == 1:
-        return sources
-    keys = {image_key(entry.name) for entry in first.entries}
-    related = [
-        source
-        for source in sources
-        if source is not first
-        and source.has_tokens
-        and any(image_key(e.name) in keys for e in source.entries)
-    ]
-    for rival in candidates[1:]:
-        if not any(rival is source for source in related + outside):
-            raise InputError(
-                f"{layout.root} has captions in both {first.origin.name} and {rival.origin.name}. "
-                "Give the path of the file to read."
-            )
-    return [first, *related]
-
-
-def _own_sources(layout: Layout, files: ImageFiles, reading: Reading) -> list[Source]:
-    """Tables come before the text files beside the images. Whichever is not read is reported."""
-    beside = [text for _, text in sidecars.pairs(files.paths)]
-    try:
-        sources = FALLBACK.read(list(layout.tables), reading) if layout.tables else []
-    except NoCaptions:
-        if not beside:
-            raise
-        sources = []
-    if sources:
-        unread = problem("text files beside the images that are not read", beside)
-    else:
-        sources = [sidecars.read(layout.root, files.paths, reading)]
-        unread = problem("tables that are not read", [table.name for table in layout.tables])
-    return [replace(source, problems=[*source.problems, *unread]) for source in sources]
-
-
-def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading: Reading) -> Dataset:
+def _assemble(
+    source: Source, assignment: Assignment, files: ImageFiles, reading: Reading, memory: Path | None
+) -> Dataset:
+    """Return the dataset that results from giving each of the source's entries its split and its file."""
     entries = sorted(source.entries, key=lambda entry: (isinstance(entry.id, str), entry.id))
     unsplit = [entry.name for entry in entries if entry.id not in assignment.splits]
     fitting, likely = files.find(entries)
     found = [pair for pair in zip(entries, fitting, strict=True) if pair[0].id in assignment.splits]
+    files.check_unambiguous(source.origin, found, memory)
     folder = usual_folder(paths[0] for _, paths in found if paths)
 
     images: dict[str, Image] = {}
@@ -192,7 +151,8 @@ def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading
         captions = tuple(caption for caption in entry.captions if caption.tokens)
         image = Image(entry.id, file, assignment.splits[entry.id], captions, entry.imgid)
         if paths:
-            if (twin := images.setdefault(file, image)) is not image:
+            twin = images.setdefault(file, image)
+            if twin is not image:
                 raise InputError(
                     f"{source.origin}: the images {twin.id} and {image.id} have one file, {file}"
                 )
@@ -209,32 +169,20 @@ def _assemble(source: Source, assignment: Assignment, files: ImageFiles, reading
         *problem("images in several folders, read from the first", [p[0] for _, p in found if len(p) > 1]),
         *problem("empty captions left out", [e.name for e, _ in found for c in e.captions if not c.tokens]),
         *problem("images with no caption", [image.file for image in images.values() if not image.captions]),
-        *problem("photographs left out, as no caption names them", _unnamed(files, fitting)),
+        *problem("photographs left out, as no caption names them", files.unused(fitting)),
         *problem("images found under another folder or with leading zeros", likely),
     )
     partial = assignment.name == "karpathy" and assignment.unknown
     split_name = "karpathy-subset" if partial else assignment.name
     encodings = tuple(sorted({name.lower() for name in reading.encodings.values()}))
-    chosen = Chosen(source.origin, source.image_column, source.caption_columns, encodings)
+    chosen = Chosen(source.origin, source.image_column, source.caption_columns, encodings, source.title)
     return Dataset(
         files.root, source.name, split_name, tuple(images.values()), tuple(missing), problems, chosen
     )
 
 
-def _unnamed(files: ImageFiles, fitting: list[list[str]]) -> list[str]:
-    """A camera's raw file is not counted where its JPEG is."""
-    named = {file for paths in fitting for file in paths}
-    stems = {file.rpartition(".")[0] for file in files.paths if is_image(file)}
-    return [
-        file
-        for file in files.paths
-        if file not in named
-        and (is_image(file) or (file.lower().endswith(UNSUPPORTED) and file.rpartition(".")[0] not in stems))
-    ]
-
-
 def _guessed_encodings(reading: Reading) -> list[str]:
-    """Only ASCII and Unicode can be told from the bytes for certain."""
+    """Return the problem line for detected encodings. Only ASCII and Unicode can be detected for certain."""
     legacy = {
         file: name
         for file, name in reading.encodings.items()
@@ -250,7 +198,7 @@ def _guessed_encodings(reading: Reading) -> list[str]:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """COCO is millions of small objects and no cycles, which the collector would scan again and again."""
+    """Pause the garbage collector, which would repeatedly scan COCO's millions of small objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

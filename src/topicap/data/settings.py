@@ -12,7 +12,8 @@ Mirror = str | dict[str, str]
 
 
 def _check_mirror(mirror: Any) -> Any:
-    if isinstance(mirror, dict) and (unknown := [name for name in mirror if name not in ARCHIVE_NAMES]):
+    unknown = [name for name in mirror if name not in ARCHIVE_NAMES] if isinstance(mirror, dict) else []
+    if unknown:
         raise ValueError(f"there is no archive {unknown[0]}. The archives are {', '.join(ARCHIVE_NAMES)}")
     for address in mirror.values() if isinstance(mirror, dict) else [mirror]:
         if not (isinstance(address, str) and re.match(r"https?://.", address)):
@@ -21,11 +22,12 @@ def _check_mirror(mirror: Any) -> Any:
 
 
 def _as_names(value: Any) -> Any:
-    """A column may be called 2, and one name needs no list."""
+    """Return one name or a list of names as a tuple of strings. YAML reads a column called 2 as a number."""
     return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
 
 
 def known_encoding(name: str) -> str:
+    """Return the name if Python has such a text encoding, and raise `ValueError` otherwise."""
     try:
         "a".encode(name)
     except (LookupError, ValueError):
@@ -68,7 +70,7 @@ class DatasetSettings(Section):
 
     @property
     def reading(self) -> dict[str, Any]:
-        """The settings that decide what is read, as the arguments of `read_dataset`."""
+        """Return the settings that decide what is read, as keyword arguments for `read_dataset`."""
         keys = ["image_column", "caption_column", "encoding", "splits", "seed", "val_share", "test_share"]
         keys += ["group_column", "near_copies", "keep_in_training"]
         return {key: getattr(self, key) for key in keys}

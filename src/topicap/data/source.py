@@ -1,4 +1,4 @@
-"""What annotation files say, before it is matched with a split and with the files on disk."""
+"""The contents of caption files, before they are matched with a split and with the image files."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -22,21 +22,22 @@ SPLIT_WORDS: dict[str, Split] = {
     "test": "test",
     "testing": "test",
 }
-OWN = "own"  # the name of a dataset in a form that says nothing of where it comes from
+SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])")  # inside a lower-case file name
+OWN = "own"  # the name of any dataset that is not in COCO's, Flickr's or Karpathy's format
 
 
 @dataclass(slots=True)
 class Entry:
-    """One image, as its annotations describe it."""
+    """One image, as its caption file describes it."""
 
     id: int | str
     name: str
     folder: str = ""
-    """Where the form usually keeps the file, from the dataset's root."""
+    """The folder in which the image is looked for first, relative to the dataset's root."""
     captions: list[Caption] = field(default_factory=list)
     imgid: int | None = None
     embedded: Path | None = None
-    """The picture's address, where it lies inside a Parquet file."""
+    """The picture's address, if it is stored inside a Parquet file."""
     groups: tuple[str, ...] = ()
     """Images that have one of these labels in common must share a split."""
 
@@ -47,18 +48,21 @@ class Entry:
 
 @dataclass(frozen=True)
 class Partition:
-    """Image names and their splits, as a file or a set of lists gives them."""
+    """The split of each image name, as a caption file or a set of split lists gives it."""
 
     origin: Path
     splits: dict[str, Split]
 
     def add(self, name: str, split: Split) -> None:
-        if (earlier := self.splits.setdefault(name, split)) != split:
+        earlier = self.splits.setdefault(name, split)
+        if earlier != split:
             raise InputError(f"{self.origin}: {name} is in two splits, {earlier} and {split}")
 
 
 @dataclass(frozen=True)
 class Source:
+    """The images and captions that were read from one file, or from several files that belong together."""
+
     origin: Path
     name: str
     entries: list[Entry]
@@ -67,21 +71,33 @@ class Source:
     problems: Sequence[str] = ()
     image_column: str | None = None
     caption_columns: tuple[str, ...] = ()
+    description: str = ""
+    """Where the captions come from, if that is more than the one file `origin`."""
+    files: tuple[Path, ...] = ()
+    """The caption files that were combined, if there are several."""
+
+    @property
+    def title(self) -> str:
+        """Return the name by which messages refer to this source."""
+        return self.description or self.origin.name
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user has said of the caption files, and what is known of the images beside them."""
+    """The options for reading caption files, and a way to look up the images that are on disk."""
 
     image_column: str | None = None
     caption_columns: Sequence[str] = ()
     encoding: str | None = None
     has_image: Callable[[str], bool] = lambda name: False
+    """Tells whether any folder holds an image with this file name."""
     for_scores: bool = False
-    """A score is asked for whatever the captions look like."""
+    """Whether the file is read for scoring, where single words are valid captions and splits are ignored."""
     group_column: str | None = None
+    find_files: Callable[[str], list[str]] = lambda name: []
+    """Returns the image files that a name or a path matches."""
     encodings: dict[Path, str] = field(default_factory=dict)
-    """Of each file that was read."""
+    """The encoding of each file that has been read so far."""
 
     def text(self, path: Path) -> str:
         content, self.encodings[path] = decode_file(path, self.encoding)
@@ -91,25 +107,29 @@ class Reading:
         return parse_json(self.text(path), path)
 
     def names_an_image(self, cell: Any) -> bool:
-        return isinstance(cell, str) and (is_image(name := plain_name(cell)) or self.has_image(name))
+        """Return whether the cell ends in an image suffix, or is the name of an image without its suffix."""
+        if not isinstance(cell, str) or not cell:
+            return False
+        name = plain_name(cell)
+        return is_image(name) or self.has_image(name)
 
 
 class NoCaptions(InputError):
-    """A file is whole, but is not known to hold captions. Another one beside it may."""
+    """A file is valid, but no captions were found in it. Another file in the folder may have them."""
 
 
 @dataclass(frozen=True)
-class Form:
-    """One way of storing captions."""
+class Format:
+    """A published format of caption files, which is recognised by the files' names."""
 
     example: str
-    """A typical file, for the message that says what was looked for."""
+    """A typical file name, for the message that says what was looked for."""
     pattern: re.Pattern[str]
-    """Matches the whole name of each of its files, in lower case."""
+    """Matches the whole name of each of the format's files, in lower case."""
     read: Callable[[list[Path], Reading], Iterable[Source]]
-    """Reads all such files of one dataset folder."""
+    """Reads all of one dataset's files in this format."""
     confirm: Callable[[Path], bool] = lambda path: True
-    """A quick look inside a file, for names that other tools use too."""
+    """Checks the start of a file, for file names that other tools use too."""
 
     def files(self, folder: Path, names: Iterable[str]) -> list[Path]:
         paths = (folder / name for name in names if self.pattern.fullmatch(name.lower()))
@@ -117,5 +137,5 @@ class Form:
 
 
 def problem(what: str, names: Sequence[object]) -> list[str]:
-    """The line that reports one kind of oddity, or no line when there is no case of it."""
+    """Return one line for the list of problems, with a count and a few names. Return none without names."""
     return [f"{what}: {len(names):,} ({some_of(sorted(map(str, names)), 3)})"] if names else []

@@ -1,4 +1,4 @@
-"""Applying a split that comes with the dataset, and naming it truthfully."""
+"""Applying a split that comes with the dataset, and recognising the published ones."""
 
 import hashlib
 from collections import Counter
@@ -22,7 +22,7 @@ _KARPATHY_COCO = "e38b48fbc4759c14"
 class Assignment:
     name: str
     splits: dict[int | str, Split]
-    """By image id."""
+    """The split of each image id."""
     unknown: list[str]
     """Names in a split that the annotations lack."""
     is_published: bool = False
@@ -30,7 +30,7 @@ class Assignment:
 
 
 def given(source: Source, partitions: list[Partition]) -> Assignment:
-    """Apply the partition that names this source's images. If several do, they must agree."""
+    """Return the split from the partition that names this source's images. If several do, they must agree."""
     index = NameIndex((entry.path, entry) for entry in source.entries)
     applied = [(partition, _apply(partition, index, source)) for partition in partitions]
     fitting = [(partition, assignment) for partition, assignment in applied if assignment.splits]
@@ -59,7 +59,8 @@ def _apply(partition: Partition, index: NameIndex[Entry], source: Source) -> Ass
             case []:
                 unknown.append(name)
             case [entry]:
-                if (earlier := splits.setdefault(entry.id, split)) != split:
+                earlier = splits.setdefault(entry.id, split)
+                if earlier != split:
                     raise InputError(f"{partition.origin}: {name} is in two splits, {earlier} and {split}")
             case entries:
                 paths = [entry.path for entry in entries]
@@ -72,6 +73,7 @@ def _apply(partition: Partition, index: NameIndex[Entry], source: Source) -> Ass
 
 
 def _name(partition: Partition, dataset: str) -> str:
+    """Return "karpathy" or "official" if this is the dataset's published split, and "lists" otherwise."""
     sizes = Counter(partition.splits.values())
     if tuple(sizes[split] for split in SPLITS) != _PUBLISHED_SIZES.get(dataset):
         return "lists"

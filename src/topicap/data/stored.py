@@ -1,4 +1,4 @@
-"""The one Parquet form that every later stage reads: a row an image, with its captions."""
+"""The Parquet file from which all later stages read a dataset. It has one record for each image."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,16 +17,16 @@ FILE = "dataset.parquet"
 
 @dataclass(frozen=True)
 class Example:
-    place: int  # among its split's captioned images, which is how topic posteriors are ordered
+    place: int  # its index among the split's captioned images, which is also the order of topic posteriors
     id: int | str
     file: str
-    key: str  # in a feature store; empty if the file is missing
+    key: str  # its key in a feature store, or "" if the file is missing
     texts: list[str]
     tokens: list[list[str]]
 
 
 class Identity(NamedTuple):
-    """The names by which a file of features may know an image."""
+    """The names under which a feature file may list an image."""
 
     id: int | str
     file: str
@@ -34,13 +34,13 @@ class Identity(NamedTuple):
 
 
 def with_missing(dataset: Dataset, keys: list[str]) -> list[tuple[Image, str]]:
-    """Every image with its key, in an order that does not depend on which files are there."""
+    """Return every image with its key, in an order that does not depend on which files are present."""
     pairs = [*zip(dataset.images, keys, strict=True), *((image, "") for image in dataset.missing)]
     return sorted(pairs, key=lambda pair: (isinstance(pair[0].id, str), pair[0].id))
 
 
 def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None:
-    """Missing images keep their captions, so the stages that read text alone need no image."""
+    """Write the Parquet file. Missing images keep their captions, for the stages that read only text."""
     images, keys = zip(*with_missing(dataset, found_keys), strict=True)
     table = pa.table(
         {
@@ -65,11 +65,11 @@ def _read(folder: Path, columns: list[str]) -> pa.Table:
 
 
 def read_split(folder: Path, split: Split) -> list[Example]:
-    """The split's images that have a caption."""
+    """Return the split's images that have a caption."""
     table = _read(folder, ["id", "file", "key", "split", "texts", "tokens"])
     members = table.filter(pc.field("split") == split).drop_columns("split")
-    captioned = (row for row in members.to_pylist() if row["texts"])
-    return [Example(place, **row) for place, row in enumerate(captioned)]
+    captioned = (record for record in members.to_pylist() if record["texts"])
+    return [Example(place, **record) for place, record in enumerate(captioned)]
 
 
 def read_pictures(folder: Path, split: Split) -> list[tuple[str, Picture]]:
@@ -79,19 +79,22 @@ def read_pictures(folder: Path, split: Split) -> list[tuple[str, Picture]]:
         table = file.read(["id", "file", "key", "signature", "split", "texts"])  # the signature is optional
     members = table.filter((pc.field("split") == split) & (pc.list_value_length(pc.field("texts")) > 0))
     return [
-        (row["file"], Picture(row["key"], row.get("signature", ""), published_id(name, row["id"])))
-        for row in members.drop_columns("texts").to_pylist()
+        (
+            record["file"],
+            Picture(record["key"], record.get("signature", ""), published_id(name, record["id"])),
+        )
+        for record in members.drop_columns("texts").to_pylist()
     ]
 
 
 def read_identities(folder: Path) -> list[Identity]:
-    """Of every captioned image, whether its file is there or not."""
+    """Return the names of every captioned image, whether or not its file is present."""
     table = _read(folder, ["id", "file", "imgid", "texts"])
     captioned = table.filter(pc.greater(pc.list_value_length(table["texts"]), 0)).drop_columns("texts")
-    return [Identity(**row) for row in captioned.to_pylist()]
+    return [Identity(**record) for record in captioned.to_pylist()]
 
 
 def read_files(folder: Path) -> list[tuple[str, str]]:
-    """The key and the file of every image that is there."""
+    """Return the key and the path of every image whose file is present."""
     table = _read(folder, ["key", "file"])
-    return [(row["key"], row["file"]) for row in table.to_pylist() if row["key"]]
+    return [(record["key"], record["file"]) for record in table.to_pylist() if record["key"]]

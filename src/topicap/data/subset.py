@@ -1,4 +1,4 @@
-"""A share of the training images."""
+"""Drawing a random share of the training images."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -9,6 +9,6 @@ T = TypeVar("T")
 
 
 def subset(images: Sequence[T], share: float = 1.0, seed: int = 0) -> list[T]:
-    """In their order. With one seed, a smaller share lies inside every larger one."""
+    """Return a share of the images, in order. With the same seed, a larger share contains a smaller one."""
     kept = np.random.default_rng(seed).permutation(len(images))[: max(1, round(share * len(images)))]
     return [images[index] for index in np.sort(kept)]

@@ -25,30 +25,31 @@ class Picture(NamedTuple):
 
     key: str
     signature: str
-    published_id: str  # it serves where there is no file, as with imported features
+    published_id: str  # used where there is no image file, as with imported features
 
 
 UNKNOWN = Picture("", "", "unknown")  # in a record, it stands for any pictures that could not be traced
 
 
 def published_id(dataset_name: str, image_id: int | str) -> str:
-    """Return the name by which everyone knows an image of COCO or Flickr, and "" for any other."""
+    """Return a global id such as `coco/42` for an image of COCO or Flickr, and "" for any other image."""
     if dataset_name not in PUBLISHED:
         return ""
     return f"coco/{image_id}" if dataset_name == "coco" else f"flickr/{image_id}"
 
 
 def write_trained_on(folder: Path, pictures: Iterable[Picture]) -> None:
-    rows = sorted(set(pictures))
+    records = sorted(set(pictures))
     columns = {
-        name: pa.array([row[at] for row in rows], pa.string()) for at, name in enumerate(Picture._fields)
+        name: pa.array([record[at] for record in records], pa.string())
+        for at, name in enumerate(Picture._fields)
     }
     write_parquet(folder / FILE, [pa.table(columns)], FORMAT)
 
 
 def read_trained_on(folder: Path) -> list[Picture]:
     with open_parquet(folder / FILE, FORMAT) as file:
-        return [Picture(**row) for row in file.read().to_pylist()]
+        return [Picture(**record) for record in file.read().to_pylist()]
 
 
 def pictures_of(dataset: Dataset, memory: Path | None) -> dict[int | str, Picture]:

@@ -1,11 +1,10 @@
-"""The forms in which captions are stored. A new form is one module here and one line below."""
+"""Readers that turn caption files into records. A new published format is a module here and a line below."""
 
-from topicap.data.formats import coco, flickr, karpathy, own
+from topicap.data.formats import coco, flickr, karpathy
 
-# Where several forms describe the same images, the earliest gives the captions.
-FORMS = (
-    coco.FORM,
-    flickr.FORM,
-    karpathy.FORM,
+# If files in several formats describe the same images, the first format listed here gives the captions.
+PUBLISHED_FORMATS = (
+    coco.FORMAT,
+    flickr.FORMAT,
+    karpathy.FORMAT,
 )
-FALLBACK = own.FORM  # read only where there is none of those, as they come with many other tables

@@ -1,4 +1,8 @@
-"""Choosing the columns of a user's records that hold the image, its captions and its split."""
+"""Choosing the columns of a table that hold the image, its captions and its split.
+
+A column is chosen without asking only if it is the one candidate. Otherwise the error lists the columns, with
+a value of each, and gives the option that names one.
+"""
 
 import re
 from collections import defaultdict
@@ -8,26 +12,33 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from topicap.data.captions import is_empty
+from topicap.data.captions import caption_text, is_empty
 from topicap.data.embedded import Embedded
-from topicap.data.names import is_image, plain_name
+from topicap.data.names import image_key, is_image, is_url, plain_name, split_names
 from topicap.data.source import SPLIT_WORDS, NoCaptions, Reading
 from topicap.io.errors import InputError, some_of
 from topicap.text.unspaced import segment
 
-Record = dict[str, Any]  # by column; a nested one is called `outer.inner`. An empty value is None
-# Where there are several, the earliest is taken.
+Record = dict[str, Any]  # a value for each column, or None. A nested column is called `outer.inner`
+
+# The usual names of an image column. If several such columns name the same files, the first is used.
 IMAGE_NAMES = (
     *("imagepath", "imgpath", "filepath", "path", "filename", "imagefilename", "imagefile", "imagename"),
     *("imgname", "file", "image", "images", "img", "photo", "picture", "imageid", "imgid"),
 )
+# These patterns match column names in lower case, without spaces or punctuation.
 _CAPTION = r"captions?(str)?\d*"
-_LIKE_CAPTION = r"(captions?(str)?|texts?|sentences?|raw|descriptions?|comment|alt(text)?|value|txt)\d*"
-_NOT_CAPTION = (
+_TEXT = (
+    r"(captions?(str|abstract)?|(image)?descriptions?|texts?"
+    r"|sentences?|raw|comment|alt(text)?|value|txt|answer)\d*"
+)
+_NEVER_CAPTION = (
     r".*(label|class|category|categories|tag|keyword|question|licen[cs]e|author|credit|copyright)s?"
 )
+_TITLE = r"(product|item)?(name|title)"
+_DERIVED_IMAGE = r".*(mask|thumb|segmentation|depth).*"
 _NO_HEADER = r"column\d+"
-_SAMPLE = 1000  # the values of a column by which it is judged
+SAMPLE_SIZE = 1000  # a column is judged by this many of its values
 
 
 @dataclass(frozen=True)
@@ -36,151 +47,307 @@ class Columns:
     captions: list[str]
     split: str | None
     group: str | None
-    word_lists: list[str]  # those of `captions` in which a list is one caption's words
-    left_out: list[str]  # others that may be meant as captions
-    labels: list[str]  # those of `captions` that look like labels
+    word_lists: list[str]  # the caption columns in which a list holds the words of one caption
+    left_out: list[str]  # other columns that hold sentences
+    labels: list[str]  # the caption columns that hold labels or single words
 
 
-def _named(columns: Iterable[str], pattern: str, nested: bool = False) -> list[str]:
-    """In any case and without punctuation. With `nested`, by the innermost part of the name."""
-    names = {column: column.rpartition(".")[2] if nested else column for column in columns}
-    return [c for c, name in names.items() if re.fullmatch(pattern, re.sub(r"[\W_]+", "", name.casefold()))]
+def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
+    """Return the columns that the user named, and the only candidate for each that was not named."""
+    table = _Table(path, records, reading)
+    asked = [table.column_called(name, "caption") for name in reading.caption_columns]
+    if reading.image_column:
+        image = table.column_called(reading.image_column, "image")
+    else:
+        image = _image_column(table, [column for column in table.values if column not in asked])
+    split = None if reading.for_scores else _split_column(table)
+    others = [column for column in table.values if column not in (image, split)]
+
+    # In `{image: [...]}` and in a text file, a list of single words is more likely tags than a sentence.
+    may_be_words = [column for column in _named(others, _TEXT, nested=True) if column not in ("value", "txt")]
+    may_be_words += asked + _named(others, "tokens", nested=True)
+    word_lists = [column for column in may_be_words if _holds_word_lists(table.values[column])]
+
+    candidates = _text_columns(table, others, word_lists)
+    captions = asked or _caption_columns(table, image, candidates, others)
+    labels = [c for c in captions if not asked and c not in word_lists and table.holds_labels(c)]
+    if labels == captions and not (reading.for_scores or _named(captions, _CAPTION, nested=True)):
+        cause = f"{some_of(labels)} holds labels, single words or one repeated text, not captions"
+        raise table.question(NoCaptions, cause, "caption")
+    left_out = [column for column in candidates if column not in captions]
+    group = table.column_called(reading.group_column, "group") if reading.group_column else None
+    return Columns(image, captions, split, group, word_lists, left_out, labels)
 
 
 def is_header(cells: Sequence[str], reading: Reading, images: Sequence[str] = (*IMAGE_NAMES, "id")) -> bool:
-    """Whether it has a column that the user named, or names an image and a caption in words that we know."""
+    """Return whether the cells include a column that the user named, or usual names for image and text."""
     asked = {name.casefold() for name in (reading.image_column or "", *reading.caption_columns) if name}
     if len(cells) > 1 and not asked.isdisjoint(cell.casefold() for cell in cells):
         return True
-    return bool(_named(cells, "|".join(images)) and _named(cells, _LIKE_CAPTION))
+    return bool(_named(cells, "|".join(images)) and _named(cells, _TEXT))
 
 
 def leaves(value: Any) -> list[Any]:
+    """Return the items of a value that may be nested lists, as one flat list without None."""
     if isinstance(value, list):
         return [leaf for inner in value for leaf in leaves(inner)]
     return [] if value is None else [value]
 
 
-def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
-    """What the user named, or else what the names and the values leave no doubt about."""
-    table = _Table(path, records, reading.for_scores)
-    asked = [table.asked("caption", name) for name in reading.caption_columns]
-    image = (
-        table.asked("image", reading.image_column) if reading.image_column else _image(table, reading, asked)
-    )
-    split = None if reading.for_scores else _split(table)
-    others = {column: values for column, values in table.values.items() if column not in (image, split)}
-    named = _named(others, _LIKE_CAPTION) or _named(others, _LIKE_CAPTION, nested=True)
-    # In `{image: [...]}` and in a text file, single words are more likely tags than a sentence.
-    may_be_words = [column for column in named if column not in ("value", "txt")]
-    may_be_words += asked + _named(others, "tokens", nested=True)
-    lists = [column for column in may_be_words if _holds_word_lists(table.values[column])]
-
-    def has_sentences(column: str) -> bool:
-        return column in lists or _are_sentences(table.values[column], 1.5 if column in named else 2.5)
-
-    unfit = {*named, *_named(others, _NOT_CAPTION)}
-    likely = named + [column for column in others if column not in unfit and has_sentences(column)]
-    if likely and likely == _named(likely, _NO_HEADER):  # a short column may then be the rest of a caption
-        likely = [c for c in _named(others, _NO_HEADER) if any(map(_length, _texts(others[c])))]
-    captions = asked or _named(named, _CAPTION)
-    captions = captions or table.one_kind(_named(named, _CAPTION, nested=True) or named or likely)
-    labels = [c for c in captions if not asked and _texts(others[c]) and not has_sentences(c)]
-    if labels == captions and not (reading.for_scores or _named(captions, _CAPTION, nested=True)):
-        cause = f"{some_of(labels)} holds labels or single words, not sentences"
-        raise table.doubt(NoCaptions, cause, "caption")
-    left_out = [column for column in likely if column not in captions and others[column]]
-    group = table.asked("group", reading.group_column) if reading.group_column else None
-    return Columns(image, captions, split, group, lists, left_out, labels)
+def _named(columns: Iterable[str], pattern: str, nested: bool = False) -> list[str]:
+    """Return the columns whose name matches. With `nested`, `outer.inner` is matched by `inner`."""
+    matching = []
+    for column in columns:
+        name = column.rpartition(".")[2] if nested else column
+        if re.fullmatch(pattern, re.sub(r"[\W_]+", "", name.casefold())):
+            matching.append(column)
+    return matching
 
 
 class _Table:
-    def __init__(self, path: Path, records: Sequence[Record], for_scores: bool) -> None:
-        self.path, self.for_scores = path, for_scores
+    """The records of one file, with a sample of each column's values."""
+
+    def __init__(self, path: Path, records: Sequence[Record], reading: Reading) -> None:
+        self.path, self.records, self.reading = path, records, reading
         self.values: dict[str, list[Any]] = defaultdict(list)
+        self._texts: dict[str, list[str]] = {}
         for record in records:
             for column, value in record.items():
-                if len(values := self.values[column]) < _SAMPLE and value is not None:
-                    values.append(value)
+                sample = self.values[column]
+                if value is not None and len(sample) < SAMPLE_SIZE:
+                    sample.append(value)
 
-    def asked(self, what: str, name: str) -> str:
+    def column_called(self, name: str, role: str) -> str:
+        """Return the column with this name in any letter case, or with this number if there is no header."""
         for spelling in (name.strip().casefold(), f"column {name}"):
-            if found := [column for column in self.values if column.casefold() == spelling]:
-                return found[0]
-        raise self.doubt(NoCaptions, f"there is no column {name!r}", what)
+            for column in self.values:
+                if column.casefold() == spelling:
+                    return column
+        raise self.question(NoCaptions, f"there is no column {name!r}", role)
 
-    def one_kind(self, columns: list[str]) -> list[str]:
-        """`text 1` and `text 2` are one kind. `text` and `description` are two, as are unnamed columns."""
-        if not columns:
-            raise self.doubt(NoCaptions, "no column holds sentences", "caption")
-        kinds = {re.sub(r"[\W_\d]+$", "", column.casefold()) for column in columns}
-        if len(columns) > 1 and (len(kinds) > 1 or kinds == {"column"}):
-            raise self.doubt(InputError, f"the captions could be in any of {some_of(columns)}", "caption")
-        return columns
+    def texts(self, column: str) -> list[str]:
+        if column not in self._texts:
+            self._texts[column] = _texts(leaves(self.values[column])[:SAMPLE_SIZE])
+        return self._texts[column]
 
-    def doubt(self, kind: type[InputError], cause: str, what: str) -> InputError:
-        samples = {column: _sample(values) for column, values in list(self.values.items())[:40]}
-        lines = [f"  {column:{max(map(len, samples))}}  {sample}" for column, sample in samples.items()]
-        advice = (
-            f"Name the {what} column with --{what}-column NAME, or with dataset.{what}_column in the config."
-        )
-        advice = f"Call the {what} column `{what}`." if self.for_scores else advice
-        return kind("\n".join([f"{self.path}: {cause}. Its columns, with a value of each:", *lines, advice]))
+    def is_constant(self, column: str) -> bool:
+        """Return whether the column repeats one text, such as a prompt, and so describes no picture."""
+        texts = self.texts(column)
+        return len(texts) >= 3 and len(set(texts)) == 1
+
+    def holds_sentences(self, column: str) -> bool:
+        """Return False for single words, and for a few short phrases that are repeated like class labels."""
+        texts = self.texts(column)
+        min_words = 1.5 if _named([column], _TEXT, nested=True) else 2.5
+        length = fmean(map(_word_count, texts)) if texts else 0
+        is_repetitive = len(texts) >= 20 and len(set(texts)) <= len(texts) / 5
+        return length >= min_words + (1.5 if is_repetitive else 0)
+
+    def holds_labels(self, column: str) -> bool:
+        if self.is_constant(column) and not _named([column], f"{_CAPTION}|txt|value", nested=True):
+            return True
+        return bool(self.texts(column)) and not self.holds_sentences(column)
+
+    def question(
+        self, error: type[InputError], cause: str, role: str, first: Sequence[str] = ()
+    ) -> InputError:
+        """Return an error that shows the columns, starting with `first`, and says how to choose one."""
+        shown = list(dict.fromkeys([*first, *self.values]))[:40]
+        width = max(map(len, shown), default=0)
+        lines = [f"{self.path}: {cause}. Its columns, with a value of each:"]
+        lines += [f"  {column:{width}}  {_example(self.values[column])}" for column in shown]
+        if self.reading.for_scores:
+            lines.append(f"Call the {role} column `{role}`.")
+        else:
+            option = f"--{role}-column NAME, or with dataset.{role}_column in the config"
+            lines.append(f"Name the {role} column with {option}.")
+        return error("\n".join(lines))
 
 
-def _split(table: _Table) -> str | None:
-    words = {c: {str(x).strip().lower() for x in v} for c, v in table.values.items() if v and "." not in c}
+def _example(values: list[Any]) -> str:
+    first = next(iter(leaves(values)), "")
+    return "(a picture)" if isinstance(first, Embedded) else " ".join(str(first).split())[:70]
+
+
+def _split_column(table: _Table) -> str | None:
     splits = _named(table.values, "split") or _named(table.values, "set|subset|partition")
-    splits = splits or [column for column in words if words[column] <= SPLIT_WORDS.keys()]
+    if not splits:
+        for column, values in table.values.items():
+            if values and "." not in column and all(str(x).strip().lower() in SPLIT_WORDS for x in values):
+                splits.append(column)
     if len(splits) > 1:
         raise InputError(f"{table.path}: the split could be in any of {some_of(splits)}. Call one `split`.")
     return splits[0] if splits else None
 
 
-def _sample(values: list[Any]) -> str:
-    first = next(iter(leaves(values)), "")
-    return "(a picture)" if isinstance(first, Embedded) else " ".join(str(first).split())[:70]
+# The image column
 
 
-def _image(table: _Table, reading: Reading, captions: list[str]) -> str:
-    """File names come before names without a suffix, and those that have files before those that do not."""
-    values = {column: leaves(v)[:_SAMPLE] for column, v in table.values.items() if column not in captions}
-    names = {c: [plain_name(str(x)) for x in v if len(str(x)) < 2000] for c, v in values.items()}
-    named = [c for nested in (False, True) for name in IMAGE_NAMES for c in _named(values, name, nested)]
-    pictures = [column for column in values if any(isinstance(x, Embedded) for x in values[column])]
-    files = [column for column in values if 2 * sum(map(is_image, names[column])) > len(values[column])]
-    held = [
-        column for column in values if 2 * sum(map(reading.has_image, names[column])) > len(values[column])
-    ]
-    best = [column for column in files if column in held] or [column for column in held if column in named]
-    for columns in (pictures, best, files, named[:1], held, _named(values, "id")):
-        if len(columns := [column for column in named if column in columns][:1] or columns) > 1:
-            raise table.doubt(InputError, f"the images could be in any of {some_of(columns)}", "image")
-        if columns:
-            return columns[0]
-    raise table.doubt(NoCaptions, "no column names the images", "image")
+def _image_column(table: _Table, columns: list[str]) -> str:
+    """Return the one column that names the images. Columns that name the same images count as one."""
+    usual = [c for nested in (False, True) for name in IMAGE_NAMES for c in _named(columns, name, nested)]
+    candidates = _image_candidates(table, list(dict.fromkeys([*usual, *columns])), usual)
+    if not candidates:
+        raise table.question(NoCaptions, "no column names the images", "image")
+    candidates = [c for c in candidates if not _named([c], _DERIVED_IMAGE)] or candidates
+
+    groups: list[list[str]] = []
+    for column in candidates:
+        for group in groups:
+            if all(_name_same_images(table, column, other) for other in group):
+                group.append(column)
+                break
+        else:
+            groups.append([column])
+    # A column with a name such as `image` states what it holds, which `before` or `source.path` does not.
+    stated = [group for group in groups if _named(group, "|".join(IMAGE_NAMES))]
+    groups = stated or groups
+    if len(groups) > 1:
+        rivals = [group[0] for group in groups]
+        raise table.question(InputError, f"the images could be in any of {some_of(rivals)}", "image", rivals)
+    return _most_exact(table, groups[0])
 
 
-def _texts(values: list[Any]) -> list[str]:
-    return [text for text in leaves(values)[:_SAMPLE] if isinstance(text, str) and not is_empty(text)]
-
-
-def _length(text: str) -> int:
-    """In words, not counting numbers."""
-    return sum(any(map(str.isalpha, word)) for word in segment(text[:200]).split())
-
-
-def _are_sentences(values: list[Any], least_words: float) -> bool:
-    """Labels are single words, or a few short phrases that come again and again."""
-    texts = _texts(values)
-    length = fmean(map(_length, texts)) if texts else 0
-    return length >= least_words and not (
-        length < least_words + 1.5 and len(texts) >= 20 and len(set(texts)) <= len(texts) / 5
+def _image_candidates(table: _Table, columns: list[str], usual: list[str]) -> list[str]:
+    """Return the columns with the strongest evidence that they name images, in the order of `columns`."""
+    values = {column: leaves(table.values[column])[:SAMPLE_SIZE] for column in columns}
+    pictures = [column for column in columns if any(isinstance(x, Embedded) for x in values[column])]
+    if pictures:
+        return pictures
+    with_suffix, on_disk, partly_on_disk = [], [], []
+    for column in columns:
+        names = [plain_name(split_names(str(value))[0]) for value in values[column]]
+        found = sum(map(table.reading.has_image, names))
+        if 2 * sum(map(is_image, names)) > len(names):
+            with_suffix.append(column)
+            if found:
+                partly_on_disk.append(column)
+        if 2 * found > len(names):
+            on_disk.append(column)
+    # A row number matches `7.jpg` by accident, so it ranks below a column of file names that are missing.
+    not_numbers = [c for c in on_disk if not all(str(value).isdigit() for value in values[c])]
+    only_urls = all(is_url(str(values[column][0])) for column in with_suffix)
+    return (
+        [column for column in with_suffix if column in on_disk]
+        or [column for column in on_disk if column in usual]
+        or partly_on_disk
+        or (not_numbers if with_suffix and only_urls else [])
+        or with_suffix
+        or usual[:1]
+        or on_disk
+        or _named(columns, "id")
     )
 
 
+def _name_same_images(table: _Table, first: str, second: str) -> bool:
+    """Return whether in every record one column's path ends in the other's, as `may/1.jpg` and `1.jpg` do."""
+    compared = False
+    for record in table.records:
+        for one, other in zip(leaves(record.get(first)), leaves(record.get(second)), strict=False):
+            if isinstance(one, Embedded) or isinstance(other, Embedded):
+                return False
+            parts = zip(_path_parts(str(one)), _path_parts(str(other)), strict=False)
+            if any(mine != theirs for mine, theirs in parts):
+                return False
+            compared = True
+    return compared
+
+
+def _path_parts(name: str) -> list[str]:
+    """Return the file's name and then its folders, innermost first. A web address has no local folders."""
+    path = plain_name(name)
+    folders = [] if is_url(name) else path.lower().split("/")[:-1]
+    return [image_key(path), *filter(None, reversed(folders))]
+
+
+def _most_exact(table: _Table, columns: list[str]) -> str:
+    """Return the column to use among several that name the same images. A path wins over a bare file name."""
+    if len(columns) == 1 or isinstance(leaves(table.values[columns[0]])[0], Embedded):
+        return columns[0]
+    names = {c: [str(x) for record in table.records for x in leaves(record.get(c))[:1]] for c in columns}
+    files = {column: [table.reading.find_files(name) for name in names[column]] for column in columns}
+
+    def exactness(column: str) -> tuple[bool, bool, int, bool]:
+        is_path = any(len(_path_parts(name)) > 1 for name in names[column])
+        return any(files[column]), not is_url(names[column][0]), len(names[column]), is_path
+
+    best = max(columns, key=exactness)
+    # If a column with a more usual name gives the very same result, its values stay the images' ids.
+    distinct = len(set(names[best]))
+    return next(c for c in columns if files[c] == files[best] and len(set(names[c])) == distinct)
+
+
+# The caption columns
+
+
+def _text_columns(table: _Table, columns: list[str], word_lists: list[str]) -> list[str]:
+    """Return the columns that could hold captions: those with a name such as `text`, or with sentences."""
+    filled = [column for column in columns if table.texts(column) and column not in word_lists]
+    named, excluded = _named(filled, _TEXT, nested=True), _named(filled, _NEVER_CAPTION)
+    found = [c for c in filled if c in named or (c not in excluded and table.holds_sentences(c))]
+    if found and found == _named(found, _NO_HEADER):
+        # Without a header, a short column may be the rest of a caption that holds an unquoted separator.
+        found = [c for c in _named(filled, _NO_HEADER) if any(map(_word_count, table.texts(c)))]
+    # A list of tokens beside the full text is not a second candidate.
+    return found + [c for c in dict.fromkeys(word_lists) if not found or _named([c], _TEXT)]
+
+
+def _caption_columns(table: _Table, image: str, candidates: list[str], columns: list[str]) -> list[str]:
+    """Return the columns called `caption`, or else the only candidate, or else raise an error that asks."""
+    if _named(candidates, _CAPTION) or (not candidates and _named(columns, _CAPTION)):
+        return _named(columns, _CAPTION)
+    named = _named(columns, _TEXT, nested=True)
+    descriptions = _named(columns, f"{_CAPTION}|description")
+    if candidates and descriptions and not set(named) & set(candidates):
+        raise table.question(NoCaptions, f"{some_of(descriptions)} is empty", "caption", candidates)
+    if not candidates:
+        # A text column that holds no text is still returned, so that the error can name the bad value.
+        if len(named) == 1 and (table.values[named[0]] or table.reading.for_scores):
+            return named
+        raise table.question(NoCaptions, "no column holds sentences", "caption")
+
+    remaining = [column for column in candidates if not table.is_constant(column)] or candidates
+    if _named(remaining, ".*description.*"):  # the name of a product or a painting is not its description
+        remaining = [column for column in remaining if not _named([column], _TITLE, nested=True)]
+    # `text 1` and `text 2` are two captions of the same kind, but `column 1` and `column 2` may be anything.
+    kinds = {re.sub(r"[\W_\d]+", "", column.casefold()) for column in remaining}
+    if len(kinds) == 1 and kinds != {"column"}:
+        return remaining
+    for column in remaining:
+        if all(_repeats(table, other, column) for other in remaining if other != column):
+            return [column]
+
+    # If the table is not about this folder's images, another file may be read in its place.
+    names = (plain_name(split_names(str(value))[0]) for value in leaves(table.values[image]))
+    is_about_folder = any(isinstance(x, Embedded) for x in leaves(table.values[image]))
+    error = InputError if is_about_folder or any(map(table.reading.has_image, names)) else NoCaptions
+    raise table.question(error, f"the captions could be in any of {some_of(remaining)}", "caption", remaining)
+
+
+def _repeats(table: _Table, copy: str, original: str) -> bool:
+    """Return whether `copy` holds no text that `original` lacks in the same record."""
+    return all(
+        set(_texts(leaves(record.get(copy)))) <= set(_texts(leaves(record.get(original))))
+        for record in table.records
+    )
+
+
+def _texts(values: list[Any]) -> list[str]:
+    texts = (caption_text(value) for value in values if isinstance(value, str))
+    return [text for text in texts if not is_empty(text)]
+
+
+def _word_count(text: str) -> int:
+    """Return the number of words near the start of the text. File names, dates and measurements have none."""
+    parts = segment(text[:200]).split()
+    words = sum(any(map(str.isalpha, part)) for part in parts)
+    numbers = sum(any(map(str.isdigit, part)) for part in parts)
+    is_data = len(parts) > 1 and 2 * numbers >= len(parts)
+    return 0 if is_data or (is_image(text) and len(parts) < 8) else words
+
+
 def _holds_word_lists(values: list[Any]) -> bool:
-    texts = _texts(values)
-    if not texts or not all(isinstance(value, list) for value in values):
+    if not all(isinstance(value, list) for value in values):
         return False
-    return len(leaves(values)) >= 3 * len(values) and fmean(map(_length, texts)) < 1.2
+    texts = _texts(leaves(values)[:SAMPLE_SIZE])
+    return bool(texts) and len(leaves(values)) >= 3 * len(values) and fmean(map(_word_count, texts)) < 1.2

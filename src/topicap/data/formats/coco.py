@@ -1,4 +1,4 @@
-"""COCO's caption annotations, of 2014 or 2017."""
+"""Reading caption annotations in COCO's format."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from typing import Any
 from topicap.data.dataset import Caption
 from topicap.data.formats.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, group_label, is_set
 from topicap.data.names import coco_id, posix
-from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source, problem
+from topicap.data.source import SPLIT_WORDS, Entry, Format, Partition, Reading, Source, problem
 from topicap.io.errors import InputError
 
 
@@ -19,14 +19,13 @@ def read(files: list[Path], reading: Reading) -> Iterator[Source]:
 
 
 def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading) -> Source:
+    """Return the images and captions of one or more parsed annotation files."""
     entries: dict[int | str, Entry] = {}
     strays: list[int | str] = []
     flagged: list[str] = []
     synthetic = False
-    name_key, caption_keys = (
-        reading.image_column or "file_name",
-        tuple(reading.caption_columns or ["caption"]),
-    )
+    name_key = reading.image_column or "file_name"
+    caption_keys = tuple(reading.caption_columns or ["caption"])
     for path, document in zip(files, documents, strict=True):
         folder = path.stem.lower().partition("_")[2]
         for entry in each(
@@ -50,10 +49,15 @@ def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading
                 entries[image_id].captions += captions
             else:
                 flagged.append(entries[image_id].name)
-        synthetic |= isinstance(info := document.get("info"), dict) and info.get("synthetic") is True
+        info = document.get("info")
+        synthetic |= isinstance(info, dict) and info.get("synthetic") is True
 
-    genuine = all(coco_id(entry.name) == entry.id for entry in entries.values())
-    name = "synthetic" if synthetic else "coco" if genuine else "coco-format"
+    if synthetic:
+        name = "synthetic"
+    elif all(coco_id(entry.name) == entry.id for entry in entries.values()):
+        name = "coco"
+    else:
+        name = "coco-format"
     problems = problem('captions left out, as their image_id is not under "images"', strays)
     problems += problem(FLAGGED, flagged)
     partition = _partition(files, entries.values())
@@ -61,7 +65,7 @@ def from_documents(files: list[Path], documents: Iterable[Any], reading: Reading
 
 
 def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
-    """COCO publishes no test captions. A dataset that has some is split by its annotation files."""
+    """Return the split that the files' names give, if there is a test file. COCO itself has none."""
     if len(files) == 1 or not any("_test" in path.name.lower() for path in files):
         return None
     splits = {f"{entry.folder}/{entry.name}": SPLIT_WORDS[entry.folder[:-4]] for entry in entries}
@@ -69,17 +73,18 @@ def _partition(files: list[Path], entries: Iterable[Entry]) -> Partition | None:
 
 
 def _one_release(files: list[Path]) -> list[Path]:
-    """Both releases hold the same images and captions, so take the more complete, or else the earlier."""
+    """Return the files of one year: the year with more files, or else the earlier."""
     releases: dict[str, dict[str, Path]] = {}
     for path in files:
         release = releases.setdefault(path.stem[-4:], {})
-        if (other := release.setdefault(path.name, path)) != path:
+        other = release.setdefault(path.name, path)
+        if other != path:
             raise InputError(f"{other} and {path} are two copies of the annotations. Keep one.")
     return list(max((releases[year] for year in sorted(releases)), key=len).values())
 
 
 def _image(record: Any, key: str, group: str | None) -> Entry:
-    """Some copies give an image's address and no file name, and references may give neither."""
+    """Return the entry for one of the "images". Without a file name, its URL or its id serves as the name."""
     number = get_id(record, "id")
     address = record.get("coco_url") or record.get("flickr_url") or number
     name = posix(get(record, key, str, str(address) if key == "file_name" else None))
@@ -87,10 +92,12 @@ def _image(record: Any, key: str, group: str | None) -> Entry:
 
 
 def _annotation(record: Any, keys: tuple[str, ...]) -> tuple[int | str, list[Caption]]:
-    """A flagged one has no captions."""
+    """Return an annotation's image id and its captions. A flagged annotation has no captions."""
     captions = [Caption(get_caption(record, key)) for key in keys]
     is_flagged = not record.keys().isdisjoint(FLAGS) and any(is_set(record.get(flag)) for flag in FLAGS)
     return get_id(record, "image_id"), [] if is_flagged else captions
 
 
-FORM = Form("annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read)
+FORMAT = Format(
+    "annotations/captions_train2017.json", re.compile(r"captions_(train|val|test)20\d\d\.json"), read
+)

@@ -1,4 +1,4 @@
-"""Taking values out of users' JSON, with errors that say where the fault is."""
+"""Taking values out of users' JSON, with errors that say which record is wrong."""
 
 import math
 import re
@@ -11,17 +11,17 @@ from topicap.data.captions import is_empty
 from topicap.io.errors import InputError
 
 T = TypeVar("T")
-FLAGS = ("is_rejected", "is_precanned")  # VizWiz marks spam, and its stock sentence for a useless picture
+FLAGS = ("is_rejected", "is_precanned")  # VizWiz's flags for spam and for its "poor quality" sentence
 FLAGGED = "captions left out, as they are flagged as rejected or precanned"
 _KINDS = {str: "text", list: "a list", int: "a whole number"}
 
 
 class FieldError(Exception):
-    """A fault within one record. `each` adds the file and the record's place."""
+    """An error in one record. The function `each` adds the file's name and the record's index."""
 
 
 def each(path: Path, document: Any, key: str, read: Callable[[Any], T]) -> list[T]:
-    """Read every record of the list `document[key]`."""
+    """Return the result of `read` for every record in the list `document[key]`."""
     if not isinstance(document, dict) or not isinstance(document.get(key), list):
         raise InputError(f'{path} must be a JSON object with a list under "{key}"')
     results = []
@@ -44,7 +44,8 @@ def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
         if default is None:
             raise FieldError(f'has no "{key}"')
         return default
-    if kind is int and (digits := str(value).strip().removesuffix(".0")).isdecimal():
+    digits = str(value).strip().removesuffix(".0")
+    if kind is int and digits.isdecimal():
         return cast(T, int(digits))
     raise FieldError(f'has "{key}": {reprlib.repr(value)}, which must be {_KINDS[kind]}')
 
@@ -52,7 +53,9 @@ def get(record: Any, key: str, kind: type[T], default: T | None = None) -> T:
 def get_caption(record: Any, key: str) -> str:
     """Return a caption's text. Exported tables write an empty one as null or NaN."""
     text = record.get(key, 0) if isinstance(record, dict) else 0
-    return text if isinstance(text, str) else "" if is_absent(text) else get(record, key, str)
+    if is_absent(text):
+        return ""
+    return text if isinstance(text, str) else get(record, key, str)
 
 
 def is_absent(value: Any) -> bool:
@@ -73,11 +76,8 @@ def is_set(flag: Any) -> bool:
 
 
 def get_id(record: Any, key: str) -> int | str:
-    """An image's number, or its name where a file uses names as ids."""
-    if (
-        isinstance(record, dict)
-        and isinstance(name := record.get(key), str)
-        and not name.strip().removesuffix(".0").isdecimal()
-    ):
+    """Return an image's id: a number, or a name if the file uses names as ids."""
+    name = record.get(key) if isinstance(record, dict) else None
+    if isinstance(name, str) and not name.strip().removesuffix(".0").isdecimal():
         return name
     return get(record, key, int)

@@ -1,11 +1,11 @@
-"""The token files of Flickr8k and Flickr30k: `name.jpg#0`, a tab and a caption, with no quoting."""
+"""Reading the token files of Flickr8k and Flickr30k: `name.jpg#0`, a tab and a caption, with no quoting."""
 
 import re
 from pathlib import Path
 
 from topicap.data.dataset import Caption
 from topicap.data.names import is_image, posix
-from topicap.data.source import Entry, Form, Source, problem
+from topicap.data.source import Entry, Format, Source, problem
 from topicap.io.errors import InputError
 
 _LINE = re.compile(r"([^\t]+?)#((?:[a-z]+#)?\d+)(?:\s+(.*))?")  # translations write name.jpg#zhc#0
@@ -17,10 +17,11 @@ def from_text(path: Path, content: str) -> Source:
     entries: dict[str, Entry] = {}
     seen: set[tuple[str, str, str]] = set()
     repeats = []
-    for number, line in enumerate(content.split("\n"), start=1):
-        if not (line := line.strip()):
+    for number, line in enumerate(map(str.strip, content.split("\n")), start=1):
+        if not line:
             continue
-        if not (fields := _LINE.fullmatch(line)):
+        fields = _LINE.fullmatch(line)
+        if not fields:
             raise InputError(
                 f"{path}, line {number}: expected name.jpg#0, a tab and a caption, but found {line[:60]!r}"
             )
@@ -38,11 +39,11 @@ def from_text(path: Path, content: str) -> Source:
 
 
 def is_token_file(text: str) -> bool:
-    """By its first line, whatever it is called."""
+    """Return whether the text's first line has the form `name.jpg#0 caption`."""
     fields = _LINE.fullmatch(text[:4000].strip().partition("\n")[0].strip())
     return fields is not None and is_image(fields[1])
 
 
-FORM = Form(
+FORMAT = Format(
     "Flickr8k.token.txt", _PATTERN, lambda files, reading: (from_text(f, reading.text(f)) for f in files)
 )

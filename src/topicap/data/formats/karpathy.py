@@ -1,4 +1,4 @@
-"""Karpathy's `dataset_*.json`, which gives captions, their tokens and a split."""
+"""Reading Karpathy's `dataset_*.json`, which gives captions, their tokens and a split."""
 
 import re
 import sys
@@ -9,7 +9,7 @@ from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import Caption, Split
 from topicap.data.formats.fields import FieldError, each, get, get_caption
 from topicap.data.names import coco_id, posix
-from topicap.data.source import SPLIT_WORDS, Entry, Form, Partition, Reading, Source
+from topicap.data.source import SPLIT_WORDS, Entry, Format, Partition, Reading, Source
 from topicap.io.errors import InputError
 
 _PATTERN = re.compile(r"dataset(_[\w-]+)?\.json")
@@ -37,7 +37,8 @@ def from_document(path: Path, document: Any) -> Source:
 def _image(record: Any) -> tuple[Entry, Split | None]:
     name = posix(get(record, "filename", str))
     word = get(record, "split", str, "")
-    if (split := SPLIT_WORDS.get(word.strip().lower())) is None and word:
+    split = SPLIT_WORDS.get(word.strip().lower())
+    if word and split is None:
         raise FieldError(f'has "split": {word!r}, which must be train, restval, val or test')
     number = coco_id(name) if record.get("cocoid") is None else get(record, "cocoid", int)
     captions = [_caption(sentence) for sentence in get(record, "sentences", list)]
@@ -52,24 +53,28 @@ def _caption(sentence: Any) -> Caption:
         tokens = tuple(map(sys.intern, " ".join(words).split()))
     except TypeError:
         raise FieldError(f'has "tokens": {words}, which must all be text') from None
-    text = (get(sentence, "raw", str, "") or " ".join(tokens)) if tokens else get_caption(sentence, "raw")
-    return Caption(text, tokens)
+    if not tokens:
+        return Caption(get_caption(sentence, "raw"))
+    return Caption(get(sentence, "raw", str, "") or " ".join(tokens), tokens)
 
 
-def _is_his_format(path: Path) -> bool:
-    """Pass over `dataset_info.json` and the like, but never a damaged file with one of his names."""
+def _has_karpathy_format(path: Path) -> bool:
+    """Return whether the file has one of the three published names, or starts as those files do.
+
+    Other tools write files such as `dataset_info.json`, which must not be mistaken for damaged annotations.
+    """
     if path.stem.lower().removeprefix("dataset_") in PUBLISHED:
         return True
     try:
         with path.open("rb") as file:
-            return b'"sentences"' in file.read(65_536).replace(b"\0", b"")  # UTF-16 too
+            return b'"sentences"' in file.read(65_536).replace(b"\0", b"")  # removing zeros covers UTF-16
     except OSError:
         return False
 
 
-FORM = Form(
+FORMAT = Format(
     "dataset_coco.json",
     _PATTERN,
     lambda files, reading: (read(file, reading) for file in files),
-    _is_his_format,
+    _has_karpathy_format,
 )

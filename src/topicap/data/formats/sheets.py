@@ -1,36 +1,55 @@
-"""Sheets as plain records: Excel's and other workbooks, and text in any of the ways that they are saved."""
+"""Reading workbooks and delimited text files into flat records.
+
+The cells come from python-calamine or from the `csv` module. This module only finds the separator and the
+header, since a file states neither.
+"""
 
 import ast
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from topicap.data.formats.choice import is_header
 from topicap.data.formats.records import Records
-from topicap.data.names import IMAGE_NAME, is_image
+from topicap.data.names import IMAGE_NAME, is_image, split_names
 from topicap.data.source import SPLIT_WORDS, NoCaptions, Reading
 from topicap.io.errors import InputError
 from topicap.io.files import journal_path, remove_formula_guard
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 SEPARATORS = ("\t", ";", "|", ",")
-SELDOM_QUOTED = ("\t", "|")
+OFTEN_UNQUOTED = ("\t", "|")  # files with these separators are often written with no quoting at all
 # The columns that mark the sheet of `topicap caption --output`, and results/captions.csv.
 TOPICAP_COLUMNS = ({"image", "caption", "confidence"}, {"image", "true_caption"})
-TOP = 50  # lines among which the header is looked for
+TOP_LINES = 50  # the separator and the header are found from this many lines
 _NAME_THEN_TEXT = re.compile(rf"(.+?{IMAGE_NAME}|\S+?)(?:\s*[:\uff1a]\s*|\s+)(.*)")
-Line = tuple[int, list[str]]  # its number and its cells
+
+
+class Line(NamedTuple):
+    """One line of a table. If a quoted cell holds line breaks, it spans several lines of the file."""
+
+    number: int
+    cells: list[str]  # without the empty ones at the end
+    width: int  # the number of cells, with the empty ones
+
+
+class Start(NamedTuple):
+    """Where a table begins, below any title."""
+
+    number: int  # of the header's line, or else of the first line of data
+    has_header: bool
 
 
 def read_workbook(path: Path, reading: Reading) -> Records:
-    """Every worksheet that has images and text. Those that are named after splits give the split."""
+    """Return the records of all worksheets that name images. A worksheet's name may give the split."""
     if path.suffix.lower() == ".numbers":
         raise NoCaptions(f"{path} is in Numbers' own format. Export it as an Excel workbook or as CSV.")
     try:
@@ -40,169 +59,268 @@ def read_workbook(path: Path, reading: Reading) -> Records:
         raise InputError(f"{path} cannot be read as a workbook: {error}") from error
     records: Records = []
     for name, values in sheets.items():
-        lines = [_trimmed(map(_as_typed, cells)) for cells in values]
-        if start := _find_start({"": lines[:TOP]}, reading):
-            _, header, first = start
+        lines = [_line(number, list(map(_as_typed, cells))) for number, cells in enumerate(values, 1)]
+        start = _find_start(lines[:TOP_LINES], reading)
+        if start:
             split = {"split": name} if len(sheets) > 1 and name.strip().lower() in SPLIT_WORDS else {}
-            found = _records(header, _without_guards(path, header, enumerate(lines[first - 1 :], first)))
-            records += [(f"sheet {name}, {place}", split | record) for place, record in found]
+            found = _records(path, lines[start.number - 1 :], start.has_header)
+            found = _skipped(lines[: start.number - 1]) + [(place, split | record) for place, record in found]
+            records += [(f"sheet {name}, {place}", record) for place, record in found]
     if not records:
         raise NoCaptions(f"{path} has no worksheet in which an image's name stands beside a caption.")
     return records
 
 
 def _as_typed(value: Any) -> str:
+    """Return a workbook's cell as text. Workbooks store the number 7 as 7.0."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def from_text(path: Path, text: str, reading: Reading) -> Records:
-    top = [line[:10_000] for line in islice(io.StringIO(text), TOP)]
-    start = _find_start(
-        {each: [_trimmed(_cells(line, each)) for line in top] for each in SEPARATORS}, reading
+    """Return the records of a CSV file, a file with another separator, or a list of `name caption` lines."""
+    if not text.strip():
+        raise NoCaptions(f"{path} is empty.")
+    tops = {separator: _top(text, separator) for separator in SEPARATORS}
+    starts = {separator: start for separator, top in tops.items() if (start := _find_start(top, reading))}
+    if starts:
+        separator = max(starts, key=lambda each: _fit(tops[each], starts[each], reading))
+        start = starts[separator]
+        if start.has_header or not _is_name_then_text(text, reading, unless=separator):
+            above = [line for line in tops[separator] if line.number < start.number]
+            return _skipped(above) + _delimited(path, text, separator, start, reading)
+    if _is_name_then_text(text, reading):
+        return _records(path, list(_names_and_texts(text)), has_header=False)
+    # No line names an image. If the file is a regular table all the same, its columns can be shown.
+    for separator, top in tops.items():
+        widths = {line.width for line in top if line.cells}
+        if len(widths) == 1 and widths != {1}:
+            with suppress(InputError):
+                return _delimited(path, text, separator, Start(1, has_header=True), reading)
+    raise NoCaptions(
+        f"{path} has no header, and no line with an image's file name and a caption. "
+        "Call the columns `image` and `caption`, or name them with --image-column and --caption-column."
     )
-    if not start:
-        return _records([], _without_separators(path, text, reading))
-    separator, header, first_line = start
-    if separator == "|":  # Kaggle's Flickr30k has one line that lacks its second bar
-        text = re.sub(r"(?m)^([^|\n]+\| *\d+) {2,}(?=[^|\n]+$)", r"\1|", text)
-    body = text.split("\n", first_line - 1)[-1]
+
+
+# Finding the separator and the header
+
+
+def _top(text: str, separator: str) -> list[Line]:
+    """Return the first lines of the table, as far as they can be parsed with this separator."""
+    lines: list[Line] = []
+    with suppress(csv.Error):
+        lines.extend(islice(_parse(text[:1_000_000], separator, strict=False), TOP_LINES))
+    return lines
+
+
+def _image_cells(line: Line, reading: Reading) -> list[str]:
+    if len(line.cells) < 2:
+        return []
+    return [cell for cell in line.cells if reading.names_an_image(split_names(cell)[0])]
+
+
+def _find_start(top: Sequence[Line], reading: Reading) -> Start | None:
+    """Return where the table begins: at a header with usual names, or just above the first image name."""
+    # A word in a title may also be an image's name without its suffix, so such names are tried last.
+    for lookup in (Reading(), reading):
+        for index, line in enumerate(top):
+            if _image_cells(line, lookup):
+                return _start_above(top[:index], line, has_suffix=lookup is not reading)
+            if is_header(line.cells, reading):
+                return Start(line.number, has_header=True)
+    return None
+
+
+def _start_above(above: Sequence[Line], first: Line, has_suffix: bool) -> Start:
+    """Return the start of a table whose header, if it has one, is in words that we do not know."""
+
+    def filled(line: Line) -> int:
+        return sum(map(bool, line.cells))
+
+    upwards = [line for line in reversed(above) if line.cells]
+    block = list(takewhile(lambda line: line.width > 1, upwards))[::-1]
+    wide = [line for line in block if len(line.cells) >= len(first.cells)]
+    if not wide:
+        return Start(first.number, has_header=False)
+    # Lines without an image may follow the header, but none has more cells filled than the header has.
+    header = max(wide, key=filled)
+    is_data = not has_suffix and any(len(cell.split()) > 4 for cell in header.cells)  # its image is missing
+    return Start(header.number, has_header=not is_data)
+
+
+def _fit(top: Sequence[Line], start: Start, reading: Reading) -> tuple[bool, float, int]:
+    """Return a key that is greatest for the separator that makes the most regular table of these lines."""
+    lines = [line for line in top if line.cells]
+    table = [line for line in lines if line.number >= start.number]
+    widths = Counter(line.width for line in table if line.width > 1)
+    names = (cell for line in table for cell in _image_cells(line, reading))
+    plain_names = sum(not re.search(r"[\t;|,]", name) for name in names)
+    return is_header(table[0].cells, reading), max(widths.values(), default=0) / len(lines), plain_names
+
+
+# Parsing
+
+
+def _line(number: int, cells: list[str]) -> Line:
+    stripped = [cell.strip() for cell in cells]
+    while stripped and not stripped[-1]:
+        stripped.pop()
+    return Line(number, stripped, len(cells))
+
+
+def _parse(
+    text: str, separator: str, first: int = 1, strict: bool = True, quoting: Any = csv.QUOTE_MINIMAL
+) -> Iterator[Line]:
+    """Yield the table's lines, numbered from `first`. A `csv.Error` gets the line's number as an argument."""
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=separator,
+        quoting=quoting,
+        strict=strict,
+        skipinitialspace=separator != "\t",
+    )
+    number = first
     try:
-        lines = list(_lines(path, body, separator, first_line, csv.QUOTE_MINIMAL))
-    except InputError:
-        if separator not in SELDOM_QUOTED:
-            raise
-        lines = list(_lines(path, body, separator, first_line, csv.QUOTE_NONE))
-    for number, cells in lines:
-        if header and len(cells) > len(header):
+        for cells in reader:
+            yield _line(number, cells)
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise csv.Error(str(error), number) from error
+
+
+def _delimited(path: Path, text: str, separator: str, start: Start, reading: Reading) -> Records:
+    body = text.split("\n", start.number - 1)[-1]
+    if separator == "|" and "comment_number" in body[:100]:  # one line of Kaggle's Flickr30k lacks a bar
+        body = re.sub(r"(?m)^([^|\n]+\| *\d+) {2,}(?=[^|\n]+$)", r"\1|", body)
+    lines = [line for line in _parse_whole(path, body, separator, start.number, reading) if line.cells]
+    header = lines[0].cells if start.has_header and lines else []
+    table, comments = [], []
+    for line in lines:
+        is_first = line is lines[0]
+        if (
+            not is_first
+            and line.cells[0].startswith("#")
+            and not any(map(reading.names_an_image, line.cells))
+        ):
+            comments.append((f"line {line.number}", dict[str, Any]()))
+            continue
+        if header and len(line.cells) > len(header):
             raise InputError(
-                f"{path}, line {number}: {len(cells)} cells, and the header has {len(header)}. "
+                f"{path}, line {line.number}: {len(line.cells)} cells, and the header has {len(header)}. "
                 f"Put a caption that holds {separator!r} in double quotes."
             )
-        if len(cells) == 1 and not reading.names_an_image(cells[0]):
+        if line.width == 1 and not reading.names_an_image(line.cells[0]):
             raise InputError(
-                f"{path}, line {number}: expected a file's name and a caption, but found {cells[0][:60]!r}"
+                f"{path}, line {line.number}: expected a file's name and a caption, "
+                f"but found {line.cells[0][:60]!r}"
             )
-    return _records(header, _without_guards(path, header, lines))
+        table.append(line)
+    return _records(path, table, start.has_header) + comments
 
 
-def _without_guards(path: Path, header: list[str], lines: Iterable[Line]) -> Iterable[Line]:
-    """Remove the apostrophes that topicap put before formulas, if this is a sheet that topicap wrote.
+def _parse_whole(path: Path, body: str, separator: str, first: int, reading: Reading) -> list[Line]:
+    """Return the lines as `csv` reads them. If the quotes cannot be CSV's, they are a part of the text."""
+    try:
+        try:
+            lines = list(_parse(body, separator, first))
+        except csv.Error:
+            lines = list(
+                _parse(re.sub(r'(?m)" +$', '"', body), separator, first)
+            )  # spaces after a last quote
+        _check_no_lines_joined(lines, body, separator, reading)
+        return lines
+    except csv.Error as error:
+        cause, number = error.args
+    if separator in OFTEN_UNQUOTED:
+        with suppress(csv.Error):
+            return list(_parse(body, separator, first, quoting=csv.QUOTE_NONE))
+    if "limit" in cause:
+        raise InputError(
+            f"{path}, line {number}: a cell is far too long, or a quote is not closed. "
+            f"The limit is {csv.field_size_limit():,} characters."
+        )
+    raise InputError(
+        f"{path}, line {number}: a quote is not closed, or stands inside a quoted cell ({cause}). "
+        'Within double quotes, write a quote as "".'
+    )
+
+
+def _check_no_lines_joined(lines: list[Line], body: str, separator: str, reading: Reading) -> None:
+    """Raise `csv.Error` if two stray quotes have joined lines that each have an image's name and text."""
+    texts, first = body.split("\n"), lines[0].number
+    ends = [line.number for line in lines[1:]] + [first + len(texts)]
+    for line, end in zip(lines, ends, strict=True):
+        if end - line.number < 2 or not line.cells:
+            continue
+        parts = [text.split(separator) for text in texts[line.number - first : end - first] if text.strip()]
+        if len(parts) < 2 or min(map(len, parts)) < max(2, line.width):
+            continue
+        if any(sum(any(map(str.isalnum, cell)) for cell in cells) < 2 for cells in parts):
+            continue
+        for column in (*range(len(line.cells)), -1):
+            if all(reading.names_an_image(cells[column].strip()) for cells in (line.cells, *parts)):
+                raise csv.Error("it runs on into the lines below", line.number)
+
+
+def _names_and_texts(text: str) -> Iterator[Line]:
+    """Yield the lines of a file in which a name is followed by a colon or a space, and then its caption."""
+    for number, line in enumerate(io.StringIO(text), 1):
+        if line.strip():
+            match = _NAME_THEN_TEXT.fullmatch(line.strip())
+            name, caption = match.groups() if match else (line, "")
+            yield _line(number, ["", line] if name == "#" else [name, caption])
+
+
+def _is_name_then_text(text: str, reading: Reading, unless: str | None = None) -> bool:
+    """Return whether most lines start with an image's name, and the separator `unless` does not follow it."""
+    top = [line[:1000] for line in text[:1_000_000].split("\n")[:TOP_LINES] if line.strip()]
+    names = []
+    for text_line, line in zip(top, _names_and_texts("\n".join(top)), strict=True):
+        is_delimited = unless and any(reading.names_an_image(c.strip(' "')) for c in text_line.split(unless))
+        if len(line.cells) > 1 and reading.names_an_image(line.cells[0]) and not is_delimited:
+            names.append(line.cells[0])
+    # Plain sentences that start with "A" do not name the image a.jpg.
+    is_one_word = len({name.lower() for name in names}) == 1 and not is_image(names[0])
+    return 2 * len(names) > len(top) and not is_one_word
+
+
+# Making records
+
+
+def _skipped(above: Iterable[Line]) -> Records:
+    """Return an empty record for each line of several cells above the header, so that it is counted."""
+    return [(f"line {line.number}", {}) for line in above if sum(map(bool, line.cells)) > 1]
+
+
+def _records(path: Path, lines: Sequence[Line], has_header: bool) -> Records:
+    """Return a record for each line. Repeats of the header, as in files that were joined, are left out."""
+    header = lines[0].cells if has_header and lines else []
+    body = [line for line in lines if line.cells and line.cells != header]
+    columns: dict[str, None] = {}
+    for index in range(max([len(header), *(len(line.cells) for line in body)])):
+        name = header[index] if index < len(header) and header[index] else "column"
+        columns[f"{name} {index + 1}" if name in columns or name == "column" else name] = None
+    has_guards = _was_written_by_topicap(path, header)
+    records = []
+    for line in body:
+        cells = map(remove_formula_guard, line.cells) if has_guards else line.cells
+        records.append((f"line {line.number}", dict(zip_longest(columns, map(_value, cells)))))
+    return records
+
+
+def _was_written_by_topicap(path: Path, header: list[str]) -> bool:
+    """Return whether topicap wrote this sheet, and so put an apostrophe before cells that look like formulas.
 
     Such a sheet is known by its columns, which survive copying and saving as a workbook, or by its journal,
     which survives a change of columns. In any other sheet, every apostrophe is the author's.
     """
     has_our_columns = any(columns <= set(header) for columns in TOPICAP_COLUMNS)
-    has_journal = journal_path(path).exists() or journal_path(path.with_suffix(".csv")).exists()
-    if not (has_our_columns or has_journal):
-        return lines
-    return [(number, [remove_formula_guard(cell) for cell in cells]) for number, cells in lines]
-
-
-def _records(header: list[str], lines: Iterable[Line]) -> Records:
-    """The header comes again in files that were joined."""
-    body = [(number, cells) for number, cells in lines if cells and cells != header]
-    columns: dict[str, None] = {}
-    for at in range(max([len(header), *(len(cells) for _, cells in body)])):
-        name = header[at] if at < len(header) and header[at] else "column"
-        columns[f"{name} {at + 1}" if name in columns or name == "column" else name] = None
-    return [(f"line {number}", dict(zip_longest(columns, map(_value, cells)))) for number, cells in body]
+    return has_our_columns or journal_path(path).exists() or journal_path(path.with_suffix(".csv")).exists()
 
 
 def _value(cell: str) -> Any:
-    """A sheet may hold a list in its printed form."""
+    """Return the cell's text, None if it is empty, or a list if it holds one as pandas prints it."""
     if cell.startswith("[") and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return ast.literal_eval(cell)
     return cell or None
-
-
-def _trimmed(cells: Iterable[str]) -> list[str]:
-    trimmed = [cell.strip() for cell in cells]
-    while trimmed and not trimmed[-1]:
-        trimmed.pop()
-    return trimmed
-
-
-def _find_start(
-    tops: Mapping[str, Sequence[list[str]]], reading: Reading
-) -> tuple[str, list[str], int] | None:
-    """The separator, the header and the first line of data, from each separator's split of the top.
-
-    A title may stand above them. A name without a suffix counts only where no line has a surer sign.
-    """
-    for names_an_image in (Reading().names_an_image, reading.names_an_image):
-        for at in range(max(map(len, tops.values()))):
-            for separator, lines in tops.items():
-                cells = lines[at]
-                alone = (
-                    cell
-                    for cell in cells
-                    if not separator or not re.search(r"[\t;|,]", cell) or "://" in cell
-                )
-                if len(cells) > 1 and any(map(names_an_image, alone)):
-                    others = (
-                        n
-                        for n in reversed(range(at))
-                        if lines[n] and not re.search(IMAGE_NAME, " ".join(lines[n]))
-                    )
-                    above = next(others, -1)
-                    return (
-                        separator,
-                        lines[above] if above >= 0 and len(lines[above]) >= len(cells) else [],
-                        above + 2,
-                    )
-                if is_header(cells, reading):
-                    return separator, cells, at + 2
-    return None
-
-
-def _without_separators(path: Path, text: str, reading: Reading) -> list[Line]:
-    """On each line a name, then a colon or a space, then the caption."""
-    lines = [(n, line.strip()) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    split = [
-        (n, list(m.groups()) if (m := _NAME_THEN_TEXT.fullmatch(line[:10_000])) else [line])
-        for n, line in lines
-    ]
-    if 2 * sum(len(cells) > 1 and reading.names_an_image(cells[0]) for _, cells in split[:TOP]) <= len(
-        split[:TOP]
-    ):
-        raise NoCaptions(
-            f"{path} has no header, and no line with an image's file name and a caption. "
-            "Call the columns `image` and `caption`, or name them with --image-column and --caption-column."
-        )
-    return [(number, cells) for number, cells in split if not cells[0].startswith("#")]
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
-
-
-def _lines(path: Path, text: str, separator: str, first_line: int, quoting: Any) -> Iterator[Line]:
-    if quoting != csv.QUOTE_NONE:
-        text = re.sub(r'(?m)" +$', '"', text)  # spaces after a line's last quote
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=separator,
-        quoting=quoting,
-        strict=True,
-        skipinitialspace=separator != "\t",
-    )
-    line = first_line
-    try:
-        for cells in map(_trimmed, reader):
-            later_lines = (later for cell in cells for later in cell.split("\n")[1:])
-            if any(is_image(part.strip()) for later in later_lines for part in later.split(separator)[:-1]):
-                raise csv.Error("it runs on into the lines below")
-            is_comment = cells and cells[0].startswith("#") and not any(map(is_image, cells))
-            if cells and not is_comment:
-                yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        if "limit" in str(error):
-            raise InputError(
-                f"{path}, line {line}: a cell is far too long, or a quote is not closed."
-            ) from error
-        raise InputError(
-            f"{path}, line {line}: a quote is not closed, or stands inside a quoted cell ({error}). "
-            'Within double quotes, write a quote as "".'
-        ) from error

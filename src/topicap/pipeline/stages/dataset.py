@@ -1,4 +1,4 @@
-"""Reading images and captions, in any known form, into the Parquet file that later stages read."""
+"""Reading images and captions, in any supported format, into the Parquet file that later stages read."""
 
 import logging
 from dataclasses import asdict
@@ -31,19 +31,22 @@ log = logging.getLogger(__name__)
 
 
 class ReadsRawData(Stage):
+    """A stage that reads the user's images or caption files."""
+
     source: Unhashed[DatasetSettings] = Field(serialization_alias="dataset")
     scenes: Input[Path | None] = None
+    root: Unhashed[Path | None] = None  # from `dataset_root`, in the stages that open image files
 
     def raw_data(self) -> tuple[Path, DatasetSettings]:
-        """Where the images and captions lie, and how they are read."""
-        if self.scenes:  # each is drawn on its own, so two that look alike are not copies
+        """Return the dataset's path, and the settings with which it is read."""
+        if self.scenes:  # generated scenes that look alike are not copies of each other
             return self.scenes, self.source.model_copy(update={"splits": None, "near_copies": False})
         assert self.source.path
         return self.source.path, self.source
 
 
 class DatasetStage(ReadsRawData):
-    """Its settings are the data's `Fingerprint`, so a dataset is known by its content."""
+    """Reads the dataset. The settings are its `Fingerprint`, so the run's hash depends on its contents."""
 
     rule, version, files = "dataset", 2, (FILE,)
 
@@ -75,7 +78,7 @@ class DatasetStage(ReadsRawData):
             )
 
     def _earlier_reading(self, job: Job) -> Path | None:
-        """Return the latest other reading of these pictures, unless one of them trained on the same data."""
+        """Return the latest other run on these pictures, or None if any run had the same training data."""
         files = sorted(job.folder.parent.glob(f"*/{FILE}"), key=lambda file: file.stat().st_mtime)
         latest = None
         for file in files:
@@ -99,13 +102,39 @@ def data_of(plan: Plan) -> Fingerprint:
     assert dataset.path
     try:
         _prepare_kept_models(plan)
-        root = locate(dataset.path, dataset.splits)
+        root = _located_root(plan)
         return coco_download.under_promised_names(
             root, fingerprint(dataset.path, root, dataset, plan.digests)
         )
     except InputError as error:
         plan.fault(str(error))
         return Fingerprint.standing_for("unread", "", {})
+
+
+def dataset_root(plan: Plan) -> Path:
+    """Return the folder to which the stored paths of the images are relative.
+
+    It is found once for each plan and passed to the jobs. It is not kept in dataset.parquet, because a
+    finished run must stay valid when the dataset's folder is moved.
+    """
+    dataset = plan.settings.dataset
+    scenes = add_scenes(plan)
+    if scenes:
+        return scenes
+    assert dataset.path
+    if add_download(plan):
+        return dataset.path
+    try:
+        return _located_root(plan)
+    except InputError:
+        return dataset.path  # `data_of` reports the error
+
+
+@cache
+def _located_root(plan: Plan) -> Path:
+    dataset = plan.settings.dataset
+    assert dataset.path
+    return locate(dataset.path, dataset.splits)
 
 
 def _prepare_kept_models(plan: Plan) -> None:
@@ -120,6 +149,7 @@ def _prepare_kept_models(plan: Plan) -> None:
 
 @cache
 def add_dataset(plan: Plan) -> Path:
+    """Add the run that reads the dataset to the plan, and return its folder."""
     data, download = data_of(plan), add_download(plan)
     stage = DatasetStage(
         name=data.name,
@@ -137,6 +167,7 @@ def add_dataset(plan: Plan) -> Path:
 
 
 def caption_digests(plan: Plan, *splits: Split) -> list[str]:
+    """Return the hash of each split's captions."""
     return [data_of(plan).captions[split] for split in splits]
 
 
