@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -265,7 +266,8 @@ def _most_exact(table: _Table, columns: list[str]) -> str:
     if len(columns) == 1 or isinstance(leaves(table.values[columns[0]])[0], Embedded):
         return columns[0]
     names = {c: [str(x) for record in table.records for x in leaves(record.get(c))[:1]] for c in columns}
-    files = {column: [table.reading.find_files(name) for name in names[column]] for column in columns}
+    find_files = cache(table.reading.find_files)  # one bare name may be in every record, and in every folder
+    files = {column: list(map(find_files, names[column])) for column in columns}
 
     def exactness(column: str) -> tuple[bool, bool, int, bool]:
         is_path = any(len(_path_parts(name)) > 1 for name in names[column])
