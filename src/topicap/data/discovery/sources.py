@@ -99,7 +99,9 @@ def _own_source(layout: Layout, path: Path, files: ImageFiles, reading: Reading)
             try:
                 found = found or read(root, inside, reading)
             except NoCaptions as refusal:
-                refusals.append(refusal)
+                # A text file that is not a table may be line-aligned, and that error says more about it.
+                says_more = read is aligned.read and all(file.suffix == ".txt" for file in layout.tables)
+                refusals.insert(0 if says_more else len(refusals), refusal)
         found = found or table
         if not found:
             raise refusals[0] if refusals else not_a_dataset(path)

@@ -91,7 +91,7 @@ def _objects(path: Path, document: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _flat_records(path: Path, objects: Iterable[tuple[str, Any]]) -> Records:
-    records = []
+    records: Records = []
     for place, found in objects:
         if isinstance(found, list) and all(isinstance(turn, dict) for turn in found):
             found = {"messages": found}
