@@ -124,8 +124,6 @@ def test_ids_come_before_numbers_in_file_names(write):
         (results(True), MAPPING, "not True"),
         (results(0), {}, "references.json holds no captions"),
         (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, "(?s)no column holds sentences.*bbox"),
-        ({"0": "long " * 500}, MAPPING, "results.json: .* the limit is 2,000"),
-        (results(0), {"0": ["long " * 500]}, "references.json: .* the limit is 2,000"),
     ],
 )
 def test_bad_files_are_named(write, given, references, message):

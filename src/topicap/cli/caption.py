@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 
 import topicap
 from topicap.cli.caption_sheet import Sheet
-from topicap.data.folders import walk
 from topicap.data.names import coco_id, is_image
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
+from topicap.io.folders import walk
 from topicap.io.progress import progress_bar
 
 if TYPE_CHECKING:

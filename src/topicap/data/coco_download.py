@@ -11,7 +11,6 @@ from typing import Any
 
 from topicap.data.dataset import SPLITS
 from topicap.data.fingerprint import Fingerprint
-from topicap.data.folders import walk
 from topicap.data.names import is_image
 from topicap.data.settings import DatasetSettings, Mirror
 from topicap.data.split_lists import has_split_lists
@@ -19,6 +18,7 @@ from topicap.io.digests import recall
 from topicap.io.download import fetch, unpack
 from topicap.io.errors import InputError
 from topicap.io.files import write_json
+from topicap.io.folders import walk
 
 DEFAULT_PATH = Path("data/coco")
 RECORD = ".topicap-download.json"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
-from topicap.data.folders import walk
 from topicap.data.formats.sidecars import pairs
 from topicap.data.names import posix
 from topicap.data.source import SPLIT_WORDS, Partition
+from topicap.io.folders import walk
 from topicap.io.text import read_text
 
 # train.txt, coco_restval.txt, Flickr_8k.devImages.txt

@@ -9,6 +9,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from topicap.io import folders
 from topicap.io.errors import InputError
 from topicap.io.files import write_text
 from topicap.io.progress import progress_bar
@@ -24,21 +25,11 @@ def walk(path: Path) -> Iterator[tuple[str, int, int]]:
     if not path.is_dir():
         yield str(path), path.stat().st_size, path.stat().st_mtime_ns
         return
-    folders, seen = [str(path)], set()
-    while folders:
-        folder = folders.pop()
-        if (real := os.path.realpath(folder)) in seen or not os.access(folder, os.R_OK | os.X_OK):
-            continue
-        seen.add(real)
-        with os.scandir(folder) as entries:
-            for entry in entries:
-                if entry.name.startswith("."):
-                    continue
-                if entry.is_dir():
-                    folders.append(entry.path)
-                elif entry.is_file():
-                    status = entry.stat()
-                    yield entry.path, status.st_size, status.st_mtime_ns
+    for folder, names in folders.walk(path):
+        for name in names:
+            file = os.path.join(folder, name)  # noqa: PTH118 (pathlib is slow for COCO's 123,000 files)
+            status = os.stat(file)  # noqa: PTH116
+            yield file, status.st_size, status.st_mtime_ns
 
 
 def recall(path: Path) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from topicap.data.read import locate
 from topicap.data.stored import read_files
 from topicap.features.settings import PRETRAINED, FeatureSettings
 from topicap.io.digests import digest
@@ -13,7 +12,7 @@ from topicap.pipeline.cache import hash_of
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job
 from topicap.pipeline.stages.backbone import BackboneStage, add_backbone, network_name
-from topicap.pipeline.stages.dataset import add_dataset, data_of
+from topicap.pipeline.stages.dataset import add_dataset, data_of, dataset_root
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.pipeline.stores import StoreStage
 
@@ -52,6 +51,7 @@ class ExtractionStage(StoreStage):
             dataset=add_dataset(plan),
             scenes=add_scenes(plan),
             source=source,
+            root=dataset_root(plan),
             **own,
         )
         name = f"{data.name}-{network_name(plan, features)}{suffix}"
@@ -59,9 +59,8 @@ class ExtractionStage(StoreStage):
 
     def image_files(self) -> dict[str, Path]:
         """By each image's key."""
-        path, settings = self.raw_data()
-        root = locate(path, settings.splits)
-        return {key: root / file for key, file in read_files(self.dataset)}
+        assert self.root
+        return {key: self.root / file for key, file in read_files(self.dataset)}
 
     def extract(self, job: Job, extractor: "Extractor", files: Mapping[str, Path], batch: int) -> list[str]:
         """Returns a line for each image that cannot be read."""

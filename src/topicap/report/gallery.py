@@ -8,7 +8,6 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from topicap.data.images import open_image
-from topicap.data.read import locate
 from topicap.data.stored import Example, read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
@@ -19,7 +18,7 @@ LINE_INCHES = 0.17
 
 
 def root_of(gallery: Gallery) -> Path:
-    return locate(gallery.source, gallery.splits)
+    return gallery.source
 
 
 def first_images(gallery: Gallery, usable: Callable[[Example], bool]) -> list[Example]:

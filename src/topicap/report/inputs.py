@@ -61,8 +61,7 @@ class Pair:
 @dataclass(frozen=True)
 class Gallery:
     dataset: Path
-    source: Path  # the user's folder of images and captions
-    splits: Path | None
+    source: Path  # the dataset's root
     count: int
 
 

@@ -15,8 +15,7 @@ from topicap.pipeline.results.row_settings import confounds, differing_keys, row
 from topicap.pipeline.seen_pictures import pictures_of_folder
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.captions import add_captions
-from topicap.pipeline.stages.dataset import add_dataset, data_of
-from topicap.pipeline.stages.scenes import add_scenes
+from topicap.pipeline.stages.dataset import add_dataset, data_of, dataset_root
 from topicap.pipeline.stages.scores import add_scores
 from topicap.report.inputs import Gallery, Member, Pair, TableRow, TrainedModel
 from topicap.report.notes import join_notes
@@ -187,15 +186,7 @@ def trained_model(plan: Plan, row: Row) -> TrainedModel:
 
 
 def gallery(plan: Plan, count: int | None = None) -> Gallery:
-    dataset = plan.settings.dataset
-    source = add_scenes(plan) or dataset.path
-    assert source
-    return Gallery(
-        add_dataset(plan),
-        source,
-        dataset.path and dataset.splits,
-        count or plan.settings.papers.figure_images,
-    )
+    return Gallery(add_dataset(plan), dataset_root(plan), count or plan.settings.papers.figure_images)
 
 
 def side_by_side(plan: Plan, models: Sequence[str]) -> Writer:
