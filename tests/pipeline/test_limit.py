@@ -57,3 +57,9 @@ def test_the_smoke_config_shortens_every_default_row_and_shares_the_download(tmp
     for short, long in zip(select_rows(smoke.settings), select_rows(full.settings), strict=True):
         assert short.recipe.model == long.recipe.model
         assert short.recipe.xe.epochs == short.recipe.scst.epochs == 1
+
+
+def test_only_the_kept_images_count_as_missing(plan_with, tmp_path):
+    for file in (tmp_path / "data/train2014").iterdir():
+        file.unlink()
+    assert len(data_of(plan_with({"train": 5})).missing) == 5

@@ -15,7 +15,6 @@ from typing import Any
 
 from topicap.data.dataset import SPLITS
 from topicap.data.fingerprint import Fingerprint
-from topicap.data.folders import walk
 from topicap.data.names import coco_id, is_image
 from topicap.data.settings import DatasetSettings, Mirror
 from topicap.data.split_lists import has_split_lists
@@ -23,6 +22,7 @@ from topicap.io.digests import recall
 from topicap.io.download import fetch, file_checksum, has_checksum, unpack, unreachable
 from topicap.io.errors import InputError
 from topicap.io.files import write_json, write_text
+from topicap.io.folders import walk
 from topicap.io.text import parse_json, read_text
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""What a dataset holds, as digests: by split, and images and captions apart."""
+"""Hashes of a dataset's contents. Each split's images and captions are hashed separately."""
 
 import logging
 from dataclasses import asdict, dataclass, replace
@@ -9,31 +9,32 @@ from topicap.data.pictures import file_keys
 from topicap.data.read import read_dataset
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
+from topicap.data.subset import limit_dataset
 from topicap.io.digests import digest, recall, walk
 from topicap.io.errors import InputError
 from topicap.io.files import write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 8  # raise it when the readers would read the same files differently
+READER_VERSION = 9  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
 class Fingerprint:
     name: str
     split_name: str
-    pictures: str  # the image files' contents alone
-    files: str  # where each lies in the folder
-    images: dict[Split, str]  # which captioned pictures a split holds
+    pictures: str  # the hash of the image files' contents, whatever their names
+    files: str  # the hash of their paths and contents
+    images: dict[Split, str]  # the hash of each split's captioned images, by id and content
     captions: dict[Split, str]
-    ids: dict[Split, str]  # which images a split holds, by name alone
-    counts: dict[str, int]  # of each split's captioned images
+    ids: dict[Split, str]  # the same by id alone
+    counts: dict[str, int]  # the number of captioned images in each split
     missing: list[str]  # the files that the annotations name and the folder lacks
     dropped: int = 0  # how many images were left out of the user's split, to keep held-out pictures unseen
     is_limited: bool = False  # whether `dataset.limit` has left images out
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
-        """Of data that is not there yet, and is known by one key."""
+        """Return a placeholder for data that does not exist yet, with `key` in place of every hash."""
         by_split = dict.fromkeys(SPLITS, key)
         return cls(name, "lists", key, key, by_split, by_split, by_split, counts, [])
 
@@ -84,17 +85,50 @@ def _stamps(source: Path) -> str:
 
 
 def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
-    """Read the dataset only if a file's size or time has changed since the last call."""
+    """Return the dataset's fingerprint, which is cached until a file's size or modification time changes."""
     named = (path, root, settings.splits, *(settings.keep_in_training or ()))
     sources = [source.resolve() for source in named if source and source.exists()]
-    how = settings.model_dump(mode="json", include=set(settings.reading))
+    how = settings.model_dump(mode="json", include={*settings.reading, "limit"})
     remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
     signature = digest([_stamps(source) for source in dict.fromkeys(sources[1:])])
     known = recall(remembered)
     if known.get("signature") == signature:
         found = Fingerprint(**known["fingerprint"])
     else:
-        log.info(f"Reading {root} and digesting its new or changed files.")
-        found = fingerprint_of(*read_with_keys(path, settings, memory))
+        log.info(f"Reading {root} and hashing its new or changed files.")
+        dataset, keys = read_with_keys(path, settings, memory)
+        found = fingerprint_of(dataset, keys)
+        if settings.limit:  # An image that the limit leaves out does not count as missing.
+            found = replace(found, missing=[image.file for image in limit_dataset(dataset, settings).missing])
         write_json(remembered, {"signature": signature, "fingerprint": asdict(found)})
     return found
+
+
+def limit_fingerprint(whole: Fingerprint, settings: DatasetSettings) -> Fingerprint:
+    """Return the fingerprint of the limited dataset, given that of the whole one.
+
+    It is derived without reading anything, so a trial can be planned before COCO has been downloaded.
+    """
+    limits = settings.limit.model_dump(exclude_none=True) if settings.limit else {}
+    limits = {split: limit for split, limit in limits.items() if limit < whole.counts.get(split, 0)}
+    if not limits:
+        return whole
+
+    def limited(digests: dict[Split, str]) -> dict[Split, str]:
+        # The draw depends on the split's ids, so they are part of every digest.
+        return {
+            split: digest([own, whole.ids[split], limits[split], settings.seed]) if split in limits else own
+            for split, own in digests.items()
+        }
+
+    ids = limited(whole.ids)
+    return replace(
+        whole,
+        pictures=digest([whole.pictures, whole.files, ids]),
+        files=digest([whole.files, ids]),
+        images=limited(whole.images),
+        captions=limited(whole.captions),
+        ids=ids,
+        counts=whole.counts | limits,
+        is_limited=True,
+    )

@@ -67,8 +67,7 @@ class Gallery:
     """Where the test images are, and which of them to show."""
 
     dataset: Path
-    source: Path  # the user's folder of images and captions
-    splits: Path | None  # the user's split lists, which may be needed to read that folder
+    source: Path  # the dataset's root
     count: int
     chosen: Sequence[str] = ()  # file names or ids from the config. If there are any, `count` is ignored
 

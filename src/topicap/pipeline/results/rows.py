@@ -13,8 +13,7 @@ from topicap.pipeline.results.row_settings import confounds, differing_keys, row
 from topicap.pipeline.seen_pictures import pictures_of_folder
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
-from topicap.pipeline.stages.dataset import add_dataset, data_of
-from topicap.pipeline.stages.scenes import add_scenes
+from topicap.pipeline.stages.dataset import add_dataset, data_of, dataset_root
 from topicap.pipeline.stages.scores import add_scores
 from topicap.report.inputs import Gallery, Member, Pair, TableRow
 from topicap.report.notes import join_notes
@@ -188,7 +187,4 @@ def _differences(plan: Plan, first: str, second: str) -> list[str]:
 
 def gallery(plan: Plan, count: int) -> Gallery:
     """Return where the dataset's image files are, for a result that shows up to `count` test images."""
-    dataset = plan.settings.dataset
-    source = add_scenes(plan) or dataset.path
-    assert source
-    return Gallery(add_dataset(plan), source, dataset.splits if dataset.path else None, count)
+    return Gallery(add_dataset(plan), dataset_root(plan), count)
