@@ -21,11 +21,6 @@ class NamedImage(Protocol):
 Image = TypeVar("Image", bound=NamedImage)
 
 
-def image_folder(gallery: Gallery) -> Path:
-    """Return the folder that the dataset's file names are relative to."""
-    return locate(gallery.source, gallery.splits)
-
-
 def choose_images(
     test_images: Sequence[Image], unusable: Collection[str], chosen: Sequence[str]
 ) -> list[Image]:
