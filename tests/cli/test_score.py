@@ -1,12 +1,14 @@
 import argparse
 import json
+import math
+from pathlib import Path
 
 import pytest
 from metrics.java_setups import remove_java
 
-from topicap.cli import score
-from topicap.data.pairs import read_pairs
+from topicap.cli import compare, score
 from topicap.io.errors import InputError
+from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import COLUMNS
 
 DOG, BIRDS = "a dog runs fast", "two birds fly away"
@@ -58,10 +60,10 @@ def write(tmp_path):
 
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
-    def run(*arguments):
+    def run(*arguments, command=score):
         parser = argparse.ArgumentParser()
-        score.add_arguments(parser)
-        assert score.run(parser.parse_args(map(str, arguments))) == 0
+        command.add_arguments(parser)
+        assert command.run(parser.parse_args(map(str, arguments))) == 0
         return capsys.readouterr()
 
     remove_java(monkeypatch, tmp_path)
@@ -80,11 +82,11 @@ def test_images_are_paired(write, layout, names):
         {"42": "birds", "0": "dog"},
         {"42": ["birds"], "0": ["dog"]},
         [
-            {"image_id": n, "caption": t, "captions": [DOG], "split": "minival"}
+            {"image_id": n, "caption": t, "confidence": "1e-05", "split": "val", "url": "https://a.example/b"}
             for n, t in [(42, "birds"), (0, "dog")]
         ],
         {"42": [{"caption": "birds"}], "0": [{"caption": "dog"}]},
-        [{"image": FILES[1], "prediction": "x", "text": "birds"}, {"image": FILES[0], "text": "dog"}],
+        [{"image": FILES[1], "prediction": "birds"}, {"image": FILES[0], "prediction": "dog"}],
     ],
 )
 def test_results_in_other_shapes(write, given):
@@ -124,8 +126,6 @@ def test_ids_come_before_numbers_in_file_names(write):
         (results(True), MAPPING, "not True"),
         (results(0), {}, "references.json holds no captions"),
         (results(0), {"annotations": [{"image_id": 0, "bbox": []}]}, "(?s)no column holds sentences.*bbox"),
-        ({"0": "long " * 500}, MAPPING, "results.json: .* the limit is 2,000"),
-        (results(0), {"0": ["long " * 500]}, "references.json: .* the limit is 2,000"),
     ],
 )
 def test_bad_files_are_named(write, given, references, message):
@@ -164,3 +164,115 @@ def test_references_can_be_a_dataset_folder_that_lacks_some_images(write, tmp_pa
 def test_a_corenlp_folder_without_the_jars_is_refused(write, run, tmp_path):
     with pytest.raises(InputError, match="should hold stanford-corenlp"):
         run(*write(results(0), MAPPING), "--corenlp", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        f"image,caption,prediction\na.jpg,{DOG},a cat\nb.jpg,{BIRDS},two birds\n",
+        f"image_id,caption,prediction\na.jpg,{DOG},a\nb.jpg,{BIRDS},birds\n",
+        json.dumps(
+            [
+                {"image_id": "a.jpg", "captions": [DOG], "prediction": "a cat"},
+                {"image_id": "b.jpg", "captions": [BIRDS], "prediction": "two birds"},
+            ]
+        ),
+    ],
+    ids=["sheet", "single words", "json"],
+)
+def test_one_of_several_text_columns_is_scored_only_when_it_is_named(run, tmp_path, table):
+    (file := tmp_path / "results").write_text(table)
+    (references := tmp_path / "references.json").write_text(json.dumps({"a.jpg": DOG, "b.jpg": BIRDS}))
+    with pytest.raises(InputError, match=f"(?s)caption.* {DOG}.*prediction  a.*--caption-column"):
+        run(file, references)
+    out, _ = run(file, references, "--caption-column", "Prediction", "--metrics", "rouge_l", "--json")
+    assert 0 < json.loads(out)["rouge_l"] < 50
+
+
+def test_one_file_can_hold_the_results_and_the_references(run, tmp_path):
+    (file := tmp_path / "both.csv").write_text(
+        f"image,truth,mine\na.jpg,{DOG},a dog\nb.jpg,{BIRDS},two birds\n"
+    )
+    out, _ = run(file, file, "--caption-column", "mine", "--reference-column", "truth", "--json")
+    assert json.loads(out)["bleu1"] == pytest.approx(100 * math.exp(1 - 8 / 4))  # only the brevity penalty
+
+
+def test_an_overlong_caption_is_cut_and_counted(write, run):
+    long = "a dog " * 3000
+    files = write({"0": long, "42": BIRDS}, {"0": [DOG, long], "42": [BIRDS]})
+    assert read_pairs(*files) == ([long[:10_000], BIRDS], [[DOG, long[:10_000]], [BIRDS]])
+    row = json.loads(run(*files, "--json", "--metrics", "bleu").out)
+    assert row["bleu1"] == pytest.approx(100)
+    for side in ("captions", "references"):
+        assert f"{side} cut to their first 10,000 characters: 1" in row["notes"]
+
+
+METRICS = """
+from topicap.metrics import Metric
+
+class Length(Metric):
+    name, higher_is_better = "length", False
+
+    def score(self, captions, references):
+        return [len(caption.split()) for caption in captions]
+
+class FileSize(Metric):
+    name, needs_references, needs_images = "file_size", False, True
+
+    def score(self, captions, references):
+        return [len(caption) * file.stat().st_size for caption, file in zip(captions, self.images)]
+"""
+
+
+@pytest.fixture
+def own_metrics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("cli_metrics.py").write_text(METRICS)
+    for size, name in enumerate(["may/1.jpg", "june/1.jpg", "june/2.jpg"], 1):
+        (file := Path("photos", name)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"x" * size)
+
+
+@pytest.mark.usefixtures("own_metrics")
+@pytest.mark.parametrize(
+    ("sheet", "names", "options"),
+    [
+        ("sheet.csv", ("photos/june/1.jpg", "photos/june/2.jpg"), []),
+        ("photos/sheet.csv", ("june/1.jpg", "2.jpg"), []),
+        ("sheet.csv", ("june/1.jpg", "2.jpg"), ["photos"]),
+        ("photos/may/sheet.csv", ("1.jpg", "2.jpg"), ["--images", "photos/june"]),
+    ],
+)
+def test_a_sheet_and_its_images_need_no_references(run, sheet, names, options):
+    Path(sheet).write_text(f"image,caption,confidence\n{names[0]},a cat,0.5\n{names[1]},a horse,0.25\n")
+    out, _ = run(sheet, *options, "--metrics", "cli_metrics:FileSize")
+    assert out.split() == ["images", "2", "file_size", f"{(5 * 2 + 7 * 3) / 2:.2f}"]
+
+
+@pytest.mark.usefixtures("own_metrics")
+@pytest.mark.parametrize(
+    ("name", "metric", "message"),
+    [
+        ("1.jpg", "cli_metrics:FileSize", "could be any of .*june/1.jpg"),
+        ("may/2.jpg", "cli_metrics:FileSize", "lacks 1 of the 1 images.*may/2.jpg.*--images"),
+        ("2.jpg", "cider", "Reference captions are needed for cider"),
+    ],
+)
+def test_images_and_references_are_never_guessed(run, name, metric, message):
+    Path("sheet.csv").write_text(f"image,caption\n{name},a cat\n")
+    with pytest.raises(InputError, match=message):
+        run("sheet.csv", "--metrics", metric)
+
+
+@pytest.mark.usefixtures("own_metrics")
+def test_any_metric_with_a_value_for_each_image_is_compared(run):
+    Path("a.json").write_text(json.dumps({"0": "a dog runs", "42": "two"}))
+    Path("b.json").write_text(json.dumps({"42": "two birds", "0": DOG}))
+    Path("references.json").write_text(json.dumps(MAPPING))
+    arguments = ("a.json", "b.json", "references.json", "--untrained-a", "--json", "--metrics")
+    found = json.loads(run(*arguments, "cider", "cli_metrics:Length", command=compare).out)
+    assert found["cider_b"] == found["metrics"]["cider"]["b"] > found["cider_a"]
+    length = found["metrics"]["length"]  # Each of B's captions has one more word, once they are paired.
+    assert [length[key] for key in ("a", "b", "low", "high", "verdict")] == [2, 3, 1, 1, "worse"]
+    with pytest.raises(InputError, match="bleu cannot be compared: its score is not a mean over images"):
+        run(*arguments, "bleu", command=compare)

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from topicap.metrics.tools import CORENLP_JARS, has_java
+from topicap.metrics.java import has_java
+from topicap.metrics.spice import CORENLP_JARS
 
 needs_java = pytest.mark.skipif(not has_java(), reason="needs Java")
 

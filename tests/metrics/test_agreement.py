@@ -6,10 +6,10 @@ from metrics.java_setups import needs_java, remove_java
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 
-from topicap.data.pairs import read_pairs
-from topicap.metrics import java, ptb
 from topicap.metrics.cider import CiderD
+from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import score_captions
+from topicap.metrics.words import ptb_tokenize, stanford_tokenize
 
 EXPECTED = {"bleu1": 76.0568, "bleu4": 35.0262, "rouge_l": 56.1520, "cider": 110.7233}
 
@@ -35,8 +35,8 @@ def test_figures_without_java(captions, monkeypatch, tmp_path):
 
 
 def test_cider_of_every_image(captions):
-    guesses = [ptb.tokenize(caption) for caption in captions[0]]
-    truths = [[ptb.tokenize(caption) for caption in image] for image in captions[1]]
+    guesses = [ptb_tokenize(caption) for caption in captions[0]]
+    truths = [[ptb_tokenize(caption) for caption in image] for image in captions[1]]
     _, expected = Cider().compute_score(
         {i: [" ".join(caption) for caption in image] for i, image in enumerate(truths)},
         {i: [" ".join(guess)] for i, guess in enumerate(guesses)},
@@ -48,7 +48,7 @@ def test_cider_of_every_image(captions):
 @pytest.mark.slow
 def test_meteor_equals_that_with_the_whole_paraphrase_table(captions):
     candidates, references = captions
-    lines = iter(java.tokenize([caption for image in references for caption in image] + candidates))
+    lines = iter(stanford_tokenize([caption for image in references for caption in image] + candidates))
     truths = {i: [next(lines) for _ in image] for i, image in enumerate(references)}
     expected, _ = Meteor().compute_score(truths, {i: [line] for i, line in enumerate(lines)})
     assert score_captions(*captions, ["meteor"]).values["meteor"] == pytest.approx(100 * expected, abs=1e-10)

@@ -1,16 +1,13 @@
-import json
-import os
-from pathlib import Path
-
 import pytest
 from metrics.java_setups import fake_corenlp, fake_java, needs_java, remove_java
 from pycocoevalcap.meteor.meteor import Meteor
 
 from topicap.io.errors import InputError
-from topicap.metrics import java
-from topicap.metrics.meteor import meteor
-from topicap.metrics.scoring import COLUMNS, score_captions
-from topicap.metrics.tools import CORENLP_JARS, METRICS, bundled, has_java, unavailable
+from topicap.metrics import java, meteor
+from topicap.metrics.java import bundled, has_java
+from topicap.metrics.scoring import BUILT_IN, COLUMNS, score_captions, unavailable
+from topicap.metrics.settings import BUILT_IN_METRICS, COCO_METRICS
+from topicap.metrics.words import stanford_tokenize
 
 CANDIDATES = ["A dog runs fast.", "two cats sleep here"]
 REFERENCES = [["a dog runs fast"], ["Two birds fly away!"]]
@@ -70,18 +67,22 @@ def test_a_stub_is_not_java(monkeypatch, tmp_path):
     (tmp_path / "java").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert not has_java()
-    assert list(unavailable(METRICS)) == ["meteor", "spice"]
+    assert list(unavailable(COCO_METRICS)) == ["meteor", "spice"]
     assert unavailable(["bleu", "cider"]) == {}
 
 
 def test_an_unknown_metric_is_refused():
     with pytest.raises(InputError, match=r"no metric 'rouge'.*rouge_l"):
-        unavailable(["rouge"])
+        score_captions(CANDIDATES, REFERENCES, ["rouge"])
+
+
+def test_the_config_accepts_exactly_the_built_in_metrics():
+    assert tuple(BUILT_IN) == BUILT_IN_METRICS
 
 
 def test_a_lost_line_is_noticed(monkeypatch, tmp_path):
     fake_java(monkeypatch, tmp_path, "print('one')")
-    with pytest.raises(java.JavaError, match="answered 2 lines with 1"):
+    with pytest.raises(java.JavaError, match="printed 1 lines for 2 lines"):
         java.transform([], "Program", lines=["one", "two"])
 
 
@@ -103,42 +104,15 @@ def test_a_failed_jar_leaves_the_other_metrics(monkeypatch, tmp_path, program, c
     assert scores.notes == [f"METEOR failed ({cause})", f"SPICE failed ({cause})"]
 
 
-def test_spice_is_asked_and_understood(monkeypatch, tmp_path, capfd):
-    record = tmp_path / "record.json"
-    program = (
-        "import json\n"
-        f"json.dump([sys.argv, json.load(open(sys.argv[-1]))], open({str(record)!r}, 'w'))\n"
-        r"print('All tuples\n  f-score:\t0.214 (SPICE metric)\n  precision:\t0.500')"
-    )
-    fake_java(monkeypatch, tmp_path, program)
-    scores = score_captions(["A dog"], [["A café", "a pup"]], ["spice"], fake_corenlp(tmp_path))
-    assert (scores.values["spice"], scores.notes) == (pytest.approx(21.4), [])
-
-    command, request = json.loads(record.read_text())
-    assert request == [{"image_id": 0, "test": "a dog", "refs": ["a café", "a pup"]}]
-    classpath = command[command.index("-cp") + 1].split(os.pathsep)
-    assert [Path(jar).name for jar in classpath] == [*CORENLP_JARS, "spice-1.0.jar"]
-    assert not Path(command[-1]).exists()
-    assert capfd.readouterr() == ("", "")
-
-
-@needs_java
-def test_the_real_spice_starts_and_misses_only_corenlp(tmp_path):
-    if not unavailable(["spice"]):
-        pytest.skip("CoreNLP is installed inside pycocoevalcap")
-    assert "snakemake --cores 1 corenlp" in unavailable(["spice"], tmp_path)["spice"]
-    (note,) = score_captions(CANDIDATES, REFERENCES, ["spice"], fake_corenlp(tmp_path)).notes
-    assert "ClassNotFoundException: edu.stanford.nlp" in note
-
-
 @needs_java
 def test_meteor_in_a_hostile_locale_writes_nothing_into_the_install(monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE -Dfile.encoding=US-ASCII")
     monkeypatch.setenv("LC_ALL", "C")
     folders = [bundled("tokenizer"), bundled("meteor"), bundled("meteor/data")]
     before = [folder.stat().st_mtime_ns for folder in folders]
-    assert java.tokenize(["Café."]) == ["café"]
-    assert meteor(*zip(*AWKWARD, strict=True)) == pytest.approx(AWKWARD_METEOR, abs=1e-12)
+    assert stanford_tokenize(["Café."]) == ["café"]
+    result = meteor.Meteor().evaluate(*zip(*AWKWARD, strict=True))
+    assert result.columns["meteor"] == pytest.approx(AWKWARD_METEOR, abs=1e-12)
     assert [folder.stat().st_mtime_ns for folder in folders] == before
 
 

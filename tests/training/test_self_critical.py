@@ -109,3 +109,29 @@ def test_the_starting_model_is_kept_when_training_makes_it_worse(tmp_path, monke
 def test_the_rate_is_halved_when_validation_stalls(tmp_path):
     made, curve = task(tmp_path, halve_after=2), [{"val_cider": score} for score in (5, 4, 6, 6, 5, 5, 5)]
     assert [made.learning_rate(n, curve[:n]) for n in range(1, 8)] == [0.01] * 4 + [0.005] * 2 + [0.0025]
+
+
+def test_the_reward_is_a_weighted_sum_of_metrics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rewards.py").write_text(
+        "from topicap.metrics import Metric\n"
+        "class Missing(Metric):\n"
+        "    name = 'missing'\n"
+        "    def score(self, captions, references):\n"
+        "        return [len(texts[0]) - len(caption) for caption, texts in zip(captions, references)]\n"
+    )
+    captions, images = [[2, 5, 6, 7, END], [3, END]], [0, 1]  # "dog with a ball" and "cat"
+    cider = task(tmp_path).reward.score(captions, images)
+    mixed = task(tmp_path, reward={"cider": 0.5, "rouge_l": 2, "rewards:Missing": -0.1}).reward
+    rouge = np.array([1, 2.44 * 0.25 / (0.25 + 1.44)])
+    assert mixed.score(captions, images) == pytest.approx(0.5 * cider + 2 * rouge - 0.1 * np.array([0, 11]))
+    assert task(tmp_path, reward={"bleu": 1}).reward.score(captions, images)[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("reward", "message"),
+    [({"cider": 0}, "at least one"), ({"spice": 1}, "would start Java"), ({"cidr": 1}, "module:Class")],
+)
+def test_a_reward_that_cannot_work_is_refused(tmp_path, reward, message):
+    with pytest.raises(ValueError, match=message):
+        task(tmp_path, reward=reward)

@@ -1,8 +1,19 @@
+from topicap.metrics.spice import CORENLP_JARS
+from topicap.pipeline.stages.scores import ScoringJobs
+
+scoring = ScoringJobs(work.folder, work.to_make, results.plan)
+# Snakemake limits `mem_mb` only if the command sets a limit, so large scoring jobs also take turns through a
+# resource of their own. `--resources large_scoring=2` lets two of them run at once.
+if workflow.global_resources.get("large_scoring") is None:
+    workflow.register_resource("large_scoring", 1)
+
+
 rule scores:
-    """Score test captions. It is local, as the run's hash says whether this machine has Java."""
+    """Score a model's test captions. The job runs locally, because its hash says whether Java is installed here."""
     input:
         captions=made_by("captions"),
         dataset=made_by("dataset"),
+        corenlp=ancient(scoring.jars_to_download),
     output:
         work.done("scores"),
     log:
@@ -10,19 +21,24 @@ rule scores:
     benchmark:
         work.benchmark("scores")
     localrule: True
+    threads: scoring.threads
     resources:
-        mem_mb=work.scoring_memory,
+        mem_mb=scoring.memory_mb,
+        large_scoring=scoring.large_scoring,
     script:
         "../scripts/scores.py"
 
 
 rule corenlp:
-    """Download what SPICE needs. It runs only when asked for by name."""
+    """Download the CoreNLP jars that SPICE needs."""
     output:
-        directory(work.corenlp),
+        [str(scoring.corenlp / jar) for jar in CORENLP_JARS],
     log:
         work.log("corenlp", "download"),
+    priority: 100  # If the download fails, it should do so before anything is trained.
     localrule: True
+    params:
+        url=scoring.corenlp_url,
     script:
         "../scripts/corenlp.py"
 

@@ -1,25 +1,28 @@
-"""`topicap compare`: the paired difference in CIDEr between any two systems."""
+"""`topicap compare`: the difference between two systems' scores on the same images, with its interval."""
 
 import argparse
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from topicap.cli.score import add_scoring_options, read_systems, score_system
 from topicap.io.errors import InputError, some_of
 
 if TYPE_CHECKING:
-    from topicap.metrics.scoring import Scores
+    from topicap.metrics.pairing import Results
 
-HELP = "compare the CIDEr of two systems' captions of the same images"
+HELP = "compare the scores of two systems' captions of the same images"
+LABELS = {"cider": "CIDEr", "rouge_l": "ROUGE-L", "spice": "SPICE"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", type=Path, metavar="A", help="the baseline's captions, in COCO's results format")
-    parser.add_argument("b", type=Path, metavar="B", help="the method's")
-    parser.add_argument("references", type=Path, metavar="REFERENCES", help="as for `topicap score`")
+    parser.add_argument("a", type=Path, metavar="A", help="the baseline's captions, as for `topicap score`")
+    parser.add_argument("b", type=Path, metavar="B", help="the captions to compare with the baseline's")
+    parser.add_argument(
+        "references", type=Path, nargs="?", metavar="REFERENCES", help="the true captions of the images"
+    )
     for side in "ab":
         parser.add_argument(
             f"--more-{side}",
@@ -34,32 +37,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--untrained-a", action="store_true", help="A needs no training, so it has no seed that could vary"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        metavar="METRIC",
+        help="any of cider, rouge_l, spice, siglip_score, or module:Class for your own "
+        "(default: cider, or siglip_score if there are no references)",
+    )
+    add_scoring_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    import numpy as np  # here, so that the other commands start without it
-
-    from topicap.metrics.comparison import NEEDS_SEEDS, compare
+    from topicap.metrics.comparison import NEEDS_SEEDS
 
     files_a, files_b = [args.a, *args.more_a], [args.b, *args.more_b]
     for files in (files_a, files_b):
         if len({file.resolve() for file in files}) < len(files):
             raise InputError(f"A file is given twice for the system {files[0]}. Give one file for each seed.")
-    scored = _score([*files_a, *files_b], args.references)
-    systems = scored[: len(files_a)], scored[len(files_a) :]
-    a, b = (np.array([scores.cider_per_image for scores in seeds]) for seeds in systems)
-    cider_a, cider_b = (fmean(scores.values["cider"] or 0.0 for scores in seeds) for seeds in systems)
-    found = compare(a, b, baseline_trained=not args.untrained_a)
-    images = a.shape[1]
+    metrics = args.metrics or ["cider" if args.references else "siglip_score"]
+    systems = read_systems([*files_a, *files_b], metrics, args)
+    _check_same_images(systems)
+    by_metric, images = _compare(systems, len(files_a), metrics, args), len(systems[0].ids)
 
     if args.json:
-        print(json.dumps({"images": images, "cider_a": cider_a, "cider_b": cider_b, **asdict(found)}))
+        output: dict[str, Any] = {"images": images}
+        if "cider" in by_metric:  # CIDEr's figures also stand at the top level
+            cider = dict(by_metric["cider"])
+            output |= {"cider_a": cider.pop("a"), "cider_b": cider.pop("b"), **cider}
+        print(json.dumps(output | {"metrics": by_metric}))
         return 0
-    print(f"A      {cider_a:7.2f}  {' '.join(map(str, files_a))}")
-    print(f"B      {cider_b:7.2f}  {' '.join(map(str, files_b))}")
-    print(f"B - A  {found.difference:+7.2f}  CIDEr, 95% interval {found.low:+.2f} to {found.high:+.2f}")
-    print(f"Verdict on B: {found.verdict}. The interval covers {found.covers} ({images:,} images).")
-    if found.verdict == NEEDS_SEEDS:
+    for name, found in by_metric.items():
+        interval = f"95% interval {found['low']:+.2f} to {found['high']:+.2f}"
+        print(f"A      {found['a']:7.2f}  {' '.join(map(str, files_a))}")
+        print(f"B      {found['b']:7.2f}  {' '.join(map(str, files_b))}")
+        print(f"B - A  {found['difference']:+7.2f}  {LABELS.get(name, name)}, {interval}")
+        print(f"Verdict on B: {found['verdict']}. The interval covers {found['covers']} ({images:,} images).")
+    if any(found["verdict"] == NEEDS_SEEDS for found in by_metric.values()):
         print(
             "Another seed can move a trained system's score by more than this interval. Train both with more "
             "seeds, and give those captions with --more-a and --more-b. If A needs no training, add "
@@ -68,20 +81,41 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _score(files: Sequence[Path], references: Path) -> list["Scores"]:
-    """Score each file, with the images in the same order for all."""
-    from topicap.data.pairs import read_by_image
-    from topicap.metrics.scoring import score_captions
-
-    systems = read_by_image(files, references)
-    names = list(systems[0])
-    for file, system in zip(files, systems, strict=True):
-        if unpaired := sorted(system.keys() ^ set(names)):
+def _check_same_images(systems: Sequence["Results"]) -> None:
+    first = systems[0]
+    for other in systems[1:]:
+        unpaired = sorted(set(first.ids) ^ set(other.ids))
+        if unpaired:
             raise InputError(
-                f"{files[0]} and {file} must caption the same images, but only one has {some_of(unpaired)}."
+                f"{first.path} and {other.path} must caption the same images, "
+                f"but only one has {some_of(unpaired)}."
             )
-    truths = [systems[0][name][1] for name in names]
-    scored = [score_captions([system[name][0] for name in names], truths, ["cider"]) for system in systems]
-    if scored[0].values["cider"] is None:
-        raise InputError("; ".join(scored[0].notes))
-    return scored
+    if len(first.ids) < 2:
+        raise InputError(f"{first.path} has a single image, and a comparison needs at least two.")
+
+
+def _compare(
+    systems: Sequence["Results"], seeds_of_a: int, metrics: Sequence[str], args: argparse.Namespace
+) -> dict[str, dict[str, Any]]:
+    """Return both systems' means and their comparison for each metric. A's files come first in `systems`."""
+    import numpy as np  # imported here so that the other commands start without it
+
+    from topicap.metrics.comparison import compare
+    from topicap.metrics.scoring import metric_classes
+
+    scored = [score_system(results, metrics, args) for results in systems]
+    by_metric = {}
+    for cls in metric_classes(metrics).values():
+        by_file = []
+        for results, scores in zip(systems, scored, strict=True):
+            if cls.name not in scores.per_image:
+                cause = "its score is not a mean over images"
+                if cls.name in scores.values and scores.values[cls.name] is None:
+                    cause = "; ".join(scores.notes)
+                raise InputError(f"{cls.name} cannot be compared: {cause}. Take it out of --metrics.")
+            by_id = dict(zip(results.ids, scores.per_image[cls.name], strict=True))
+            by_file.append([by_id[image] for image in systems[0].ids])
+        a, b = np.array(by_file[:seeds_of_a]), np.array(by_file[seeds_of_a:])
+        found = compare(a, b, baseline_trained=not args.untrained_a, higher_is_better=cls.higher_is_better)
+        by_metric[cls.name] = {"a": float(a.mean()), "b": float(b.mean()), **asdict(found)}
+    return by_metric

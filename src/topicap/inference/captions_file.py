@@ -1,4 +1,4 @@
-"""A model's captions of a split, kept in COCO's results format."""
+"""Writing and reading a model's captions of one split, in COCO's results format."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,13 +11,15 @@ FILE, VALIDATION = "test_captions.json", "val_captions.json"
 
 
 def write_captions(folder: Path, captions: Mapping[int | str, str], file: str = FILE) -> None:
+    """Write the captions, which are keyed by image id, to a file in `folder`."""
     write_json(folder / file, [{"image_id": image, "caption": text} for image, text in captions.items()])
 
 
 def read_captions(folder: Path, file: str = FILE) -> dict[int | str, str]:
+    """Return the captions that `write_captions` wrote, keyed by image id."""
     return {result["image_id"]: result["caption"] for result in read_json(folder / file)}
 
 
 def read_validation_captions(run: Path) -> dict[int | str, str]:
-    """Return the captions of a training run's best epoch, or nothing if the run did not store them."""
+    """Return the validation captions of a training run's best epoch, or {} if the run did not store them."""
     return read_captions(run / "model", VALIDATION) if is_whole(run / "model" / VALIDATION) else {}

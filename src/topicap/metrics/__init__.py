@@ -1,1 +1,5 @@
-"""Caption metrics and their confidence intervals."""
+"""Caption metrics, the `Metric` interface for adding your own, and confidence intervals."""
+
+from topicap.metrics.metric import Metric
+
+__all__ = ["Metric"]

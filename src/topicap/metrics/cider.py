@@ -1,6 +1,6 @@
 """CIDEr-D (Vedantam et al., 2015) on integer arrays, equal to pycocoevalcap's for every image.
 
-The references are cooked once into a sorted index for each n-gram order. An n-gram is the pair (number of
+The references are converted once into a sorted index for each n-gram order. An n-gram is the pair (number of
 its first n - 1 words, last word), and a term is the pair (caption, n-gram). A pair is packed into one int64,
 so counting is `np.unique`, look-up is `np.searchsorted`, and no key grows with n or with the vocabulary.
 """
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 ORDERS = 4
-SIGMA = 6.0  # of the Gaussian length penalty, in words
+SIGMA = 6.0  # the width of the Gaussian length penalty, in words
 
 Caption = Sequence[Hashable]
 
@@ -21,7 +21,7 @@ class CiderD:
     """Scores captions against fixed references, which also give the document frequencies."""
 
     def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
-        """`references[image][caption]` is a sequence of tokens, such as strings or integers."""
+        """Index the references. `references[image][caption]` is a sequence of strings or of integers."""
         self._sizes = _lengths(references)
         if not len(references) or not self._sizes.all():
             raise ValueError("CIDEr-D needs at least one image, and at least one reference for each")
@@ -37,12 +37,12 @@ class CiderD:
             self._indexes.append(_Index(keys, windows.terms(), image_of))
 
     def score(self, candidates: Sequence[Caption], images: Sequence[int]) -> np.ndarray:
-        """Score candidate i against `references[images[i]]`, on pycocoevalcap's scale of 0 to 10."""
+        """Return the score of each candidate i against `references[images[i]]`, from 0 to 10."""
         if len(candidates) != len(images):
             raise ValueError(f"{len(candidates)} candidates, but {len(images)} images")
-        rows, lengths = np.asarray(images, dtype=np.int64), _lengths(candidates)
-        if (rows < 0).any():
-            raise IndexError("images are counted from 0")
+        indices, lengths = np.asarray(images, dtype=np.int64), _lengths(candidates)
+        if (indices < 0).any():
+            raise IndexError("an image's index cannot be negative")
 
         # A word that no reference holds matches nothing, but its repeats still count in the norm.
         numbers = {
@@ -53,12 +53,12 @@ class CiderD:
         totals = np.zeros(len(candidates))
         for index in self._indexes:
             windows.grams = index.number(windows.grow())
-            candidate, reference, cosines = index.match(windows.terms(), rows)
+            candidate, reference, cosines = index.match(windows.terms(), indices)
             # pycocoevalcap measures length in bigrams. That differs from words only for an empty caption,
             # which matches nothing.
             gap = lengths[candidate] - self._lengths[reference]
             totals += np.bincount(candidate, cosines * np.exp(-(gap**2) / (2 * SIGMA**2)), len(totals))
-        return 10 * totals / (ORDERS * self._sizes[rows])
+        return 10 * totals / (ORDERS * self._sizes[indices])
 
 
 class _Terms(NamedTuple):
@@ -68,7 +68,7 @@ class _Terms(NamedTuple):
 
 
 class _Windows:
-    """Every run of n words in some captions, for n = 1, 2 and so on."""
+    """Sliding windows over captions, which grow from one word to two and so on."""
 
     def __init__(self, words: Iterable[int], lengths: np.ndarray) -> None:
         self._words = np.fromiter(words, np.int32, lengths.sum())
@@ -84,7 +84,7 @@ class _Windows:
         return _pack(self.grams[room], self._words[self._next - 1])
 
     def terms(self) -> _Terms:
-        """Each distinct term's caption, n-gram and count."""
+        """Return the caption, the n-gram and the count of each distinct term."""
         terms, counts = np.unique(_pack(self._captions, self.grams), return_counts=True)
         return _Terms((terms >> 32).astype(np.int32), terms.astype(np.int32), counts.astype(np.int32))
 
@@ -107,7 +107,7 @@ class _Index:
         self._norms = _norms(terms, self._idf[terms.grams], len(image_of))
 
     def number(self, keys: np.ndarray) -> np.ndarray:
-        """Give known n-grams their numbers, and unknown ones spare numbers that tell them apart."""
+        """Return each n-gram's number in the index. Distinct unknown n-grams get distinct unused numbers."""
         distinct, inverse = np.unique(keys, return_inverse=True)
         found = np.searchsorted(self._keys, distinct)
         spare = len(self._keys) + np.arange(len(distinct))
@@ -124,7 +124,7 @@ class _Index:
         pairs = _pack(images[terms.captions], terms.grams)
         low, high = np.searchsorted(self._pairs, pairs), np.searchsorted(self._pairs, pairs, side="right")
         ours = np.repeat(np.arange(len(pairs)), high - low)
-        theirs = np.arange(len(ours)) + (high - np.cumsum(high - low))[ours]  # each low to its high - 1
+        theirs = np.arange(len(ours)) + (high - np.cumsum(high - low))[ours]  # the ranges low:high, joined
 
         candidate, reference, tf = terms.captions[ours], self._references[theirs], self._tf[theirs]
         products = idf[ours] ** 2 * np.minimum(terms.tf[ours], tf) * tf
@@ -132,7 +132,7 @@ class _Index:
 
 
 def _norms(terms: _Terms, idf: np.ndarray, captions: int) -> np.ndarray:
-    """The length of each caption's tf-idf vector; 1 for a zero vector, so that it is safe to divide by."""
+    """Return the norm of each caption's tf-idf vector. A zero vector gets 1, which is safe to divide by."""
     squares = np.bincount(terms.captions, (terms.tf * idf) ** 2, captions)
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 

@@ -1,28 +1,46 @@
-"""Whether one system's CIDEr differs from another's by more than chance would give."""
+"""Confidence intervals for one system's mean score, and for the difference between two systems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 BETTER, WORSE = "better", "worse"
 UNCLEAR = "no clear difference"
 NEEDS_SEEDS = "needs more seeds"
 
 
+def bootstrap_interval(
+    per_image: Sequence[float] | np.ndarray, *, resamples: int = 10_000, seed: int = 0
+) -> tuple[float, float]:
+    """Return the 95% percentile bootstrap interval of the mean, found by resampling the images."""
+    scores = np.asarray(per_image, dtype=np.float64)
+    if not len(scores):
+        raise ValueError("an interval needs at least one score")
+    rng = np.random.default_rng(seed)
+    means = [scores[rng.integers(len(scores), size=len(scores))].mean() for _ in range(resamples)]
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
 @dataclass(frozen=True)
 class Comparison:
-    difference: float  # the method's mean less the baseline's
-    low: float | None  # of the 95% interval; None with a single image
+    difference: float  # the method's mean minus the baseline's
+    low: float | None  # the bounds of the 95% interval, or None if there is only one image
     high: float | None
     covers: str  # the sources of chance that the interval accounts for
     verdict: str
 
 
 def compare(
-    baseline: np.ndarray, method: np.ndarray, *, baseline_trained: bool = True, method_trained: bool = True
+    baseline: np.ndarray,
+    method: np.ndarray,
+    *,
+    baseline_trained: bool = True,
+    method_trained: bool = True,
+    higher_is_better: bool = True,
 ) -> Comparison:
-    """Compare two systems by their scores [seeds, images] on the same images.
+    """Return the difference between two systems, from their scores [seeds, images] on the same images.
 
     Two trained systems get no verdict from one seed, because training either again can move its score by
     more than the interval over images. A system that needs no training has no seed variance. Against it, one
@@ -39,7 +57,7 @@ def compare(
     elif low is None or high is None or low <= 0 <= high:
         verdict = UNCLEAR
     else:
-        verdict = BETTER if low > 0 else WORSE
+        verdict = BETTER if (low > 0) == higher_is_better else WORSE
     covers = "seeds and test images" if covers_seeds else "test images only"
     return Comparison(float(paired.mean()), low, high, covers, verdict)
 
@@ -48,9 +66,11 @@ def _interval(paired: np.ndarray, seed_means: list[np.ndarray]) -> tuple[float |
     """Return the 95% interval of the mean of the paired differences.
 
     The difference varies with the draw of test images, which the systems share, and with each system's
-    seeds. The variances add, and Student's t has Welch and Satterthwaite's degrees of freedom. What one seed
-    does on one image is in both kinds, which makes the interval a little wide.
+    seeds. The variances add, and Student's t has Welch and Satterthwaite's degrees of freedom. The noise of
+    one seed on one image is counted in both variances, which makes the interval slightly too wide.
     """
+    from scipy.special import stdtrit  # imported here so that planning does not wait for SciPy
+
     if len(paired) < 2:
         return None, None
     difference = float(paired.mean())

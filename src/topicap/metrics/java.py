@@ -1,14 +1,18 @@
-"""Running pycocoevalcap's jars. Its own wrappers write into the install folder and ignore Java's failures."""
+"""Running the Java programs that come with pycocoevalcap.
+
+Its own Python wrappers are not used, because they write into the installed package and ignore Java's errors.
+"""
 
 import os
 import re
 import subprocess
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 
-from topicap.metrics.ptb import PUNCTUATION
-from topicap.metrics.settings import JAVA_HEAP_MB
-from topicap.metrics.tools import bundled
+HOW_TO_INSTALL = (
+    "Install Java 8 or later, for example with `apt install default-jre` or `conda install openjdk`"
+)
 
 _OPTIONS = (
     "-Dfile.encoding=UTF-8",
@@ -22,11 +26,21 @@ _OPTIONS = (
 
 
 class JavaError(Exception):
-    """A jar failed or gave an answer that cannot be right. The message is one short line."""
+    """A Java program failed or printed something unexpected. The message is one short line."""
 
 
-def heap(metric: str) -> str:
-    return f"-Xmx{JAVA_HEAP_MB[metric]}m"
+def has_java() -> bool:
+    """Return whether `java` runs. macOS has a stub of that name, which only offers to install Java."""
+    try:
+        done = subprocess.run(["java", "-version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode == 0
+
+
+def bundled(name: str) -> Path:
+    """Return the path of a file or folder inside the installed pycocoevalcap package."""
+    return Path(str(files("pycocoevalcap") / name))
 
 
 def run(classpath: Sequence[Path], *arguments: str | Path, lines: Sequence[str] = ()) -> list[str]:
@@ -44,26 +58,15 @@ def run(classpath: Sequence[Path], *arguments: str | Path, lines: Sequence[str] 
 
 
 def transform(classpath: Sequence[Path], *arguments: str | Path, lines: Sequence[str]) -> list[str]:
-    """Run a Java program that answers each line with one line."""
+    """Run a Java program that prints one line for each line of its input, and return those lines."""
     answers = run(classpath, *arguments, lines=lines)
     if len(answers) != len(lines):
-        raise JavaError(f"Java answered {len(lines)} lines with {len(answers)}")
+        raise JavaError(f"Java printed {len(answers)} lines for {len(lines)} lines of input")
     return answers
 
 
-def tokenize(captions: Sequence[str]) -> list[str]:
-    """Each caption as pycocoevalcap scores it: Stanford's PTB tokens, in lower case, without punctuation."""
-    lines = transform(
-        [bundled("tokenizer/stanford-corenlp-3.4.1.jar")],
-        *("edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"),
-        lines=captions,
-    )
-    # Only a plain space parts tokens: the tokenizer writes "1 1/2" as one, with a no-break space.
-    return [" ".join(word for word in line.rstrip().split(" ") if word not in PUNCTUATION) for line in lines]
-
-
 def _cause(output: bytes) -> str:
-    """The most telling line of a stack trace: the last exception, or else the last line."""
+    """Return the last exception in Java's output, or else the last line, as the end of a message."""
     lines = output.decode(errors="replace").strip().splitlines()
     lines = [line for line in lines if re.search(r"\w(Exception|Error)\b(?![.$])", line)] or lines
     return f", {lines[-1].strip()[:120]}" if lines else ""

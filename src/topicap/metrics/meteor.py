@@ -1,45 +1,58 @@
-"""METEOR 1.5, from pycocoevalcap's jar and with its options."""
+"""METEOR 1.5 (Denkowski and Lavie, 2014), from pycocoevalcap's jar and with pycocoevalcap's options."""
 
 import gzip
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, compress
 from pathlib import Path
 
 from topicap.metrics import java
-from topicap.metrics.tools import bundled
+from topicap.metrics.metric import Metric, Result
+
+HEAP_MB = 2048
 
 
-def meteor(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> float:
-    """The corpus score of tokenised captions, from 0 to 1."""
-    jar = [bundled("meteor/meteor-1.5.jar")]
+class Meteor(Metric):
+    name, scale, tokenized = "meteor", 100.0, True
+
+    def score(self, captions: list[str], references: list[list[str]]) -> list[float]:
+        return _run_meteor(captions, references)[:-1]
+
+    def evaluate(self, captions: list[str], references: list[list[str]]) -> Result:
+        """Return the corpus score, which comes from the summed match counts and is not a mean over images."""
+        return Result({self.name: _run_meteor(captions, references)[-1]})
+
+
+def _run_meteor(captions: list[str], references: list[list[str]]) -> list[float]:
+    """Return the score of each caption, followed by the score of the corpus."""
+    jar = [java.bundled("meteor/meteor-1.5.jar")]
     images = [
-        [caption.replace("|||", "") for caption in (*truths, candidate)]  # ||| parts the fields of a request
-        for candidate, truths in zip(candidates, references, strict=True)
+        [text.replace("|||", "") for text in (*texts, caption)]  # ||| separates the fields of a request
+        for caption, texts in zip(captions, references, strict=True)
     ]
-    captions = list(dict.fromkeys(chain.from_iterable(images)))
-    normalized = java.run(jar, "edu.cmu.meteor.util.Normalizer", "en", "true", lines=captions)
+    distinct = list(dict.fromkeys(chain.from_iterable(images)))
+    normalized = java.run(jar, "edu.cmu.meteor.util.Normalizer", "en", "true", lines=distinct)
     words = set(" ".join(normalized).lower().encode().split())
 
     with tempfile.TemporaryDirectory() as scratch:
         table = Path(scratch, "paraphrases.gz")
         table.write_bytes(gzip.compress(b"".join(_paraphrases(words)), compresslevel=1))
-        scorer = (java.heap("meteor"), "Meteor", "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(table))
+        scorer = (f"-Xmx{HEAP_MB}m", "Meteor", "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(table))
         counts = java.transform(jar, *scorer, lines=[" ||| ".join(["SCORE", *image]) for image in images])
         scores = java.run(jar, *scorer, lines=[" ||| ".join(["EVAL", *counts])])
     try:
-        return float(scores[len(images)])  # it follows the score of each image
+        return [float(scores[index]) for index in range(len(images) + 1)]
     except (IndexError, ValueError) as error:
         raise java.JavaError("Java printed no score") from error
 
 
 def _paraphrases(words: set[bytes]) -> Iterator[bytes]:
-    """The entries of METEOR's paraphrase table that use only `words`.
+    """Yield the entries of METEOR's paraphrase table that use only `words`.
 
-    No other entry can match, and loading all five million is most of what METEOR does. An entry is three
-    lines: a probability, a phrase and its paraphrase.
+    No other entry can match, and loading all five million would take most of METEOR's time. An entry is
+    three lines: a probability, a phrase and its paraphrase.
     """
-    with gzip.open(bundled("meteor/data/paraphrase-en.gz")) as table:
+    with gzip.open(java.bundled("meteor/data/paraphrase-en.gz")) as table:
         rest = b""
         while block := table.read(1 << 18):
             lines = (rest + block).split(b"\n")

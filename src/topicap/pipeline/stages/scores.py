@@ -1,80 +1,203 @@
-"""Scoring a run's test captions."""
+"""The stage that scores a model's stored test captions. Changing the metrics reruns only this stage."""
 
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
+from topicap.data.read import locate
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
+from topicap.io import base_model
+from topicap.io.download import unreachable
 from topicap.io.errors import InputError
 from topicap.io.records import write_record
-from topicap.metrics.scoring import score_captions
-from topicap.metrics.settings import JAVA_HEAP_MB
-from topicap.metrics.tools import has_java, unavailable
+from topicap.metrics import meteor, siglip, spice
+from topicap.metrics.java import HOW_TO_INSTALL, has_java
+from topicap.metrics.metric import check_sources_unchanged, source_digests
+from topicap.metrics.scoring import metric_classes, score_captions, unavailable
+from topicap.metrics.settings import JAVA_METRICS, EvaluationSettings
+from topicap.pipeline.cache import Run
 from topicap.pipeline.plan import Plan
-from topicap.pipeline.stage import Input, Job, Stage
+from topicap.pipeline.stage import Input, Job, Unhashed
 from topicap.pipeline.stages.captions import add_captions
-from topicap.pipeline.stages.dataset import add_dataset, caption_digests
+from topicap.pipeline.stages.dataset import ReadsRawData, add_dataset, caption_digests, data_of
 from topicap.pipeline.stages.features import image_digest
+from topicap.pipeline.stages.scenes import add_scenes
 from topicap.settings.rows import Row
 
-CORENLP = "corenlp"  # the folder of `work/` that holds what SPICE needs
+CORENLP = "corenlp"  # the folder in `work/` into which the jars for SPICE are downloaded
+BASE_MEMORY_MB = 1024  # for Python, and for what Java needs besides its heap
+LARGE_METRICS_MB = {"meteor": meteor.HEAP_MB, "spice": spice.HEAP_MB, "siglip_score": siglip.MEMORY_MB}
 
 
-class ScoresStage(Stage):
-    """The tools at hand are among its settings, so that installing Java or CoreNLP scores again."""
-
-    rule, version, files = "scores", 1, ("scores.json",)
+class ScoresStage(ReadsRawData):
+    rule, version, files = "scores", 2, ("scores.json",)
     evaluates = "captions"
 
     metrics: list[str]
-    left_out: list[str]
-    java: bool
+    code: dict[str, str] | None = None  # the digest of the source of each user's metric
+    java: bool  # without Java, another tokenizer is used, and the scores can differ in their last digits
+    evaluation: Unhashed[EvaluationSettings]
     captions: Input[Path]
     dataset: Input[Path]
 
     @property
     def memory_mb(self) -> int:
-        """The largest heap that its Java may take, and room for Java itself and for Python."""
-        return 1024 + max((JAVA_HEAP_MB.get(m, 0) for m in self.metrics if m not in self.left_out), default=0)
+        """The most memory that the job needs. Its metrics run one after another."""
+        return BASE_MEMORY_MB + max(LARGE_METRICS_MB.get(name, 0) for name in self.metrics)
+
+    @property
+    def threads(self) -> int:
+        """The cores that the job asks for. They are few, so that it can run beside training."""
+        return 2 if {"spice", "siglip_score"} & set(self.metrics) else 1
+
+    def jars_to_download(self, work_dir: Path) -> list[Path]:
+        """Return the CoreNLP jars that the workflow must download before this job can start."""
+        if "spice" not in self.metrics or self.evaluation.corenlp_folder:
+            return []
+        folder = work_dir / CORENLP
+        return [] if spice.find_corenlp(folder) else [folder / jar for jar in spice.CORENLP_JARS]
+
+    def faults(self, folder: Path) -> Iterator[str]:
+        work_dir = folder.parents[1]
+        with_java = [name for name in JAVA_METRICS if name in self.metrics]
+        if with_java and not self.java:
+            names = " and ".join(with_java)
+            yield (
+                f"Java is needed for {names}, but `java` does not run. "
+                f"{HOW_TO_INSTALL}, or take {names} out of evaluation.metrics."
+            )
+        own_folder = self.evaluation.corenlp_folder
+        if "spice" in self.metrics and own_folder and not spice.has_corenlp(own_folder):
+            yield f"evaluation.corenlp: {own_folder} should hold {' and '.join(spice.CORENLP_JARS)}."
+        if self.jars_to_download(work_dir) and not spice.corenlp_archive(work_dir / CORENLP).exists():
+            url = _corenlp_url(self.evaluation)
+            cause = _unreachable_once(url)
+            if cause:
+                yield (
+                    f"SPICE needs CoreNLP, and {url} cannot be downloaded ({cause}). Put "
+                    f"{' and '.join(spice.CORENLP_JARS)} into {work_dir / CORENLP}, "
+                    "or take spice out of evaluation.metrics."
+                )
+        if "siglip_score" in self.metrics:
+            try:
+                base_model.locate(siglip.MODEL)
+            except InputError as error:
+                yield f"siglip_score needs its model. {error}"
 
     def run(self, job: Job) -> None:
+        check_sources_unchanged(self.metrics, self.code)
+        corenlp = self.evaluation.corenlp_folder or job.work_dir / CORENLP
+        # A finished run is never scored again, so a missing or failed tool stops the job. Otherwise the
+        # metric's column would stay empty even after the tool was repaired.
+        missing = unavailable(self.metrics, corenlp)
+        if missing:
+            names = " and ".join(missing)
+            raise InputError(f"{'; '.join(missing.values())}, or take {names} out of evaluation.metrics.")
+
         captions = read_captions(self.captions)
-        texts = {image.id: image.texts for image in read_split(self.dataset, "test")}
-        references = [texts[image] for image in captions]
-        scores = score_captions(list(captions.values()), references, self.metrics, job.work_dir / CORENLP)
-        if scores.failed:  # the failure may pass, and a finished run would keep its cell empty for good
+        by_id = {image.id: image for image in read_split(self.dataset, "test")}
+        images = [by_id[image_id] for image_id in captions]
+        files = []
+        if _reads_images(self.metrics):
+            path, settings = self.raw_data()
+            root = locate(path, settings.splits)
+            files = [root / image.file for image in images]
+        scores = score_captions(
+            list(captions.values()),
+            [image.texts for image in images],
+            self.metrics,
+            corenlp,
+            images=files,
+            threads=job.threads,
+        )
+        if scores.failed:
             raise InputError(
                 f"{'; '.join(scores.notes)}. "
                 f"Run again, or take {' and '.join(scores.failed)} out of evaluation.metrics."
             )
-        write_record(
-            job.folder,
-            "scores",
-            values=scores.values,
-            cider_per_image=scores.cider_per_image,
-            notes=scores.notes,
-        )
+        record = asdict(scores)
+        del record["failed"]
+        write_record(job.folder, "scores", **record)
 
 
-class Tools(NamedTuple):
-    java: bool
-    left_out: dict[str, str]  # the wanted metrics that this machine cannot compute, with the reasons
+class ScoringJobs:
+    """What the rules `scores` and `corenlp` tell Snakemake about their jobs.
+
+    `to_make` holds the unfinished runs by folder name. The job of a finished run computes nothing, so it
+    asks for the least. `plan` is None in a cluster job, which runs neither rule.
+    """
+
+    def __init__(self, work_dir: Path, to_make: Mapping[str, Run], plan: Plan | None) -> None:
+        self._work_dir, self._to_make = work_dir, to_make
+        self.corenlp = work_dir / CORENLP
+        self.corenlp_url = _corenlp_url(plan.settings.evaluation) if plan else ""
+
+    def jars_to_download(self, wildcards: Any) -> list[str]:
+        stage = self._stage(wildcards)
+        return [str(jar) for jar in stage.jars_to_download(self._work_dir)] if stage else []
+
+    def threads(self, wildcards: Any) -> int:
+        stage = self._stage(wildcards)
+        return stage.threads if stage else 1
+
+    def memory_mb(self, wildcards: Any) -> int:
+        stage = self._stage(wildcards)
+        return stage.memory_mb if stage else BASE_MEMORY_MB
+
+    def large_scoring(self, wildcards: Any) -> int:
+        """Return 1 if the job needs gigabytes of memory, and otherwise 0."""
+        return int(self.memory_mb(wildcards) > BASE_MEMORY_MB)
+
+    def _stage(self, wildcards: Any) -> ScoresStage | None:
+        run = self._to_make.get(wildcards.run)
+        return run.stage if run and isinstance(run.stage, ScoresStage) else None
+
+
+def _corenlp_url(evaluation: EvaluationSettings) -> str:
+    return evaluation.corenlp_url or spice.CORENLP_URL
 
 
 @cache
-def tools_of(plan: Plan) -> Tools:
-    return Tools(has_java(), unavailable(plan.settings.evaluation.metrics, plan.settings.work_dir / CORENLP))
+def _unreachable_once(url: str) -> str | None:
+    """Return why the address does not answer. The answer is cached, since every row's job would ask."""
+    return unreachable(url)
+
+
+def _reads_images(metrics: list[str]) -> bool:
+    return any(cls.needs_images for cls in metric_classes(metrics).values())
+
+
+@cache
+def uses_java(plan: Plan) -> bool:
+    """Return whether this machine has Java. It is checked once for each plan."""
+    return has_java()
 
 
 def add_scores(plan: Plan, row: Row, seed: int) -> Path:
-    captions, tools = add_captions(plan, row, seed), tools_of(plan)
+    """Add the run that scores a row's test captions to the plan, and return its folder."""
+    captions, data = add_captions(plan, row, seed), data_of(plan)
+    metrics = sorted(plan.settings.evaluation.metrics)
+    reads_images = _reads_images(metrics)
     stage = ScoresStage(
-        metrics=sorted(plan.settings.evaluation.metrics),
-        left_out=sorted(tools.left_out),
-        java=tools.java,
+        metrics=metrics,
+        code=source_digests(metrics) or None,
+        java=uses_java(plan),
+        evaluation=plan.settings.evaluation,
+        source=plan.settings.dataset,
+        scenes=add_scenes(plan) if reads_images else None,
         captions=captions,
         dataset=add_dataset(plan),
     )
-    read = [image_digest(plan, row.recipe.features, "test"), *caption_digests(plan, "test")]
-    return plan.add(stage, plan.runs[captions].name, parts={"dataset": read})
+    test_data = [image_digest(plan, row.recipe.features, "test"), *caption_digests(plan, "test")]
+    if reads_images:
+        test_data.append(data.images["test"])
+        # With imported features, every other stage works without the image files.
+        if data.missing and not plan.settings.dataset.skip_bad_images:
+            plan.fault(
+                f"A metric in evaluation.metrics reads the images, but {len(data.missing):,} image files are "
+                f"missing from {plan.settings.dataset.path}. Add them, or take that metric out."
+            )
+    return plan.add(stage, plan.runs[captions].name, parts={"dataset": test_data})

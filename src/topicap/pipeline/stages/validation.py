@@ -1,4 +1,4 @@
-"""Captioning and scoring the validation split with a row's own search."""
+"""The stage that captions the validation split with a row's own beam size and search, and computes CIDEr."""
 
 from pathlib import Path
 
@@ -20,4 +20,5 @@ class ValidationStage(DecodingStage):
 
 
 def add_validation(plan: Plan, row: Row, seed: int) -> Path:
+    """Add the run that scores a row on the validation split to the plan, and return its folder."""
     return ValidationStage.add(plan, row, seed)

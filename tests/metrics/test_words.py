@@ -1,7 +1,7 @@
 import pytest
 from metrics.java_setups import needs_java
 
-from topicap.metrics import java, ptb
+from topicap.metrics.words import ptb_tokenize, stanford_tokenize
 
 CASES = {
     "A dog, running; fast!": "a dog running fast",
@@ -20,12 +20,12 @@ CASES = {
 
 @pytest.mark.parametrize(("caption", "tokens"), CASES.items())
 def test_tokens(caption, tokens):
-    assert ptb.tokenize(caption) == tokens.split()
+    assert ptb_tokenize(caption) == tokens.split()
 
 
 @needs_java
 def test_stanfords_tokenizer_gives_the_same():
-    assert java.tokenize(list(CASES)) == list(CASES.values())
+    assert stanford_tokenize(list(CASES)) == list(CASES.values())
 
 
 @needs_java
@@ -33,5 +33,5 @@ def test_no_line_break_moves_a_caption():
     breaks = ["\n", "\r", "\r\n", "\v", "\f", "\x1c", "\x85", "\u2028", "\u2029", " \ud800"]
     captions = [f"Dog{mark}number {number}{mark}" for number, mark in enumerate(breaks)]
     expected = [f"dog number {number}" for number in range(len(breaks))]
-    assert java.tokenize(["", *captions, ""]) == ["", *expected, ""]
-    assert [" ".join(ptb.tokenize(caption)) for caption in captions] == expected
+    assert stanford_tokenize(["", *captions, ""]) == ["", *expected, ""]
+    assert [" ".join(ptb_tokenize(caption)) for caption in captions] == expected

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from topicap.metrics.endings import ends_badly
-from topicap.metrics.labels import label_scores
-from topicap.metrics.recall import recall_at, recall_in_folds
+from topicap.metrics.validation import ends_badly, label_scores, recall_at, recall_in_folds, variety
+from topicap.text.tokens import Writing
 
 # Four images with three captions each. Every other image's caption is at distance 5, but for those set below.
 OWNER = np.repeat(np.arange(4), 3)
@@ -40,3 +39,8 @@ def test_bad_endings():
         True,
         False,
     ]
+
+
+def test_repeats_copies_and_distinct_words():
+    found = variety(["A man in a man.", "A dog runs!"], {("a", "dog", "runs")}, Writing(), {"a", "in"})
+    assert found == {"repeated": 25, "copied": 50, "distinct": 5}

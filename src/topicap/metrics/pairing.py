@@ -1,0 +1,210 @@
+"""Reading a results file for `topicap score`, and pairing each caption with its references and its image."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from topicap.data.folders import walk
+from topicap.data.formats import own
+from topicap.data.names import NameIndex, is_image, plain_name
+from topicap.data.read import read_dataset
+from topicap.data.source import SPLIT_WORDS, Entry, Reading, Source
+from topicap.io.errors import InputError, some_of
+
+# ROUGE-L and METEOR take time quadratic in a caption's length, so one runaway caption could stall a score.
+MAX_CHARACTERS = 10_000
+_IMAGE_COLUMN = re.compile(r"(?i)id|(image|img|file)[ _-]?(id|name|path)?")
+_SWAPPED = "If the two files are swapped, put the results first."
+
+
+@dataclass(frozen=True)
+class Results:
+    """One system's captions. The four lists have one entry for each image, in the file's order."""
+
+    path: Path
+    ids: list[
+        str
+    ]  # the same image has the same id in every results file that is paired with one reference file
+    names: list[str]  # the path or id by which the image's file is found
+    captions: list[str]
+    references: list[list[str]]
+    notes: list[str]
+
+
+def read_results(path: Path, caption_column: str | None = None) -> Results:
+    """Return the captions of a results file, without references."""
+    reading = Reading(for_scores=True, caption_columns=[caption_column] if caption_column else [])
+    source = own.read_records(path, reading)
+    if not isinstance(source, Source):
+        source = _from_table(path, source, reading)
+    repeated = [entry.id for entry in source.entries if len(entry.captions) != 1]
+    if repeated:
+        raise InputError(f"{_repeated_message(path, repeated)} {_SWAPPED}")
+    names = [str(entry.id) for entry in source.entries]
+    captions = [entry.captions[0].text for entry in source.entries]
+    notes = _note_on_long("captions", captions)
+    return Results(path, names, names, _cut(captions), [[] for _ in names], notes)
+
+
+def _from_table(path: Path, records: list[tuple[str, dict[str, Any]]], reading: Reading) -> Source:
+    """Return a table's captions, from the column that the user named or else from its only text column."""
+    if records and records[0][1].get("image_id") is not None:  # COCO's results format
+        reading = replace(reading, image_column="image_id")
+    if not reading.caption_columns:
+        candidates = _text_columns([record for _, record in records])
+        if len(candidates) > 1:
+            width = max(map(len, candidates))
+            lines = [f"  {column:{width}}  {sample:.70}" for column, sample in candidates.items()]
+            raise InputError(
+                "\n".join([f"{path} has several columns of text:", *lines])
+                + "\nName the one that holds the captions to score with --caption-column NAME."
+            )
+        reading = replace(reading, caption_columns=list(candidates))
+    return own.from_records(path, records, reading)
+
+
+def _text_columns(records: list[dict[str, Any]]) -> dict[str, str]:
+    """Return each column that could hold captions, with one of its values.
+
+    A column's name is never taken as evidence for it, since `caption` often holds the true text beside a
+    model's `prediction`. Only columns of ids, numbers, file names, addresses or splits are ruled out.
+    """
+    samples: dict[str, str] = {}
+    for record in records:
+        for column, value in record.items():
+            if column not in samples and not _IMAGE_COLUMN.fullmatch(column):
+                text = _first_text(value)
+                if text:
+                    samples[column] = " ".join(text.split())
+    return samples
+
+
+def _first_text(value: Any) -> str | None:
+    """Return the first string in a cell that could be a caption. A cell of a JSON file may be a list."""
+    if isinstance(value, list):
+        return next(filter(None, map(_first_text, value)), None)
+    if not isinstance(value, str):
+        return None
+    text = value.strip().lower()
+    is_number = not any(map(str.isalpha, text)) or re.fullmatch(r"[-+.,\d]+e[-+]?\d+", text)
+    is_file = is_image(plain_name(text)) or text.startswith(("http://", "https://"))
+    return None if is_number or is_file or text in SPLIT_WORDS else value
+
+
+def with_references(systems: Sequence[Results], path: Path, column: str | None = None) -> list[Results]:
+    """Return the results with each image's references, read from a file of captions or a dataset's folder."""
+    images = _read_references(path, column)
+    paired = []
+    for results in systems:
+        found = _match_images(results, images, path)
+        references = [[caption.text for caption in image.captions] for image in found]
+        notes = _note_on_long("references", [text for texts in references for text in texts])
+        paired.append(
+            replace(
+                results,
+                ids=[str(image.id) for image in found],
+                names=[image.path for image in found],
+                references=[_cut(texts) for texts in references],
+                notes=[*results.notes, *notes],
+            )
+        )
+    return paired
+
+
+def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
+    """Return the captions in `results`, and the references of each one's image."""
+    (paired,) = with_references([read_results(results)], references)
+    return paired.captions, paired.references
+
+
+def _read_references(path: Path, column: str | None) -> list[Entry]:
+    columns = [column] if column else []
+    if path.is_dir():
+        dataset = read_dataset(path, caption_column=columns or None, open_images=False)
+        images = [
+            Entry(image.id, image.file, captions=list(image.captions))
+            for image in (*dataset.images, *dataset.missing)
+        ]
+    else:
+        images = own.read_file(path, Reading(for_scores=True, caption_columns=columns)).entries
+    if not images:
+        raise InputError(f"{path} holds no captions")
+    return images
+
+
+def _match_images(results: Results, images: list[Entry], references: Path) -> list[Entry]:
+    """Return the entry of the reference file that each result names, by id or by file name."""
+    names = results.names
+    exact = defaultdict(list)
+    for image in images:
+        # Karpathy's files for Flickr have no COCO id, and results refer to their images by `imgid`.
+        number = image.imgid if isinstance(image.id, str) and image.imgid is not None else image.id
+        for name in {str(number), image.name}:
+            exact[name].append(image)
+    matches = [exact[name] for name in names]
+    if not all(matches):
+        # Names are matched exactly or loosely for the whole file. If the two ways were mixed, an unknown id
+        # could match a file that happens to have that number as its name.
+        index = NameIndex((image.path, image) for image in images)
+        loose = [list({e.id: e for e in (*exact[name], *index.find(name))}.values()) for name in names]
+        matches = min(matches, loose, key=lambda found: found.count([]))
+
+    ambiguous = [name for name, found in zip(names, matches, strict=True) if len(found) > 1]
+    if ambiguous:
+        raise InputError(f"{references} has several images that match {some_of(ambiguous)} of {results.path}")
+    has_text = [any(c.text.strip() for image in found for c in image.captions) for found in matches]
+    missing = [name for name, captioned in zip(names, has_text, strict=True) if not captioned]
+    if missing:
+        message = (
+            f"{references} has no captions for {len(missing):,} of the {len(names):,} images in "
+            f"{results.path}: {some_of(missing)}. The references name their images like {images[0].id}."
+        )
+        raise InputError(f"{message} {_SWAPPED}" if len(names) > len(images) else message)
+    counts = Counter(image.id for (image,) in matches)
+    repeated = [name for name, (image,) in zip(names, matches, strict=True) if counts[image.id] > 1]
+    if repeated:
+        raise InputError(_repeated_message(results.path, list(dict.fromkeys(repeated))))
+    return [image for (image,) in matches]
+
+
+def find_image_files(results: Results, folder: Path) -> list[Path]:
+    """Return each result's image file. A name is tried as a path from `folder`, then searched for."""
+    files = {name: folder / name for name in results.names if is_image(name) and (folder / name).is_file()}
+    others = [name for name in results.names if name not in files]
+    if others:
+        below = (parent / name for parent, names in walk(folder) for name in names if is_image(name))
+        index = NameIndex((file.relative_to(folder).as_posix(), file) for file in below)
+        for name in others:
+            # A name with a folder must fit that folder, so that `june/1.jpg` never finds `may/1.jpg`.
+            plain = plain_name(name)
+            found = index.find(plain) if index.fitting(plain) else []
+            if len(found) > 1:
+                raise InputError(
+                    f"{name} in {results.path} could be any of {some_of(found)}. "
+                    "Write its path in the file, or give a narrower folder with --images."
+                )
+            if found:
+                files[name] = found[0]
+    missing = [name for name in results.names if name not in files]
+    if missing:
+        raise InputError(
+            f"{folder} lacks {len(missing):,} of the {len(results.names):,} images in {results.path}: "
+            f"{some_of(missing)}. Name the folder that holds them with --images FOLDER."
+        )
+    return [files[name] for name in results.names]
+
+
+def _repeated_message(path: Path, images: Sequence[object]) -> str:
+    return f"{path} has more than one caption for image {some_of(images)}. Keep one caption for each image."
+
+
+def _cut(texts: list[str]) -> list[str]:
+    return [text[:MAX_CHARACTERS] for text in texts]
+
+
+def _note_on_long(what: str, texts: list[str]) -> list[str]:
+    count = sum(len(text) > MAX_CHARACTERS for text in texts)
+    return [f"{what} cut to their first {MAX_CHARACTERS:,} characters: {count:,}"] if count else []
