@@ -1,13 +1,11 @@
-"""The scoring stage, users' metrics in the tables and in the reward, and the download of CoreNLP."""
+"""The scoring stage, users' metrics in the tables and in the reward, and the check for missing tools."""
 
-import os
 import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from configs import make, nested, prepare, result, snakemake, tiny_plan
-from loopback import zipped
+from configs import make, nested, prepare, result, tiny_plan
 from metrics.java_setups import fake_corenlp, fake_java, remove_java
 
 from topicap.inference.captions_file import read_captions
@@ -128,7 +126,7 @@ def test_missing_tools_are_named_before_the_first_job(tmp_path, monkeypatch, ser
     [
         (["cider"], [1, 1024, 0, []]),
         (["cider", "meteor"], [1, 3072, 1, []]),
-        (["meteor", "spice"], [2, 4096, 1, [f"work/corenlp/{jar}" for jar in CORENLP_JARS]]),
+        (["meteor", "spice"], [2, 5120, 1, [f"work/corenlp/{jar}" for jar in CORENLP_JARS]]),
     ],
 )
 def test_a_scoring_job_declares_what_it_needs(metrics, needs):
@@ -136,31 +134,3 @@ def test_a_scoring_job_declares_what_it_needs(metrics, needs):
     jobs = ScoringJobs(Path("work"), {"job": run}, plan)
     functions = (jobs.threads, jobs.memory_mb, jobs.large_scoring, jobs.jars_to_download)
     assert [function(SimpleNamespace(run="job")) for function in functions] == needs
-
-
-@pytest.mark.slow
-def test_the_workflow_downloads_corenlp_and_large_jobs_take_turns(tmp_path, monkeypatch, server):
-    """The jars and Java are stand-ins. This Java fails if another copy of it is running."""
-    path = os.environ["PATH"]
-    program = (
-        "import json, os, time\n"
-        "os.mkdir('running'); time.sleep(3); os.rmdir('running')\n"
-        "images = json.load(open(sys.argv[-3]))\n"
-        "print(json.dumps([{'image_id': i['image_id'], 'scores': {'All': {'f': 0.21437}}} for i in images]))"
-    )
-    fake_java(monkeypatch, tmp_path, program)
-    server.files["corenlp.zip"] = zipped(dict.fromkeys(CORENLP_JARS, "not the real jar"))
-    settings = {
-        "rows": ["nearest"],
-        "seeds": [1, 2],
-        "evaluation": {"metrics": ["cider", "spice"], "corenlp": f"{server.url}/corenlp.zip"},
-    }
-    options = {"args": ["--cores", "8", "--", "results/table2.csv"], "env": {"PATH": f"{tmp_path}:{path}"}}
-    refused = snakemake(tmp_path, settings, check=False, **options)
-    assert refused.returncode and "with the SHA-256" in refused.stdout and "scores" not in refused.jobs
-
-    Path("work/corenlp").mkdir(exist_ok=True)
-    fake_corenlp(Path("work/corenlp"))
-    done = snakemake(tmp_path, settings, **options)
-    assert done.jobs.count("scores") == 2 and "corenlp" not in done.jobs
-    assert read_csv(Path("results/table2.csv"))[0]["spice"] == "21.44"

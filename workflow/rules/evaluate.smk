@@ -1,19 +1,18 @@
 from topicap.metrics.spice import CORENLP_JARS
 from topicap.pipeline.stages.scores import ScoringJobs
 
-scoring = ScoringJobs(work.folder, work.to_make, results.plan)
+scoring_jobs = ScoringJobs(work.folder, work.to_make, results.plan)
 # Snakemake limits `mem_mb` only if the command sets a limit, so large scoring jobs also take turns through a
 # resource of their own. `--resources large_scoring=2` lets two of them run at once.
-if workflow.global_resources.get("large_scoring") is None:
-    workflow.register_resource("large_scoring", 1)
+workflow.global_resources.setdefault("large_scoring", 1)
 
 
 rule scores:
-    """Score a model's test captions. The job runs locally, because its hash says whether Java is installed here."""
+    """Score a model's test captions. It runs locally, because its hash says whether this machine has Java."""
     input:
         captions=made_by("captions"),
         dataset=made_by("dataset"),
-        corenlp=ancient(scoring.jars_to_download),
+        corenlp=ancient(scoring_jobs.jars_to_download),
     output:
         work.done("scores"),
     log:
@@ -21,10 +20,10 @@ rule scores:
     benchmark:
         work.benchmark("scores")
     localrule: True
-    threads: scoring.threads
+    threads: scoring_jobs.threads
     resources:
-        mem_mb=scoring.memory_mb,
-        large_scoring=scoring.large_scoring,
+        mem_mb=scoring_jobs.memory_mb,
+        large_scoring=scoring_jobs.large_scoring,
     script:
         "../scripts/scores.py"
 
@@ -32,13 +31,13 @@ rule scores:
 rule corenlp:
     """Download the CoreNLP jars that SPICE needs."""
     output:
-        [str(scoring.corenlp / jar) for jar in CORENLP_JARS],
+        [str(scoring_jobs.corenlp / jar) for jar in CORENLP_JARS],
     log:
         work.log("corenlp", "download"),
     priority: 100  # If the download fails, it should do so before anything is trained.
     localrule: True
     params:
-        url=scoring.corenlp_url,
+        url=scoring_jobs.corenlp_url,
     script:
         "../scripts/corenlp.py"
 

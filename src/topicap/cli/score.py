@@ -132,6 +132,7 @@ def score_system(results: "Results", metrics: Collection[str], args: argparse.Na
     if any(cls.needs_images for cls in metric_classes(metrics).values()):
         place = args.references or results.path
         images = find_image_files(results, args.images or (place if place.is_dir() else place.parent))
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # SigLIP's config causes harmless warnings
     threads = os.cpu_count() or 1
     scores = score_captions(
         results.captions, results.references, metrics, corenlp, images=images, threads=threads

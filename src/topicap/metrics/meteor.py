@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, compress
 from pathlib import Path
 
+from topicap.io.progress import progress_bar
 from topicap.metrics import java
 from topicap.metrics.metric import Metric, Result
 
@@ -34,12 +35,15 @@ def _run_meteor(captions: list[str], references: list[list[str]]) -> list[float]
     normalized = java.run(jar, "edu.cmu.meteor.util.Normalizer", "en", "true", lines=distinct)
     words = set(" ".join(normalized).lower().encode().split())
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, progress_bar("METEOR", 3, "step", quiet_for=5) as bar:
         table = Path(scratch, "paraphrases.gz")
         table.write_bytes(gzip.compress(b"".join(_paraphrases(words)), compresslevel=1))
+        bar.update()
         scorer = (f"-Xmx{HEAP_MB}m", "Meteor", "-", "-", "-stdio", "-l", "en", "-norm", "-a", str(table))
         counts = java.transform(jar, *scorer, lines=[" ||| ".join(["SCORE", *image]) for image in images])
+        bar.update()
         scores = java.run(jar, *scorer, lines=[" ||| ".join(["EVAL", *counts])])
+        bar.update()
     try:
         return [float(scores[index]) for index in range(len(images) + 1)]
     except (IndexError, ValueError) as error:

@@ -8,7 +8,6 @@ from pycocoevalcap.bleu import bleu
 from pycocoevalcap.rouge import rouge
 
 from topicap.io.errors import InputError
-from topicap.io.progress import progress_bar
 from topicap.metrics.cider import CiderD
 from topicap.metrics.java import JavaError, has_java
 from topicap.metrics.meteor import Meteor
@@ -160,22 +159,20 @@ def score_captions(
 
     left_out = unavailable(metrics, corenlp) | _undefined(classes, tokens, images)
     scores.notes += [*tokens.notes, *left_out.values()]
-    with progress_bar("scoring", len(classes), "metric", quiet_for=5) as bar:
-        for name, cls in classes.items():
-            if name not in COCO_METRICS:
-                scores.values[cls.name] = None
-            if name not in left_out:
-                bar.set_postfix_str(cls.name, refresh=False)
-                text = tokens if cls.tokenized else raw
-                try:
-                    with user_errors():
-                        metric = Spice(corenlp) if cls is Spice else cls()
-                        metric.images, metric.threads = images, threads
-                        scores.add(metric, metric.evaluate(text.captions, text.references))
-                except JavaError as error:
-                    scores.failed.append(name)
-                    scores.notes.append(f"{name.upper()} failed ({error})")
-            bar.update()
+    for name, cls in classes.items():
+        if name not in COCO_METRICS:
+            scores.values[cls.name] = None
+        if name in left_out:
+            continue
+        text = tokens if cls.tokenized else raw
+        try:
+            with user_errors():
+                metric = Spice(corenlp) if cls is Spice else cls()
+                metric.images, metric.threads = images, threads
+                scores.add(metric, metric.evaluate(text.captions, text.references))
+        except JavaError as error:
+            scores.failed.append(name)
+            scores.notes.append(f"{name.upper()} failed ({error})")
     return scores
 
 

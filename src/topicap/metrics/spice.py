@@ -19,11 +19,11 @@ CORENLP_JARS = {  # each file with its SHA-256
     "stanford-corenlp-3.6.0.jar": "d341d5863276f55782c5ef73212222d6b3b48e02ae1951ab6de7618d28b12742",
     "stanford-corenlp-3.6.0-models.jar": "d285157bd7887ee3018094b5dbae092e49088b023361ccdb550ee1daf9b2c9bd",
 }
-HEAP_MB = 3072
+HEAP_MB = 4096
 MAX_THREADS = 4  # each thread needs memory for its own parse chart
 # The parser keeps the analysis of every caption in memory, so each Java process gets only some images.
 # An image's score does not depend on the other images.
-BATCH_WORDS = 70_000  # about 1,100 images of COCO
+BATCH_WORDS = 35_000  # about 550 images of COCO
 # Tokenized captions have no periods, so the parser takes each for one sentence, in time cubic in its length.
 MAX_SENTENCE_WORDS = 80
 

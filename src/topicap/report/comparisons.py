@@ -92,7 +92,7 @@ def write_comparisons(path: Path, pairs: Sequence[Pair]) -> None:
 def other_metric_cells(pair: Pair) -> dict[str, str]:
     """Return the pair's cells for every metric, other than CIDEr, that has a value for each image."""
     record = read_record(pair.method.scores[0], "scores")
-    line = {}
+    line: dict[str, str] = {}
     for metric in record["per_image"]:
         paired = None if metric == "cider" else _paired_scores(pair.baseline, pair.method, metric)
         if paired is None:

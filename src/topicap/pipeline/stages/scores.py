@@ -1,5 +1,6 @@
 """The stage that scores a model's stored test captions. Changing the metrics reruns only this stage."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cache
@@ -102,6 +103,7 @@ class ScoresStage(ReadsRawData):
         images = [by_id[image_id] for image_id in captions]
         files = []
         if _reads_images(self.metrics):
+            os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # loading SigLIP warns needlessly
             path, settings = self.raw_data()
             root = locate(path, settings.splits)
             files = [root / image.file for image in images]
