@@ -46,5 +46,5 @@ def test_siglip_score_is_the_models_own_cosine_and_needs_only_a_sheet(tmp_path, 
     (tmp_path / "sheet.csv").write_text(f"image,caption\nred.png,{captions[0]}\nblue.png,{captions[1]}\n")
     assert main(["score", str(tmp_path / "sheet.csv"), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["siglip_score"] == pytest.approx(
-        expected.trace() / 2, abs=1e-3
+        expected.trace().item() / 2, abs=1e-3
     )
