@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median
 from time import process_time
 
-from topicap.data.pairs import read_pairs
 from topicap.data.read import read_dataset
+from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import score_captions
 
 IMAGES = 2_000  # a usual folder of one's own photographs

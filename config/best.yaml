@@ -5,6 +5,8 @@ dataset:
   path: data/flickr8k
 
 rows: [single-scst, together]
+evaluation:
+  metrics: [bleu, meteor, rouge_l, cider]  # METEOR needs Java, and knows only English
 compute: {threads: 1}  # models this small gain more from running side by side
 
 features:

@@ -85,6 +85,7 @@ recipes:
       samples: 5            # for each image
       baseline: greedy      # the greedy caption's reward; mean: that of the image's other samples
       keep_priors: false    # true: the KL and auto-encoder terms stay in the loss
+      reward: null          # metrics with their weights, also your own (docs/extending.md); null: {cider: 1.0}
     beam: 5                 # for the test split; validation is always greedy
     search:                 # (docs/decoding.md)
       length_penalty: 0.0   # beams are ranked by log-probability over length to this power
@@ -343,7 +344,8 @@ papers:
   figure_images: 4     # the first of the test split
 
 evaluation:
-  metrics: [bleu, meteor, rouge_l, cider, spice]  # one that cannot be computed is left empty, with a note
+  metrics: [bleu, meteor, rouge_l, cider, spice]  # also siglip_score, or your own as module:Class
+  corenlp: null  # a folder with SPICE's CoreNLP jars, or another address of their archive; null: download from Stanford
 
 # The image folders that results/submission/<row>.zip captions; null: the one of that name in dataset.path.
 submission: {val2014: null, test2014: null}

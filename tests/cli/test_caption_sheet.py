@@ -10,11 +10,11 @@ from PIL import Image
 
 from topicap.cli.caption_sheet import Sheet
 from topicap.data.formats import sheets
-from topicap.data.pairs import read_pairs
 from topicap.data.read import read_dataset
 from topicap.data.source import Reading
 from topicap.inference.candidate import Candidate
 from topicap.io.files import read_csv, write_csv
+from topicap.metrics.pairing import read_pairs
 
 CAPTIONS = [
     "-5 degrees on the lake",

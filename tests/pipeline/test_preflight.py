@@ -8,7 +8,6 @@ from torchvision import models
 
 from topicap.features import settings as registry
 from topicap.pipeline.preflight import machine_faults
-from topicap.pipeline.stages import scores
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.workflow import open_workflow
@@ -91,14 +90,3 @@ def test_a_gpu_that_torch_cannot_use_stops_the_workflow_and_a_clusters_job(tmp_p
     with pytest.raises(SystemExit):
         make(plan, add_features(plan, "regions"))
     assert fault in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("left_out", "heap"), [([], 8192), (["spice"], 2048), (["meteor", "spice"], 0)])
-def test_scoring_declares_the_memory_of_its_java(tmp_path, monkeypatch, left_out, heap):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scores, "unavailable", lambda *_: dict.fromkeys(left_out, "it is missing"))
-    metrics = nested("evaluation.metrics", ["cider", "meteor", "spice"])
-    work, results = open_workflow(config(DEMO, TINY, metrics), main_process=True)
-    results.result("table2.csv")({})
-    run = next(name for name, run in work.to_make.items() if run.stage.rule == "scores")
-    assert work.scoring_memory(SimpleNamespace(run=run)) == heap + 1024

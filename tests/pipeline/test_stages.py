@@ -179,12 +179,13 @@ def test_a_failed_jar_stops_the_job_and_is_tried_again(home, monkeypatch, capsys
         raise JavaError("out of memory")
 
     monkeypatch.setattr(scoring, "unavailable", lambda *_: {})
-    monkeypatch.setattr(scoring, "meteor", out_of_memory)
+    monkeypatch.setattr("topicap.pipeline.stages.scores.unavailable", lambda *_: {})
+    monkeypatch.setattr("topicap.metrics.meteor._run_meteor", out_of_memory)
     plan = tiny_plan(home, UPDOWN, nested("evaluation.metrics", ["meteor"]))
     with pytest.raises(SystemExit):
         table(plan)
     assert "METEOR failed (out of memory). Run again, or take meteor out" in capsys.readouterr().err
-    monkeypatch.setattr(scoring, "meteor", lambda *_: 0.25)
+    monkeypatch.setattr("topicap.metrics.meteor._run_meteor", lambda *_: [0.25])
     assert table(plan)["meteor"] == "25.00"
 
 

@@ -64,7 +64,7 @@ def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
     before = list(map(read_csv, tables))
     for table in tables:
         table.unlink()
-    assert rules_run("--", *tables) <= {"dataset", "model", "table2", "summary"}
+    assert rules_run("--", *tables) <= {"dataset", "scores", "model", "table2", "summary"}
     for table, rows in zip(tables, before, strict=True):
         for now, then in zip(read_csv(table), rows, strict=True):
             assert set(then.pop("notes", "").split("; ")) <= set(now.get("notes", "").split("; "))

@@ -39,6 +39,7 @@ SMALL = {  # sizes, epochs, and weights that cannot be had everywhere
         "aoanet": {"model": NARROW, **BRIEF},
         "guided": {"model": NARROW | {"attention_width": 16}, **BRIEF},
     },
+    "evaluation": {"metrics": ["cider"]},
     "priors": {"sae": {"width": 16, "epochs": 1}},
     "guidance": {"classifier": {"epochs": 2}, "retrieval": {"width": 16, "epochs": 1}},
     "compute": {"shards": 2, "threads": 1, "detector_env": "cuda" if torch.cuda.is_available() else "cpu"},

@@ -111,7 +111,7 @@ def _topics(rehearsal: Rehearsal, stage: CaptionTopicsStage | ImageTopicsStage, 
 def _scores(rehearsal: Rehearsal, stage: ScoresStage, folder: Path) -> Cost:
     """Java's metrics spend their time on loading their tables, and the others on each image."""
     references = [image.texts for image in rehearsal.images[:SCORED_IMAGES]]
-    metrics = set(stage.metrics) - {*stage.left_out}
+    metrics = set(stage.metrics)
 
     def time_it() -> float:
         def seconds(names: set[str], images: int) -> float:

@@ -29,7 +29,6 @@ from topicap.pipeline.results.result import Result
 from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stage import Stage
 from topicap.pipeline.stages.captioner import CaptionerStage
-from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
 from topicap.pipeline.stages.sweep import SweepStage
 from topicap.runtime.reporting import reporting
 from topicap.runtime.settings import ComputeSettings
@@ -48,7 +47,6 @@ class Work:
     def __init__(self, folder: Path, compute: ComputeSettings | None) -> None:
         self.folder, self.compute = folder, compute
         self.to_make: dict[str, Run] = {}  # by folder name
-        self.corenlp = str(folder / CORENLP)
         self._inputs = cache(self._find_inputs)
 
     def done(self, rule: str) -> str:
@@ -69,11 +67,6 @@ class Work:
 
     def one_gpu(self, wildcards: Any) -> int:
         return min(1, self.gpus(wildcards))
-
-    def scoring_memory(self, wildcards: Any) -> int:
-        """In megabytes. A run that is finished already starts no Java."""
-        run = self.to_make.get(wildcards.run)
-        return run.stage.memory_mb if run and isinstance(run.stage, ScoresStage) else 1024
 
     def made_by(self, *rules: str) -> Files:
         """The markers of those of a job's inputs that these rules make."""
@@ -264,9 +257,6 @@ class Results:
             ]
             for run in (*lost, *to_make):
                 run.write_settings(is_trial=run.folder not in self.needed)
-            if any(isinstance(run.stage, ScoresStage) for run in to_make):
-                for reason in tools_of(plan).left_out.values():
-                    log.warning(f"Left out of the scores: {reason}.")
 
 
 def open_workflow(

@@ -8,7 +8,7 @@ from typing import Any
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.records import read_record
-from topicap.metrics.variety import variety
+from topicap.metrics.validation import variety
 from topicap.report.inputs import Provenance, Sweep, TableRow
 from topicap.report.notes import SEPARATOR, caveats, join_notes
 from topicap.report.sweeps import trial_rows

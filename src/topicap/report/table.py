@@ -12,8 +12,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
 from topicap.io.shared_paths import run_path, shorten_paths_in_message
-from topicap.metrics.intervals import bootstrap_interval
-from topicap.metrics.scoring import COLUMNS
+from topicap.metrics.comparison import bootstrap_interval
 from topicap.report.inputs import TableRow
 from topicap.report.notes import SEEN, join_notes, training_notes
 from topicap.text.tokens import tokenize
@@ -47,7 +46,7 @@ def row_cells(row: TableRow) -> dict[str, Any]:
     """Figures are means over seeds. The interval is over test images, each scored by its mean over seeds."""
     runs = [read_record(folder, "scores") for folder in row.scores]
     figures: dict[str, float | None] = {}
-    for column in COLUMNS:
+    for column in runs[0]["values"]:
         values = [run["values"][column] for run in runs]
         figures[column] = None if None in values else fmean(values)
     figures["cider_low"] = figures["cider_high"] = figures["cider_sd"] = None
@@ -73,7 +72,7 @@ def row_cells(row: TableRow) -> dict[str, Any]:
         # The test scores, with all of CIDEr's columns first.
         **cells({column: figures[column] for column in CIDER_COLUMNS}),
         "published_cider": published_cider(row) or "",
-        **cells({column: figures[column] for column in COLUMNS if column != "cider"}),
+        **cells({column: figures[column] for column in runs[0]["values"] if column != "cider"}),
         **cells({"words": fmean(lengths)}),
         "beam": row.beam,
         "notes": join_notes([*data_notes(row), *training_notes(row), *scoring_notes(row)]),

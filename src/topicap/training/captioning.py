@@ -13,8 +13,7 @@ from topicap.data.stored import Example
 from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import VALIDATION, write_captions
-from topicap.metrics.endings import ends_badly
-from topicap.metrics.validation import Validation
+from topicap.metrics.validation import Validation, ends_badly
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
 from topicap.runtime.devices import send

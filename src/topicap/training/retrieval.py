@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from topicap.metrics.recall import FOLD, recall_at
+from topicap.metrics.validation import FOLD, recall_at
 from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import Field, model_validator
 
 from topicap.io.settings import Count, Factor, Few, Natural, Number, Positive, Section, Share, Width
+from topicap.metrics.settings import RewardWeights
 
 Training = Literal["xe", "scst"]
 TRAININGS: tuple[Training, ...] = get_args(Training)
@@ -56,6 +57,7 @@ class SelfCriticalSettings(Schedule):
     halve_after: Count | None = None
     clip_value: Positive | None = 0.1
     keep_priors: bool = False
+    reward: RewardWeights = {"cider": 1.0}  # noqa: RUF012 (pydantic copies it)
     patience: Count | None = None
 
     def up_to(self, epochs: int) -> dict[str, Any]:

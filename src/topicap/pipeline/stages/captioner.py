@@ -12,6 +12,7 @@ from topicap.data.subset import subset
 from topicap.data.trained_on import FILE as TRAINED_ON
 from topicap.data.trained_on import write_trained_on
 from topicap.features.local_copy import local_copy
+from topicap.metrics.metric import check_sources_unchanged, reward_digests
 from topicap.models.settings import (
     CLTASettings,
     GuidedSettings,
@@ -128,6 +129,7 @@ class CaptionerStage(TrainingStage):
         )
         priors = Priors(self.kl_weight, branch, self.regulariser)
         if self.scst:
+            check_sources_unchanged(self.scst.reward, self.code)
             return SelfCritical(captioner, data, priors, folder, self.scst)
         assert self.xe
         task = CrossEntropy(captioner, data, priors, folder, self.xe)
@@ -236,7 +238,7 @@ def _cross_entropy(plan: Plan, row: Row, seed: int) -> dict[str, Any]:
 def _self_critical(plan: Plan, row: Row, seed: int) -> dict[str, Any]:
     assert row.recipe.scst
     start = add_captioner(plan, replace(row, name=f"{row.model}-xe", training="xe"), seed)
-    return {"scst": row.recipe.scst, "start": start} | (
+    return {"scst": row.recipe.scst, "start": start, "code": reward_digests(row.recipe.scst.reward)} | (
         _priors(plan, row) if row.recipe.scst.keep_priors else {}
     )
 

@@ -9,7 +9,7 @@ from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests
 from topicap.pipeline.stages.sae import add_sae
-from topicap.pipeline.stages.scores import tools_of
+from topicap.pipeline.stages.scores import uses_java
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.text.vocabulary import Vocabulary
 
@@ -45,7 +45,7 @@ def add_reconstructions(plan: Plan, kind: str) -> Path:
     stage = ReconstructionsStage(
         train_words=text.train_words,
         decode_words=text.decode_words,
-        java=tools_of(plan).java,
+        java=uses_java(plan),
         sae=sae,
         dataset=add_dataset(plan),
         vocabulary=add_vocabulary(plan),

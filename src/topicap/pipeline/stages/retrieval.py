@@ -9,7 +9,7 @@ from topicap.data.dataset import Split
 from topicap.features.store import FeatureStore
 from topicap.io.parquet import write_parquet
 from topicap.io.records import FORMAT, write_record
-from topicap.metrics.recall import FOLD, recall_at, recall_in_folds
+from topicap.metrics.validation import FOLD, recall_at, recall_in_folds
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
 from topicap.pipeline.stages.classifier import add_classifier
