@@ -29,7 +29,6 @@ from topicap.pipeline.results.result import Result
 from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stage import TorchStage
 from topicap.pipeline.stages.captioner import CaptionerStage
-from topicap.pipeline.stages.scores import CORENLP, ScoresStage, tools_of
 from topicap.pipeline.stages.sweep import SweepStage
 from topicap.runtime.gpu_sharing import BUDGET, GpuBudget, plan_budget
 from topicap.runtime.nvidia import gpu_memories
@@ -54,7 +53,6 @@ class Work:
         self.folder, self.compute = folder, compute
         self.to_make: dict[str, Run] = {}  # by folder name
         self.gpu_budget: GpuBudget | None = None  # None without a GPU, and on a cluster
-        self.corenlp = str(folder / CORENLP)
         self._inputs = cache(self._find_inputs)
 
     def done(self, rule: str) -> str:
@@ -97,11 +95,6 @@ class Work:
         assert issubclass(stage, TorchStage)
         gpus = compute.gpus if stage.several_gpus else 1
         return self.gpu_budget.slots_for(gpus, stage.shares_gpu) if self.gpu_budget else gpus
-
-    def scoring_memory(self, wildcards: Any) -> int:
-        """Return a scoring job's memory in megabytes. The job of a finished run starts no Java."""
-        run = self.to_make.get(wildcards.run)
-        return run.stage.memory_mb if run and isinstance(run.stage, ScoresStage) else 1024
 
     def made_by(self, *rules: str) -> Files:
         """Return an input function that gives the markers of a job's inputs from these rules."""
@@ -312,9 +305,6 @@ class Results:
             ]
             for run in (*without_settings, *to_make):
                 run.write_settings(is_trial=run.folder not in self.needed, needs_gpu=needs_gpu(plan))
-            if any(isinstance(run.stage, ScoresStage) for run in to_make):
-                for reason in tools_of(plan).left_out.values():
-                    log.warning(f"Left out of the scores: {reason}.")
 
 
 def open_workflow(

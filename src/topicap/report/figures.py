@@ -19,7 +19,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.files import atomic, is_number
 from topicap.io.parquet import open_parquet
 from topicap.io.records import FORMAT, read_record
-from topicap.report.images import captioned_images, image_folder
+from topicap.report.images import captioned_images
 from topicap.report.inputs import Gallery, Sweep
 from topicap.report.labels import DATASETS, model_name
 from topicap.report.sweeps import trial_lines
@@ -128,7 +128,7 @@ def _draw_images(
     size = (3.1 * across, down * (IMAGE_INCHES + 0.2 + LINE_INCHES * height))
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(2 * down, across, height_ratios=[IMAGE_INCHES, LINE_INCHES * height] * down)
-    folder = image_folder(gallery)
+    folder = gallery.source
     for number, (image, block) in enumerate(zip(images, blocks, strict=True)):
         band, column = divmod(number, across)
         above, below = (

@@ -4,10 +4,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Protocol, TypeVar
 
-from topicap.data.read import locate
 from topicap.data.stored import Example, read_split
 from topicap.io.errors import InputError, some_of
-from topicap.report.inputs import Gallery
 
 
 class NamedImage(Protocol):

@@ -15,7 +15,6 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.parquet import open_parquet
 from topicap.io.records import FORMAT, read_record
 from topicap.report.attention import WordAttention, region_boxes
-from topicap.report.images import image_folder
 from topicap.report.inputs import Gallery, TableRow
 
 MAX_LEVEL = 15  # a region's attention weight is stored in four bits
@@ -37,7 +36,7 @@ def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[
     score_matrix = np.array([[own[image.id] for own in scores] for image in tested])
     images = _most_informative(tested, score_matrix, gallery.count)
 
-    folder, pixels = image_folder(gallery), _thumbnail_pixels(len(images))
+    folder, pixels = gallery.source, _thumbnail_pixels(len(images))
     entries: dict[int | str, dict[str, Any]] = {}
     for image in images:
         entries[image.id] = {

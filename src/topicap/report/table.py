@@ -12,7 +12,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.files import write_csv
 from topicap.io.records import read_record
 from topicap.io.shared_paths import run_path, shorten_paths_in_message
-from topicap.metrics.intervals import bootstrap_interval
+from topicap.metrics.comparison import bootstrap_interval
 from topicap.report.inputs import Diagnostic, TableRow
 from topicap.report.notes import SEEN, join_notes, kept_its_start, kept_weights_note, training_notes
 from topicap.text.tokens import tokenize

@@ -17,7 +17,7 @@ from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.dataset import add_dataset, caption_digests
 from topicap.pipeline.stages.features import add_features, training_parts
-from topicap.pipeline.stages.scores import tools_of
+from topicap.pipeline.stages.scores import uses_java
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
@@ -196,7 +196,7 @@ def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, prior: Path) ->
         stage = DiagnosticsStage(
             kind=kind,
             train_words=train_words,
-            java=tools_of(plan).java,
+            java=uses_java(plan),
             model=prior,
             dataset=add_dataset(plan),
             vocabulary=add_vocabulary(plan),
