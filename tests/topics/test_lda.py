@@ -52,3 +52,8 @@ def test_words_that_the_first_chunk_lacks_are_learned():
 def test_stop_words_alone_are_refused():
     with pytest.raises(InputError, match="nothing but stop words"):
         TopicModel([["a", "the"]], 2, SETTINGS, seed=1)
+
+
+def test_brackets_and_symbols_are_not_words_of_a_topic():
+    model = TopicModel([["(", *document, ")", "%"] for document in documents()], 2, SETTINGS, seed=1)
+    assert sorted(model.words) == sorted(THEMES[0] + THEMES[1])

@@ -1,1 +1,1 @@
-"""Tokenizers and the vocabulary."""
+"""Splitting captions into words (`words.py`), and turning words into token ids (`tokenizers.py`)."""

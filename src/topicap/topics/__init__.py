@@ -1,1 +1,1 @@
-"""Topics: learned from text by LDA, and predicted from images by a classifier."""
+"""Topic models of captions: training LDA (`lda.py`), and reading its saved results (`stored.py`)."""

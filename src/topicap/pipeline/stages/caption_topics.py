@@ -1,4 +1,7 @@
-"""LDA over captions: the prior of CLTA."""
+"""The `caption_topics` stage: LDA with each caption as a document.
+
+The captions' topic distributions are the prior for conditional latent topic attention (CLTA).
+"""
 
 from pathlib import Path
 
@@ -20,7 +23,7 @@ class CaptionTopicsStage(LearnsFromText):
     seed: int
 
     def run(self, job: Job) -> None:
-        from topicap.topics.lda import TopicModel
+        from topicap.topics.lda import TopicModel  # imported late, so that planning does not load gensim
 
         model = TopicModel(self.training_text(), self.topics, self.lda, self.seed)
         write_words(job.folder, model.words, model.word_probabilities())
@@ -31,6 +34,11 @@ class CaptionTopicsStage(LearnsFromText):
 def add_caption_topics(
     plan: Plan, topics: int, train_share: float = 1, priors: PriorSettings | None = None
 ) -> Path:
+    """Add an LDA run with this many topics to the plan, and return its folder.
+
+    `train_share` is the fraction of the training images that the captioner uses. LDA is limited to the same
+    images if `priors.from_subset` is set. `priors` defaults to that section of the config.
+    """
     priors = priors or plan.settings.priors
     stage = CaptionTopicsStage(
         topics=topics,

@@ -1,4 +1,7 @@
-"""LDA over each image's joined captions: the labels of the topic classifier."""
+"""The `image_topics` stage: LDA with all the captions of an image as one document.
+
+The images' topic distributions are the labels for the topic classifier.
+"""
 
 from pathlib import Path
 
@@ -21,20 +24,25 @@ class ImageTopicsStage(Stage):
     dataset: Input[Path]
 
     def run(self, job: Job) -> None:
-        """It learns from training images. Validation images get posteriors to score the classifier by."""
-        from topicap.topics.lda import TopicModel
+        """Train LDA on the training split, and also infer validation topics to evaluate the classifier."""
+        from topicap.topics.lda import TopicModel  # imported late, so that planning does not load gensim
 
-        model = TopicModel(train := self._documents("train"), self.topics, self.lda, self.seed)
+        train = self._documents("train")
+        model = TopicModel(train, self.topics, self.lda, self.seed)
         write_words(job.folder, model.words, model.word_probabilities())
         write_posteriors(job.folder, "train", model.posteriors(train))
         write_posteriors(job.folder, "val", model.posteriors(self._documents("val")))
 
     def _documents(self, split: Split) -> list[list[str]]:
-        return [[word for tokens in i.tokens for word in tokens] for i in read_split(self.dataset, split)]
+        """Return, for each image in the split, the words of all its captions."""
+        images = read_split(self.dataset, split)
+        return [[word for tokens in image.tokens for word in tokens] for image in images]
 
 
 def add_image_topics(plan: Plan, guidance: GuidanceSettings | None = None) -> Path:
-    guidance, parts = guidance or plan.settings.guidance, {"dataset": caption_digests(plan, "train", "val")}
+    """Add the LDA run to the plan, and return its folder. `guidance` defaults to that config section."""
+    guidance = guidance or plan.settings.guidance
+    parts = {"dataset": caption_digests(plan, "train", "val")}
     stage = ImageTopicsStage(
         topics=guidance.topics, lda=guidance.lda, seed=guidance.seed, dataset=add_dataset(plan)
     )

@@ -1,4 +1,4 @@
-"""Generating scenes and their captions, for the demo."""
+"""The `scenes` stage: generating the demo's synthetic images and captions."""
 
 from pathlib import Path
 
@@ -19,7 +19,8 @@ class ScenesStage(Stage):
 
 
 def add_scenes(plan: Plan) -> Path | None:
+    """Add the run that generates scenes and return its folder, or None if the config names a dataset."""
     dataset = plan.settings.dataset
-    return (
-        None if dataset.path else plan.add(ScenesStage(counts=dataset.scenes, seed=dataset.seed), "synthetic")
-    )
+    if dataset.path:
+        return None
+    return plan.add(ScenesStage(counts=dataset.scenes, seed=dataset.seed), "synthetic")

@@ -1,4 +1,4 @@
-"""Counting the training split's words."""
+"""The `vocabulary` stage: building the word-level vocabulary from the training captions."""
 
 import logging
 from functools import cache
@@ -9,7 +9,7 @@ from topicap.io.errors import InputError
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.dataset import add_dataset, data_of
-from topicap.text.vocabulary import FILE, Vocabulary
+from topicap.text.tokenizers import FILE, Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +22,20 @@ class VocabularyStage(Stage):
 
     def run(self, job: Job) -> None:
         captions = (tokens for image in read_split(self.dataset, "train") for tokens in image.tokens)
-        found = Vocabulary.count(captions, self.min_count)
-        if not found.words:
+        vocabulary = Vocabulary.count(captions, self.min_count)
+        if not vocabulary.words:
             raise InputError(
                 f"No word occurs {self.min_count} times in the training captions. Lower text.min_count."
             )
-        log.info(f"{len(found.words):,} words occur {self.min_count} times or more in the training captions.")
-        found.save(job.folder)
+        log.info(
+            f"{len(vocabulary.words):,} words occur {self.min_count} times or more in the training captions."
+        )
+        vocabulary.save(job.folder)
 
 
 @cache
 def add_vocabulary(plan: Plan) -> Path:
-    stage, data = (
-        VocabularyStage(min_count=plan.settings.text.min_count, dataset=add_dataset(plan)),
-        data_of(plan),
-    )
+    """Add the vocabulary's run to the plan, and return its folder."""
+    stage = VocabularyStage(min_count=plan.settings.text.min_count, dataset=add_dataset(plan))
+    data = data_of(plan)
     return plan.add(stage, data.name, parts={"dataset": data.captions["train"]})

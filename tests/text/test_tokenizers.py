@@ -1,4 +1,4 @@
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 
 
 def test_rare_words_are_unknown_and_the_order_is_by_count_then_spelling(tmp_path):
