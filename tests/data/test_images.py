@@ -1,5 +1,6 @@
 import shutil
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from topicap.data.images import open_image
+from topicap.data.pictures import file_keys
+from topicap.data.trained_on import Picture, among
+from topicap.io.digests import content_digest
 from topicap.io.errors import InputError
 
 
@@ -64,7 +68,7 @@ def test_a_turned_heic_is_turned_once(tmp_path):
     image, exif = Image.new("RGB", (128, 64), "blue"), Image.Exif()
     image.paste("red", (0, 0, 32, 32))
     exif[0x0112] = 6
-    image.save(tmp_path / "turned.heic", exif=exif.tobytes())
+    pillow_heif.from_pillow(image).save(tmp_path / "turned.heic", exif=exif.tobytes())
     opened = open_image(tmp_path / "turned.heic")
     assert opened.size == (64, 128) and opened.getpixel((48, 16)) == pytest.approx((255, 0, 0), abs=20)
 
@@ -116,3 +120,84 @@ def test_a_cut_file_is_named_with_the_cause(tmp_path, keep, cause):
     path.write_bytes(path.read_bytes()[: int(keep * path.stat().st_size)])
     with pytest.raises(InputError, match=rf"cut\.jpg: .*{cause}"):
         open_image(path)
+
+
+RAMP = np.arange(256, dtype=np.uint16).reshape(16, 16)
+
+
+def with_depth(samples, bits):
+    """Return 8-bit samples as a sensor with this many bits gives them."""
+    return samples * 2 ** (bits - 8) + 2 ** (bits - 8) // 2
+
+
+@pytest.mark.parametrize("suffix", ["png", "tiff", "jp2", "pgm"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_picture_stored_in_16_bits_fills_the_range_whatever_its_depth(tmp_path, bits, suffix):
+    picture = Image.fromarray(with_depth(RAMP, bits))
+    picture.save(tmp_path / f"a.{suffix}")
+    for source in (tmp_path / f"a.{suffix}", picture):
+        assert np.array_equal(np.asarray(open_image(source))[..., 0], RAMP)
+
+
+def colour_png(samples):
+    """Return a 16-bit RGB PNG, which Pillow cannot write."""
+    height, width, _ = samples.shape
+    lines = b"".join(b"\0" + line.astype(">u2").tobytes() for line in samples)
+    header = struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(lines), b"IEND"]
+    framed = (
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def colour_tiff(samples, deflate=False):
+    """Return a 16-bit RGB TIFF. Pillow decodes a compressed one with libtiff, and any other by itself."""
+    height, width, _ = samples.shape
+    data = samples.astype("<u2").tobytes()
+    data = zlib.compress(data) if deflate else data
+    tags = {
+        256: width,
+        257: height,
+        258: 16,
+        259: 8 if deflate else 1,
+        262: 2,
+        273: 110,
+        277: 3,
+        279: len(data),
+    }
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0\x08\0\0\0\x08\0" + entries + bytes(4) + data
+
+
+@pytest.mark.parametrize("encode", [colour_png, colour_tiff, lambda samples: colour_tiff(samples, True)])
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_colour_picture_stored_in_16_bits_keeps_all_its_shades(tmp_path, bits, encode):
+    colours = np.stack([RAMP, RAMP.T, RAMP // 2], axis=2)
+    (tmp_path / "a.img").write_bytes(encode(with_depth(colours, bits)))
+    assert np.array_equal(open_image(tmp_path / "a.img"), colours)
+
+
+def test_only_pictures_that_used_to_be_too_dark_get_a_new_key(tmp_path, monkeypatch):
+    Image.fromarray(with_depth(RAMP, 12)).save(tmp_path / "x-ray.png")
+    Image.fromarray(with_depth(RAMP, 16)).save(tmp_path / "deep.png")
+    for name in ("usual.png", "usual.jpg"):
+        Image.fromarray(RAMP.astype(np.uint8)).save(tmp_path / name)
+    (tmp_path / "cut.png").write_bytes(b"no picture")
+    files = ["x-ray.png", "deep.png", "usual.png", "usual.jpg", "cut.png"]
+    released = [content_digest(tmp_path / file) for file in files]
+
+    keys = file_keys(tmp_path, files, tmp_path / "cache")
+    assert keys[0] != released[0] and keys[1:] == released[1:]
+    assert file_keys(tmp_path, files, None) == keys
+    # A model that was trained on the X-ray under its old key has still seen it.
+    assert among([Picture(key, "", "") for key in keys[:2]], [Picture(released[0], "", "")]) == [True, False]
+    monkeypatch.setattr("topicap.data.images.open_undecoded", lambda path: pytest.fail("opened again"))
+    assert file_keys(tmp_path, files, tmp_path / "cache") == keys
+
+
+def test_the_size_limit_of_the_host_program_is_respected(tmp_path, monkeypatch):
+    Image.new("RGB", (64, 64)).save(tmp_path / "a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 500)
+    with pytest.raises(InputError, match=r"a\.png: .* limit of 1,000"):
+        open_image(tmp_path / "a.png")

@@ -1,4 +1,4 @@
-"""The `topicap` command."""
+"""The `topicap` command. Each subcommand is a module with `HELP`, `add_arguments` and `run`."""
 
 import argparse
 import io
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from topicap import __version__
 from topicap.cli import caption, compare, estimate, init, inspect, runs, score, table
 from topicap.io.errors import InputError
+from topicap.runtime.process import configure_process
 
 COMMANDS = {
     "init": init,
@@ -22,6 +23,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the subcommand that the arguments name, and return the exit status."""
+    configure_process()
     parser = argparse.ArgumentParser(prog="topicap", description="Image captioning with topic priors.")
     parser.add_argument("--version", action="version", version=f"topicap {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -29,11 +32,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(subparsers.add_parser(name, help=command.HELP, description=command.HELP))
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may not know every file name's letters
+        # Escape the characters that the terminal's encoding lacks, instead of failing on them.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return COMMANDS[args.command].run(args)
     except InputError as error:
         print(f"topicap {args.command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return 130  # the shell's convention for Ctrl-C
