@@ -1,4 +1,4 @@
-"""`topicap caption`: a line for each image, with its path, a tab and its caption."""
+"""`topicap caption`: captioning image files, and printing the captions or writing them to a sheet."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import topicap
 from topicap.cli.caption_sheet import Sheet
@@ -21,17 +21,17 @@ from topicap.io.progress import progress_bar
 if TYPE_CHECKING:
     from topicap.inference.photo_captioner import Captioned, PhotoCaptioner
 
-HELP = "caption image files with a trained model or, if none is named, with a pretrained one"
+HELP = "caption images with a model that you trained, or with a pretrained model if you name none"
 BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SEARCH_FLAGS = {
-    "length_penalty": (float, "rank beams by log-probability over length to this power"),
-    "no_repeat_ngram": (int, "let no run of this many words come twice in a caption"),
-    "groups": (int, "divide the beam into this many groups, which avoid each other's words"),
-    "diversity": (float, "what a word costs that an earlier group has just taken"),
-    "top_k": (int, "sample among this many likeliest words"),
-    "top_p": (float, "sample among the fewest words that hold this share of the probability"),
-    "temperature": (float, "of sampling"),
-    "seed": (int, "of sampling"),
+    "length_penalty": (float, "rank beams by their log-probability divided by length ** X"),
+    "no_repeat_ngram": (int, "never repeat a sequence of N words within a caption"),
+    "groups": (int, "use diverse beam search, with the beams divided into N groups"),
+    "diversity": (float, "with --groups, the penalty for a word that an earlier group chose at that step"),
+    "top_k": (int, "sample each word from the N most probable"),
+    "top_p": (float, "sample each word from the most probable ones whose probabilities add up to X"),
+    "temperature": (float, "the sampling temperature"),
+    "seed": (int, "the random seed for sampling"),
 }
 
 
@@ -42,28 +42,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[MODEL] IMAGE",
         type=Path,
         nargs="+",
-        help="a folder from results/models/, then files or folders of images",
+        help="a model's folder from results/models/ (optional), then image files or folders of images",
     )
-    forms = parser.add_mutually_exclusive_group()
-    forms.add_argument("--json", action="store_true", help="print COCO's results format")
-    forms.add_argument(
+    output = parser.add_mutually_exclusive_group()
+    output.add_argument(
+        "--json", action="store_true", help="print the captions as JSON, in COCO's results format"
+    )
+    output.add_argument(
         "--output",
         type=Path,
         metavar="FILE",
         help="write or add to a .csv, .json or .jsonl file, with a confidence for each caption",
     )
     parser.add_argument(
-        "--count", type=int, metavar="N", help="give N captions an image, with their probabilities"
-    )
-    parser.add_argument("--attention", type=Path, metavar="FOLDER", help="draw where each word looked")
-    parser.add_argument(
-        "--base", metavar="NAME", help=f"with no MODEL, the pretrained one; by default, {BASE}"
+        "--count", type=int, metavar="N", help="generate N captions for each image, with their probabilities"
     )
     parser.add_argument(
-        "--code", type=Path, metavar="FOLDER", help="where the modules of your own classes are"
+        "--attention", type=Path, metavar="FOLDER", help="save a picture of each word's attention map here"
     )
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
-    search = parser.add_argument_group("the search, by default the row's own")
+    parser.add_argument(
+        "--base", metavar="NAME", help=f"the pretrained model to use when no MODEL is given (default: {BASE})"
+    )
+    parser.add_argument(
+        "--code",
+        type=Path,
+        metavar="FOLDER",
+        help="the folder with the Python modules of your own classes, if the model uses any",
+    )
+    parser.add_argument(
+        "--device",
+        choices=("auto", "cpu", "cuda", "mps"),
+        default="auto",
+        help="where to run the model (default: auto)",
+    )
+    search = parser.add_argument_group("decoding (the defaults are those saved with the model)")
     search.add_argument("--beam", type=int, metavar="N", help="the beam size")
     for key, (kind, meaning) in SEARCH_FLAGS.items():
         search.add_argument(
@@ -72,49 +84,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    folder, given = _model_and_images(args)
-    paths, sheet = list(_files(given)), Sheet(args.output) if args.output else None
-    model = topicap.load(folder, args.device, args.code) if folder else _pretrained(args)
+    """Caption the images. The exit status is 1 if any image could not be read or its attention not saved."""
+    model_folder, given = _model_and_images(args)
+    paths = list(_image_files(given))
+    sheet = Sheet(args.output) if args.output else None
+    model = topicap.load(model_folder, args.device, args.code) if model_folder else _load_pretrained(args)
     search = {key: getattr(args, key) for key in SEARCH_FLAGS if getattr(args, key) is not None}
-    count, todo, ids, results, faults = 1 if args.count is None else args.count, paths, _ids(paths), [], 0
+    count = 1 if args.count is None else args.count
+    image_ids = _image_ids(paths)
+
+    remaining = paths
     if sheet:
         sheet.open_journal(digest([model.identity, args.beam, count, search]))
-        todo = [path for path in paths if not sheet.journal.get(path)]
+        remaining = [path for path in paths if not sheet.journal.get(path)]
+
+    coco_results = []
+    failed = False
+    already_done = len(paths) - len(remaining)
     try:
-        with progress_bar("captions", len(paths), "image", len(paths) - len(todo), 0 if sheet else 5) as bar:
-            for path, found in zip(todo, model.each(todo, args.beam, count, **search), strict=True):
+        with progress_bar("captions", len(paths), "image", already_done, quiet_for=0 if sheet else 5) as bar:
+            for path, result in zip(
+                remaining, model.each(remaining, args.beam, count, **search), strict=True
+            ):
                 bar.update()
-                if not isinstance(found, InputError):
+                if isinstance(result, InputError):
+                    error = str(result)
+                else:
                     if sheet:
-                        sheet.journal.add(path, found.candidates)
-                    for one in found.candidates:
-                        more = {"probability": one.probability} if args.count else {}
-                        results.append({"image_id": ids[path], "caption": one.caption, **more})
-                        if not (args.json or sheet):
-                            cells = [
-                                _on_one_line(str(path)),
-                                _on_one_line(one.caption),
-                                *(f"{p:.4g}" for p in more.values()),
-                            ]
-                            bar.write("\t".join(cells), sys.stdout)
-                fault = (
-                    str(found)
-                    if isinstance(found, InputError)
-                    else _draw(args.attention, model, path, ids[path], found)
-                )
-                if fault:
-                    bar.write(f"topicap caption: {_on_one_line(fault)}", sys.stderr)
-                    faults += 1
-    finally:
+                        sheet.journal.add(path, result.candidates)
+                    elif args.json:
+                        coco_results += _coco_results(image_ids[path], result, bool(args.count))
+                    else:
+                        bar.write(_tab_separated(path, result, bool(args.count)), sys.stdout)
+                    error = _draw_attention(args.attention, model, path, image_ids[path], result)
+                if error:
+                    bar.write(f"topicap caption: {_on_one_line(error)}", sys.stderr)
+                    failed = True
+    finally:  # an interrupted command still writes the captions that it has
         if sheet:
             _write_sheet(sheet, paths, bool(args.count))
     if args.json:
-        print(json.dumps(results, indent=1))
-    return 1 if faults else 0
+        print(json.dumps(coco_results, indent=1))
+    return 1 if failed else 0
+
+
+def _coco_results(image_id: int | str, result: "Captioned", with_probability: bool) -> list[dict[str, Any]]:
+    """Return an entry in COCO's results format for each of an image's captions."""
+    entries = []
+    for candidate in result.candidates:
+        entry: dict[str, Any] = {"image_id": image_id, "caption": candidate.caption}
+        if with_probability:
+            entry["probability"] = candidate.probability
+        entries.append(entry)
+    return entries
+
+
+def _tab_separated(path: Path, result: "Captioned", with_probability: bool) -> str:
+    """Return a line for each of an image's captions, with the image's path first."""
+    lines = []
+    for candidate in result.candidates:
+        cells = [_on_one_line(str(path)), _on_one_line(candidate.caption)]
+        if with_probability:
+            cells.append(f"{candidate.probability:.4g}")
+        lines.append("\t".join(cells))
+    return "\n".join(lines)
 
 
 def _write_sheet(sheet: Sheet, paths: Sequence[Path], with_probability: bool) -> None:
-    """Write the sheet, and say what it now holds."""
+    """Write the sheet, and print how many images it has captions for."""
     written = sheet.write(paths, with_probability)
     if not written.captioned:
         return
@@ -126,9 +163,10 @@ def _write_sheet(sheet: Sheet, paths: Sequence[Path], with_probability: bool) ->
 
 
 def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]]:
-    """The first path is the model, unless it is an image or a folder of them.
+    """Split the positional arguments into the model's folder, or None, and the images.
 
-    So a mistyped model is an error.
+    The first of several paths is the model unless it is an image or a folder of images. A mistyped model is
+    therefore reported as an error, and is not silently replaced by the pretrained model.
     """
     first, *others = args.paths
     is_model = (first / "row.json").exists() or (first / "model.json").exists()
@@ -142,7 +180,8 @@ def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]
     return first, others
 
 
-def _pretrained(args: argparse.Namespace) -> "PhotoCaptioner":
+def _load_pretrained(args: argparse.Namespace) -> "PhotoCaptioner":
+    """Load the pretrained model that `--base` names, or the default one."""
     from topicap.inference.photo_captioner import PhotoCaptioner
     from topicap.runtime.devices import choose_device
 
@@ -152,58 +191,59 @@ def _pretrained(args: argparse.Namespace) -> "PhotoCaptioner":
     return PhotoCaptioner.pretrained(args.base or BASE, choose_device(args.device))
 
 
-def _files(given: Sequence[Path]) -> Iterator[Path]:
+def _image_files(given: Sequence[Path]) -> Iterator[Path]:
+    """Yield each given file, and the images below each given folder, except those from `--attention`."""
     for path in given:
         if not path.is_dir():
             yield path
-        elif found := [
+            continue
+        images = [
             folder / name
             for folder, names in walk(path)
             for name in names
             if is_image(name) and not name.endswith(".attention.png")
-        ]:
-            yield from sorted(found)
-        else:
+        ]
+        if not images:
             raise InputError(f"{path} holds no images.")
+        yield from sorted(images)
 
 
-def _ids(paths: Sequence[Path]) -> dict[Path, int | str]:
-    """COCO's id or the file's name, as references have them; the whole path where names repeat."""
+def _image_ids(paths: Sequence[Path]) -> dict[Path, int | str]:
+    """Return each image's `image_id`: its COCO id or else its file name, or its path if names repeat."""
     names = Counter(path.name for path in set(paths))
     return {path: str(path) if names[path.name] > 1 else coco_id(path.name) or path.name for path in paths}
 
 
 def _on_one_line(text: str) -> str:
-    """A file's name may hold tabs and line breaks."""
-    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", lambda sign: ascii(sign[0])[1:-1], text)
+    """Escape tabs, line breaks and other control characters, which even a file name can contain."""
+    return re.sub(r"[\x00-\x1f\x85\u2028\u2029]", lambda match: ascii(match[0])[1:-1], text)
 
 
-def _picture_name(name: str) -> str:
-    """A file system takes 255 bytes, so a long name is cut and told apart by its digest."""
-    if len(encoded := os.fsencode(name)) > 200:
+def _attention_file_name(path: Path, image_id: int | str) -> str:
+    """Return the file name for an image's attention picture. It includes the folders if names repeat."""
+    name = "_".join(path.parts).lstrip("./_") if image_id == str(path) else path.name
+    encoded = os.fsencode(name)
+    if len(encoded) > 200:  # file systems allow 255 bytes; the hash keeps shortened names distinct
         name = f"{encoded[:180].decode(errors='ignore')}-{digest(name)[:8]}"
     return f"{name}.attention.png"
 
 
-def _draw(
-    folder: Path | None, model: "PhotoCaptioner", path: Path, image_id: int | str, found: "Captioned"
+def _draw_attention(
+    folder: Path | None, model: "PhotoCaptioner", path: Path, image_id: int | str, result: "Captioned"
 ) -> str:
-    """If a folder is given, draw the attention there. Returns why the picture could not be written, if so."""
+    """Save an image's attention maps in `folder`, if one is given. Return an error message, or ""."""
     if folder is None:
         return ""
     from topicap.data.images import open_image
     from topicap.report.attention import draw_attention, word_attention
 
-    photo, name = open_image(path), path.name if image_id != str(path) else "_".join(path.parts).lstrip("./_")
-    if not (seen := word_attention(model.captioner, found.features, found.caption, photo.size)):
+    photo = open_image(path)
+    maps = word_attention(model.captioner, result.features, result.caption, photo.size)
+    if not maps:
         raise InputError("--attention: this model has no attention to draw.")
+    file = folder / _attention_file_name(path, image_id)
     try:
-        draw_attention(
-            picture := folder / _picture_name(name),
-            photo,
-            model.captioner.tokenizer.words_of(found.caption),
-            seen,
-        )
+        draw_attention(file, photo, model.captioner.tokenizer.words_of(result.caption), maps)
     except OSError as error:
-        return f"--attention: {picture} cannot be written: {error.strerror}"
+        return f"--attention: {file} cannot be written: {error.strerror}"
     return ""

@@ -1,4 +1,4 @@
-"""The file that `topicap caption --output` writes. Once corrected, it is a dataset."""
+"""The sheet of captions that `topicap caption --output` writes. A user can correct it and train on it."""
 
 import json
 from collections.abc import Sequence
@@ -18,14 +18,15 @@ Record = dict[str, Any]  # one line of a sheet
 class Written(NamedTuple):
     """How many images a sheet holds after a command."""
 
-    captioned: int  # of the images that the command was given
+    captioned: int  # images that this command was given, and that now have a caption
     kept: int  # other images, whose lines the sheet had already
 
 
 class Sheet:
     """A file of captions that several commands can add to.
 
-    A hidden journal beside it holds the captions so far, and the digest of each version that was written.
+    A hidden journal beside it records the captions so far, and the hash of each version of the sheet that
+    topicap wrote. A sheet with any other hash has been edited, and is never overwritten.
     """
 
     def __init__(self, path: Path) -> None:
@@ -35,15 +36,17 @@ class Sheet:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self.open_journal("")
-            self._check_own()
+            self._check_unedited()
             self.journal.path.touch()
         except OSError as error:
             raise InputError(f"--output: {path} cannot be written: {error.strerror}") from error
 
     def open_journal(self, identity: str) -> None:
+        """Load the journal, to reuse the captions from the model and settings that `identity` stands for."""
         self.journal = Journal(journal_path(self.path), identity)
 
-    def _check_own(self) -> None:
+    def _check_unedited(self) -> None:
+        """Raise an error if the sheet exists and is not exactly as topicap wrote it."""
         written = [line.get("written") for line in self.journal.lines]
         if self.path.exists() and not (self.path.is_file() and content_digest(self.path) in written):
             cause = "has been edited since it was written" if any(written) else "exists already"
@@ -58,25 +61,25 @@ class Sheet:
                 new[records[0]["image"]] = records
         if not new:
             return Written(0, 0)
-        self._check_own()
+        self._check_unedited()
         earlier = self._read_by_image()
-        with atomic(self.path) as scratch:
-            self._format(scratch, _merge(earlier, new))
-            self._check_own()  # a large sheet takes a while to write, and may have been edited meanwhile
-            self.journal.note(written=content_digest(scratch))
+        with atomic(self.path) as temporary:
+            self._write_records(temporary, _merge(earlier, new))
+            self._check_unedited()  # a large sheet takes a while to write, and may have been edited meanwhile
+            self.journal.note(written=content_digest(temporary))
         return Written(len(new), len(earlier.keys() - new.keys()))
 
     def _records_of(self, image: Path, with_probability: bool) -> list[Record]:
         """Return a line for each caption that the journal has for the image."""
         records = []
-        for found in self.journal.get(image):
+        for candidate in self.journal.get(image):
             record = {
                 "image": self._name(image),
-                "caption": found.caption,
-                "confidence": round(found.confidence, 3),
+                "caption": candidate.caption,
+                "confidence": round(candidate.confidence, 3),
             }
             if with_probability:
-                record["probability"] = float(f"{found.probability:.4g}")
+                record["probability"] = float(f"{candidate.probability:.4g}")
             records.append(record)
         return records
 
@@ -96,10 +99,11 @@ class Sheet:
             by_image.setdefault(self._name(self.path.parent / record["image"]), []).append(record)
         return by_image
 
-    def _format(self, file: Path, records: list[Record]) -> None:
+    def _write_records(self, file: Path, records: list[Record]) -> None:
+        """Write the records to `file`, in the format that the sheet's suffix selects."""
         suffix = self.path.suffix.lower()
         if suffix == ".csv":
-            # An empty cell only pads a line that was written without --count.
+            # Lines from a command without --count have an empty probability, which needs no column.
             filled = [{name: cell for name, cell in record.items() if cell != ""} for record in records]
             columns = COLUMNS if any("probability" in record for record in filled) else COLUMNS[:-1]
             # Without the byte order mark, Excel would assume another encoding.
@@ -114,14 +118,16 @@ class Sheet:
 
         A name that a spreadsheet could take for a formula gets `./` before it.
         """
-        whole, folder = image.parent.resolve() / image.name, self.path.parent.resolve()
-        name = (whole.relative_to(folder) if whole.is_relative_to(folder) else whole).as_posix()
-        name = name.encode(errors="backslashreplace").decode()
+        path = image.parent.resolve() / image.name
+        folder = self.path.parent.resolve()
+        if path.is_relative_to(folder):
+            path = path.relative_to(folder)
+        name = path.as_posix().encode(errors="backslashreplace").decode()  # a file name need not be UTF-8
         return name if name[0].isalnum() or name[0] == "/" else f"./{name}"
 
 
 def _merge(earlier: dict[str, list[Record]], new: dict[str, list[Record]]) -> list[Record]:
-    """Return the lines of both, with each image's new lines replacing its earlier ones.
+    """Merge a sheet's earlier lines with the new ones, which replace those of the same image.
 
     Images that are not in `new` keep their places. The new ones fill the remaining places in their own
     order, so a folder that was captioned in two commands is listed as if it had been captioned in one.

@@ -1,4 +1,4 @@
-"""Opening every image of a dataset, to find what would otherwise stop a run or spoil its scores."""
+"""Opening every image of a dataset for `topicap inspect`, to find unreadable files and leaked copies."""
 
 import os
 from dataclasses import replace
@@ -14,10 +14,11 @@ from topicap.runtime.prefetch import prefetch
 
 
 def image_problems(dataset: Dataset) -> list[str]:
-    """Return the problem lines for unreadable images, and for copies that lie in different splits."""
+    """Return messages about the images that cannot be read, and about copies in different splits."""
 
-    def opened(image: Image) -> Image | InputError:
-        if image.signature:  # it was opened when the dataset was split
+    def with_signature(image: Image) -> Image | InputError:
+        """Return the image with its perceptual signature, or the error from opening it."""
+        if image.signature:  # the file was already opened when the dataset was split
             return image
         try:
             return replace(image, signature=signature_of(open_image(dataset.root / image.file, DECODED_SIDE)))
@@ -26,10 +27,10 @@ def image_problems(dataset: Dataset) -> list[str]:
 
     readable, unreadable = [], []
     with progress_bar("opening images", len(dataset.images), "image", quiet_for=2) as bar:
-        for found in prefetch(opened, dataset.images, threads=min(os.cpu_count() or 1, 8), ahead=64):
-            if isinstance(found, InputError):
-                unreadable.append(str(found).removeprefix(f"{dataset.root}{os.sep}"))
+        for result in prefetch(with_signature, dataset.images, threads=min(os.cpu_count() or 1, 8), ahead=64):
+            if isinstance(result, InputError):
+                unreadable.append(str(result).removeprefix(f"{dataset.root}{os.sep}"))
             else:
-                readable.append(found)
+                readable.append(result)
             bar.update()
     return [*problem("unreadable images", unreadable), *copies_in_two_splits(readable)]

@@ -1,7 +1,7 @@
 """Generated scenes with captions, for the demo and the tests.
 
-A scene is one or two coloured shapes on a ground. Its five captions word the same facts differently, and
-nothing but the picture gives those facts away.
+A scene shows one or two coloured shapes on a background such as grass. Its five captions describe it in
+different words. File names reveal nothing, so a model must look at the picture to caption it correctly.
 """
 
 import random
@@ -24,7 +24,7 @@ COLOURS = {
 }
 GROUNDS = {"grass": (70, 150, 70), "sand": (205, 175, 130), "snow": (240, 242, 248), "water": (110, 195, 215)}
 SHAPES = ("ball", "ring", "bar")
-ALONE = (
+ONE_SHAPE_TEMPLATES = (
     "A {0} on the {ground}.",
     "A single {0} lies on the {ground}.",
     "There is a {0} on the {ground}.",
@@ -32,7 +32,7 @@ ALONE = (
     "One {0} resting on the {ground}.",
     "A picture of a {0} on the {ground}.",
 )
-PAIRED = (
+TWO_SHAPE_TEMPLATES = (
     "A {0} and a {1} on the {ground}.",
     "A large {0} next to a small {1} on the {ground}.",
     "There is a {0} near a {1} on the {ground}.",
@@ -49,21 +49,26 @@ class Scene:
 
 
 def draw_scene(rng: random.Random) -> Scene:
+    """Return a random scene and five captions of it."""
     ground = rng.choice(list(GROUNDS))
-    picture = Image.new("RGB", (SIDE, SIDE), _vary(GROUNDS[ground], rng))
+    picture = Image.new("RGB", (SIDE, SIDE), _jitter(GROUNDS[ground], rng))
     colours = rng.sample(list(COLOURS), rng.choice((1, 2)))
     things = []
-    for colour, radius, x in zip(colours, (23, 14), rng.choice(((27, 74), (69, 22))), strict=False):
-        shape, y = rng.choice(SHAPES), rng.randint(radius + 4, SIDE - radius - 4)
+    radii = (23, 14)  # the first shape is the large one
+    x_positions = rng.choice(((27, 74), (69, 22)))  # the large shape is on the left or on the right
+    for colour, radius, x in zip(colours, radii, x_positions, strict=False):
+        shape = rng.choice(SHAPES)
+        y = rng.randint(radius + 4, SIDE - radius - 4)
         _draw_shape(
-            ImageDraw.Draw(picture), shape, x + rng.randint(-3, 3), y, radius, _vary(COLOURS[colour], rng)
+            ImageDraw.Draw(picture), shape, x + rng.randint(-3, 3), y, radius, _jitter(COLOURS[colour], rng)
         )
         things.append(f"{colour} {shape}")
-    templates = rng.sample(ALONE if len(things) == 1 else PAIRED, 5)
+    templates = rng.sample(ONE_SHAPE_TEMPLATES if len(things) == 1 else TWO_SHAPE_TEMPLATES, 5)
     return Scene(picture, [template.format(*things, ground=ground) for template in templates])
 
 
-def _vary(colour: tuple[int, ...], rng: random.Random) -> tuple[int, ...]:
+def _jitter(colour: tuple[int, ...], rng: random.Random) -> tuple[int, ...]:
+    """Return the colour with each channel changed at random by up to 10."""
     return tuple(min(255, max(0, channel + rng.randint(-10, 10))) for channel in colour)
 
 

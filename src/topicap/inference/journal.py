@@ -1,8 +1,7 @@
-"""The captions written so far, kept line by line, so that a long job goes on after an interruption."""
+"""An append-only log of generated captions, from which an interrupted captioning job resumes."""
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +12,52 @@ FORMAT = 1
 
 
 class Journal:
-    """A line that was cut short is passed over.
+    """A JSON Lines file with a line for each captioned image.
 
-    So is one from another model or search, or an earlier file.
+    `identity` is a hash of the model and its decoding settings. An image's line is used only if it has the
+    same identity, and the image file has not changed since.
     """
 
     def __init__(self, path: Path, identity: str) -> None:
-        self.path, self.identity = path, identity
-        self.lines: list[dict[str, Any]] = []
-        for line in path.read_bytes().splitlines() if path.exists() else ():
-            with suppress(ValueError):
-                self.lines.append(json.loads(line))
-                check_format(path, self.lines[-1].get("format"), FORMAT)
-        self._known = {tuple(line["image"]): line["candidates"] for line in self.lines if "image" in line}
-
-    def _key(self, image: Path) -> tuple[object, ...]:
-        status = image.stat() if image.exists() else None
-        return self.identity, str(image.resolve()), status and status.st_size, status and status.st_mtime_ns
+        self.path = path
+        self.identity = identity
+        self.lines = _read_lines(path)
+        self._captions = {tuple(line["image"]): line["candidates"] for line in self.lines if "image" in line}
 
     def get(self, image: Path) -> list[Candidate]:
-        return [Candidate(*found) for found in self._known.get(self._key(image), ())]
+        """Return the recorded captions of the image, or an empty list if it still has to be captioned."""
+        return [Candidate(*fields) for fields in self._captions.get(self._key(image), ())]
 
     def add(self, image: Path, candidates: Sequence[Candidate]) -> None:
-        self._known[key := self._key(image)] = candidates
+        """Record the captions of an image."""
+        key = self._key(image)
+        self._captions[key] = candidates
         self.note(image=key, candidates=candidates)
 
     def note(self, **line: Any) -> None:
+        """Append a line with the given fields to the file."""
         self.lines.append(line)
         with self.path.open("a", encoding="ascii") as file:
+            # The line break comes first, so that it also ends a line that an interruption left unfinished.
             file.write("\n" + json.dumps({"format": FORMAT, **line}))
+
+    def _key(self, image: Path) -> tuple[object, ...]:
+        if not image.exists():
+            return self.identity, str(image.resolve()), None, None
+        status = image.stat()
+        return self.identity, str(image.resolve()), status.st_size, status.st_mtime_ns
+
+
+def _read_lines(path: Path) -> list[dict[str, Any]]:
+    """Return the journal's complete lines, or an empty list if there is no journal yet."""
+    if not path.exists():
+        return []
+    lines = []
+    for text in path.read_bytes().splitlines():
+        try:
+            line = json.loads(text)
+        except ValueError:  # an interruption truncated this line
+            continue
+        check_format(path, line.get("format"), FORMAT)
+        lines.append(line)
+    return lines

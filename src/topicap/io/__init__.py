@@ -1,1 +1,1 @@
-"""Errors, files, downloads, digests and the base of the settings classes."""
+"""Utilities that every package uses: errors, reading and writing files, hashing, downloads and settings."""

@@ -1,4 +1,4 @@
-"""Knowing values and files by their content."""
+"""Hashing values, files and folders. A digest is the first 32 hexadecimal digits of a SHA-256 hash."""
 
 import hashlib
 import json
@@ -15,19 +15,23 @@ from topicap.io.progress import progress_bar
 
 
 def digest(value: Any) -> str:
-    """Of anything that JSON can hold."""
+    """Return the hash of a JSON-serialisable value. The order of a dictionary's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def walk(path: Path) -> Iterator[tuple[str, int, int]]:
-    """The path, size and time of a file, or of every file below a folder. Hidden files are passed over."""
+    """Yield the path, size and modification time of a file, or of every file below a folder.
+
+    Hidden files and unreadable folders are skipped. Symbolic links are followed, to each folder only once.
+    """
     if not path.is_dir():
         yield str(path), path.stat().st_size, path.stat().st_mtime_ns
         return
     folders, seen = [str(path)], set()
     while folders:
         folder = folders.pop()
-        if (real := os.path.realpath(folder)) in seen or not os.access(folder, os.R_OK | os.X_OK):
+        real = os.path.realpath(folder)
+        if real in seen or not os.access(folder, os.R_OK | os.X_OK):
             continue
         seen.add(real)
         with os.scandir(folder) as entries:
@@ -42,7 +46,7 @@ def walk(path: Path) -> Iterator[tuple[str, int, int]]:
 
 
 def recall(path: Path) -> dict[str, Any]:
-    """A remembered JSON object. What is lost or damaged is only worked out again."""
+    """Return the JSON object in a cache file, or an empty one if the file is missing or damaged."""
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
@@ -50,21 +54,27 @@ def recall(path: Path) -> dict[str, Any]:
 
 
 def content_digest(content: Path | bytes) -> str:
+    """Return the hash of a file's content, or of the given bytes."""
     with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()[:32]
 
 
 def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
-    """The digests of files below `root`. Each is read once, then remembered by its size and time."""
-    remembered = memory / f"files-{digest(str(root.resolve()))}.json"
-    known = recall(remembered)
+    """Return the hash of each file, given its path relative to `root`.
+
+    The hashes are cached in the folder `memory`. A file is read again only if its size or modification time
+    has changed.
+    """
+    cache_file = memory / f"files-{digest(str(root.resolve()))}.json"
+    cached = recall(cache_file)
 
     def entry(file: str) -> list[Any]:
+        """Return the file's size, modification time and hash."""
         try:
             status = (root / file).stat()
             stamp = [status.st_size, status.st_mtime_ns]
-            if known.get(file, [])[:2] == stamp:
-                return known[file]
+            if cached.get(file, [])[:2] == stamp:
+                return cached[file]
             return [*stamp, content_digest(root / file)]
         except OSError as error:
             raise InputError(f"{root / file} cannot be read: {error.strerror}") from error
@@ -74,13 +84,13 @@ def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
         for file, found in zip(files, pool.map(entry, files), strict=True):
             entries[file] = found
             bar.update()
-    if any(known.get(file) != found for file, found in entries.items()):
-        write_text(remembered, json.dumps(known | entries))
+    if any(cached.get(file) != found for file, found in entries.items()):
+        write_text(cache_file, json.dumps(cached | entries))
     return [entries[file][2] for file in files]
 
 
 def path_digest(path: Path, memory: Path) -> str:
-    """Of one file, or of all the files below a folder, wherever they lie and whatever the top is called."""
+    """Return the hash of a file or of a whole folder. Moving or renaming `path` itself does not change it."""
     if path.is_file():
         return file_digests(path.parent, [path.name], memory)[0]
     files = sorted(Path(file).relative_to(path).as_posix() for file, _, _ in walk(path))

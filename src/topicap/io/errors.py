@@ -1,21 +1,21 @@
-"""The errors that are shown to users without a traceback."""
+"""The errors that are shown to users without a traceback, and helpers for writing their messages."""
 
 from collections.abc import Sequence
 
 
 class InputError(Exception):
-    """A file or a setting cannot be used. The message names it, the cause and, where known, the remedy."""
+    """A file or a setting cannot be used. The message names it, gives the cause and says what to do."""
 
 
 class Diverged(InputError):
-    """A loss or a weight is no longer finite."""
+    """Training produced a loss or a weight that is NaN or infinite."""
 
 
 class Stopped(Exception):
-    """A job was asked to end, and has saved its work."""
+    """A job received a signal to stop, and has saved its progress."""
 
 
-def some_of(names: Sequence[object], most: int = 5) -> str:
-    """List the first few names and count the rest."""
-    shown = ", ".join(str(name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+def some_of(names: Sequence[object], max_shown: int = 5) -> str:
+    """Return a list of the first few names for a message, such as `a, b, c and 12 more`."""
+    shown = ", ".join(str(name) for name in names[:max_shown])
+    return shown if len(names) <= max_shown else f"{shown} and {len(names) - max_shown:,} more"

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and reading back the versioned ones."""
+"""Writing topicap's own files atomically, and reading them back with checks."""
 
 import csv
 import json
@@ -18,58 +18,66 @@ _FORMULA = re.compile(r"'*\s*[-+=@]")
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` once the block has ended without an error."""
+    """Yield a temporary path to write to. The file replaces `path` only if the block raises no error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
+        yield temporary
+        with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(path)
+        temporary.replace(path)
     finally:
-        scratch.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+    """Write text atomically, in UTF-8."""
+    with atomic(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a value atomically as indented JSON, in UTF-8."""
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
 def write_csv(
-    path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), encoding: str = "utf-8"
+    path: Path, records: Sequence[Mapping[str, Any]], columns: Sequence[str] = (), encoding: str = "utf-8"
 ) -> None:
-    """Write a table whose header is `columns`, or else the keys of the last row. A row may lack some.
+    """Write a CSV file atomically. The header is `columns`, or else the keys of the last record.
 
-    Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_csv` takes off.
+    A record's missing keys become empty cells. Text that a spreadsheet would run as a formula gets an
+    apostrophe before it, which `read_csv` removes.
     """
-    with atomic(path) as scratch, scratch.open("w", encoding=encoding, newline="") as file:
+    with atomic(path) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
         # The csv module quotes only the line breaks that its line terminator holds, so it is given both.
-        writer = csv.DictWriter(_UnixLines(file), columns or list(rows[-1]), lineterminator="\r\n")
+        writer = csv.DictWriter(_UnixLines(file), columns or list(records[-1]), lineterminator="\r\n")
         writer.writeheader()
-        writer.writerows({name: _add_formula_guard(cell) for name, cell in row.items()} for row in rows)
+        writer.writerows(
+            {name: _add_formula_guard(cell) for name, cell in record.items()} for record in records
+        )
 
 
 class _UnixLines:
-    """Pass the rows of a CSV writer on to a file, ending each with a line feed alone."""
+    """A file wrapper for a CSV writer that replaces the CRLF at the end of each line with LF."""
 
     def __init__(self, file: TextIO) -> None:
         self.file = file
 
-    def write(self, row: str) -> int:
-        return self.file.write(row.removesuffix("\r\n") + "\n")
+    def write(self, line: str) -> int:
+        return self.file.write(line.removesuffix("\r\n") + "\n")
 
 
 def is_number(cell: str) -> bool:
+    """Return whether a cell holds only a number, such as `-1.5` or `2e-4`."""
     return bool(re.fullmatch(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", cell))
 
 
 def _add_formula_guard(cell: Any) -> Any:
-    """Put an apostrophe before text that looks like a formula, or like a formula that has one already."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
+    """Put an apostrophe before text such as `=1`, and also before `'=1`, so that reading can undo it."""
+    if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
+        return f"'{cell}"
+    return cell
 
 
 def remove_formula_guard(cell: str) -> str:
@@ -78,15 +86,15 @@ def remove_formula_guard(cell: str) -> str:
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:
-    """Read a table that `write_csv` wrote."""
+    """Return the records of a file that `write_csv` wrote."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = list(csv.DictReader(file, restval=""))
+            records = list(csv.DictReader(file, restval=""))
     except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
-    if any(None in row for row in rows):
+    if any(None in record for record in records):
         raise InputError(f"{path} has a row with more cells than its header")
-    return [{name: remove_formula_guard(cell) for name, cell in row.items()} for row in rows]
+    return [{name: remove_formula_guard(cell) for name, cell in record.items()} for record in records]
 
 
 def journal_path(sheet: Path) -> Path:
@@ -95,7 +103,7 @@ def journal_path(sheet: Path) -> Path:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    """Refuse a stored file whose format version this release cannot read."""
+    """Raise an error if the format version `found` in a file is not the `known` one."""
     if str(found) != str(known):
         raise InputError(
             f"{path} has format version {found}, and this topicap reads version {known}. "
@@ -104,7 +112,7 @@ def check_format(path: Path, found: object, known: int) -> None:
 
 
 def read_stored_json(path: Path, version: int) -> dict[str, Any]:
-    """Read a JSON object that topicap wrote, with its version under `format`."""
+    """Return a JSON object that topicap wrote, after checking that its `format` key equals `version`."""
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
     except OSError as error:
@@ -116,20 +124,22 @@ def read_stored_json(path: Path, version: int) -> dict[str, Any]:
 
 
 def link_or_copy(source: Path, target: Path) -> None:
-    """Give a finished file a second name, at no cost in space where the file system has hard links."""
+    """Make `target` a hard link to `source`, or a copy if the file system does not allow a link."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     try:
         os.link(source, target)
     except OSError:
-        with atomic(target) as scratch:
-            shutil.copyfile(source, scratch)
+        with atomic(target) as temporary:
+            shutil.copyfile(source, temporary)
 
 
 def give_usual_mode(path: Path) -> None:
-    """The mode that the umask gives a new file. safetensors lets only the owner read what it writes."""
-    (probe := path.with_name(f".{uuid.uuid4().hex}.partial")).touch()  # asking for the umask would change it
+    """Give a file the default permissions. safetensors writes files that only their owner can read."""
+    # The umask cannot be read without setting it, so a new file shows what it gives.
+    probe = path.with_name(f".{uuid.uuid4().hex}.partial")
+    probe.touch()
     mode = probe.stat().st_mode
     probe.unlink()
-    with suppress(PermissionError):  # a link to a colleague's file keeps the mode that they gave it
+    with suppress(PermissionError):  # a hard link to another user's file cannot be changed
         path.chmod(mode)

@@ -1,18 +1,19 @@
-"""Finding the valid name that a mistyped one was meant to be."""
+"""Suggesting a valid name in place of a mistyped one."""
 
 from collections.abc import Callable, Collection
 from difflib import get_close_matches
 
-CLOSE = 0.75  # how alike two names must be to pass for a slip of the finger
+CLOSE = 0.75  # the similarity, from 0 to 1, above which a name is probably a typo of another
 
 
 def nearest(name: object, valid: Collection[str], cutoff: float = 0.0) -> str | None:
+    """Return the valid name that is most similar to `name`, or None if none reaches `cutoff`."""
     matches = get_close_matches(str(name).lower(), valid, n=1, cutoff=cutoff)
     return matches[0] if matches else None
 
 
 def one_of(valid: Collection[str]) -> Callable[[str], str]:
-    """A validator that accepts the given names and otherwise suggests the nearest."""
+    """Return a pydantic validator that accepts only these names, and suggests the closest for any other."""
 
     def check(name: str) -> str:
         if name not in valid:

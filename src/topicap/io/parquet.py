@@ -1,4 +1,4 @@
-"""Parquet files that carry a format version."""
+"""Parquet files with a format version. This is apart from `files.py` because pyarrow is slow to import."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -12,16 +12,17 @@ from topicap.io.files import atomic, check_format
 
 
 def write_parquet(path: Path, parts: Iterable[pa.Table], version: int, **metadata: str) -> None:
-    """Write the parts as they come, so that only one is in memory."""
+    """Write the tables into one file, atomically. With a generator, only one is in memory at a time."""
     parts = iter(parts)
     first = next(parts)
     schema = first.schema.with_metadata({"format": str(version), **metadata})
-    with atomic(path) as scratch, pq.ParquetWriter(scratch, schema) as writer:
+    with atomic(path) as temporary, pq.ParquetWriter(temporary, schema) as writer:
         for part in chain([first], parts):
             writer.write_table(part)
 
 
 def open_parquet(path: Path, version: int) -> pq.ParquetFile:
+    """Open a file that `write_parquet` wrote, after checking its format version."""
     try:
         file = pq.ParquetFile(path)
     except (OSError, pa.ArrowInvalid) as error:

@@ -6,11 +6,14 @@ import sys
 
 from tqdm import tqdm
 
-QUIET = "TOPICAP_QUIET"  # the environment variable that tells jobs of Snakemake's `--quiet`
+QUIET = "TOPICAP_QUIET"  # this environment variable is set for jobs when Snakemake runs with `--quiet`
 
 
 def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for: float = 0) -> tqdm:
-    """A bar with the time remaining. It shows nothing for the first `quiet_for` seconds."""
+    """Return a tqdm bar that stays hidden for its first `quiet_for` seconds.
+
+    When standard error is not a terminal, the bar is updated only twice a minute.
+    """
     return tqdm(
         desc=label,
         total=total,

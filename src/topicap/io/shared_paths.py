@@ -1,4 +1,4 @@
-"""Paths as they appear in files that people share: tables, the report and exported models.
+"""Removing absolute paths from the files that people share: tables, the report and exported models.
 
 An absolute path means nothing on another machine, and it gives away a user's name and folders.
 """
@@ -43,7 +43,7 @@ def shorten_paths_in_message(message: str) -> str:
 
 
 def run_path(folder: Path) -> str:
-    """Return a run's folder for a table. An absolute one starts at the name of the work directory."""
+    """Return a run's folder as a table shows it: `/home/me/work/sae/a-1f` becomes `work/sae/a-1f`."""
     if folder.is_absolute():
         folder = folder.relative_to(folder.parents[1].parent)
     return folder.as_posix()
