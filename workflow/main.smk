@@ -5,8 +5,10 @@ from snakemake.utils import min_version
 
 from topicap.pipeline.hooks import keep_slurm_conf, resubmit_preempted_jobs
 from topicap.pipeline.workflow import open_workflow
+from topicap.runtime.process import configure_process
 
 min_version("9.0")
+configure_process()
 
 work, results = open_workflow(
     config,

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from topicap.runtime.processor import SPIN_COUNT, limit_spinning
+from topicap.runtime.process import SPIN_COUNT, limit_spinning
 from topicap.runtime.reporting import reporting
 
 CLEAN = {name: value for name, value in os.environ.items() if "OMP_" not in name}

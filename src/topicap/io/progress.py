@@ -11,7 +11,10 @@ JOB_NAME = "TOPICAP_JOB"  # the environment variable that holds the running job'
 
 
 def progress_bar(label: str, total: int, unit: str, initial: int = 0, quiet_for: float = 0) -> tqdm:
-    """A bar with the time remaining. It shows nothing for the first `quiet_for` seconds."""
+    """Return a tqdm bar that stays hidden for its first `quiet_for` seconds.
+
+    When standard error is not a terminal, the bar is updated only twice a minute.
+    """
     return tqdm(
         desc=f"{os.environ[JOB_NAME]}: {label}" if JOB_NAME in os.environ else label,
         total=total,

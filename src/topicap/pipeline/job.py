@@ -24,7 +24,7 @@ from topicap.pipeline.registry import STAGES
 from topicap.pipeline.stage import Job, Stage, TorchStage, TrainingStage
 from topicap.pipeline.stores import StoreStage
 from topicap.runtime.gpu_sharing import VISIBLE, GpuBudget, GpuLease, GpuRequest, is_gpu_full
-from topicap.runtime.processor import limit_spinning
+from topicap.runtime.process import configure_process
 from topicap.runtime.reporting import MILESTONE, reporting
 from topicap.runtime.signals import WATCHED_FILE, follow_workflow
 from topicap.training.curve import best_epoch, read_curve
@@ -35,7 +35,7 @@ RESTARTED = "TOPICAP_RESTARTED"  # the environment variable of a job that has ru
 
 def run_rule(snakemake: Any) -> None:
     """Run the job that Snakemake describes in the object that it gives to a script."""
-    limit_spinning()
+    configure_process()
     follow_workflow()
     job = Job(Path(snakemake.output[0]).parent, snakemake.threads)
     request = _gpu_request(snakemake.resources.get("gpu", 0))
@@ -161,6 +161,7 @@ def _run_in_processes(stage: TorchStage, job: Job, processes: int, log_file: Pat
 
 
 def _run_worker(job: Job, log_file: Path) -> None:
+    configure_process()
     from topicap.runtime.workers import become_worker
 
     become_worker()

@@ -1,10 +1,8 @@
-"""The CPU's maker and instruction sets, and the OpenMP setting that suits a shared CPU."""
+"""The CPU's maker and instruction sets."""
 
-import os
 from functools import cache
 from pathlib import Path
 
-SPIN_COUNT = 5_000
 
 
 @cache
@@ -27,17 +25,3 @@ def has_avx512() -> bool:
 def has_bf16() -> bool:
     """Return whether the CPU multiplies bf16 numbers in hardware."""
     return not _description().isdisjoint({"amx_bf16", "avx512_bf16"})
-
-
-def limit_spinning() -> None:
-    """Shorten the time for which torch's threads busy-wait for each other, unless the user has set it.
-
-    By default, GNU OpenMP spins for 300,000 iterations, which is several milliseconds. Beside another busy
-    process, the awaited thread is often not running, and every small operation then takes that long. Never
-    spinning is slow on an idle machine. A short spin suits both cases, and does not change any result.
-
-    OpenMP reads the setting when torch is imported, so call this first. It changes the environment, so only
-    the command line and jobs call it.
-    """
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))

@@ -104,7 +104,6 @@ class ScoresStage(ReadsRawData):
         images = [by_id[image_id] for image_id in captions]
         files = []
         if _reads_images(self.metrics):
-            os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # loading SigLIP warns needlessly
             assert self.root
             files = [self.root / image.file for image in images]
         scores = score_captions(
