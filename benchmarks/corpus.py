@@ -11,8 +11,8 @@ from topicap.data.stored import Example
 from topicap.estimate.stand_ins import COCO_OUTPUTS, coco_like_captions, coco_like_photograph
 from topicap.features.store import Features
 from topicap.io.text import read_json
-from topicap.text.tokens import tokenize
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
+from topicap.text.words import plain_words
 
 OUTPUTS, REGIONS, REGION_WIDTH = COCO_OUTPUTS, 36, 2_048
 IMAGES = 5_000
@@ -23,7 +23,7 @@ PICTURES = 64  # the images share this many sets of features
 def examples(references: Path | None) -> list[Example]:
     """From a JSON file of `{image: [captions]}`, or else generated with Zipf's law."""
     if references:
-        images = [[tokenize(text) for text in texts] for texts in read_json(references).values()]
+        images = [[plain_words(text) for text in texts] for texts in read_json(references).values()]
     else:
         images = coco_like_captions(IMAGES)
     return [

@@ -21,7 +21,7 @@ from topicap.runtime.devices import computing_in
 from topicap.settings.load import load_settings
 from topicap.settings.rows import all_rows
 from topicap.settings.schema import Recipe
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.captioning import CaptionData, CaptionTask
 from topicap.training.cross_entropy import CrossEntropy
 from topicap.training.priors import Priors

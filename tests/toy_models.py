@@ -10,7 +10,7 @@ from topicap.models.kernels.active import ActiveCaptions
 from topicap.models.kernels.captions import Captions
 from topicap.models.kernels.loop_layers import LoopMatrix
 from topicap.models.settings import model_settings
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 
 WORDS = Vocabulary([])  # for its special tokens
 END, UNKNOWN = WORDS.end, WORDS.unknown

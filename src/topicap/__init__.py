@@ -29,6 +29,8 @@ def load(
     For a model that was built with a user's own class, `code` is the folder that holds that class's module.
     """
     # Imported here, so that importing the package loads no torch.
+    import torch
+
     from topicap.inference.photo_captioner import PhotoCaptioner
     from topicap.runtime.devices import choose_device
     from topicap.runtime.user_code import Code, user_errors
@@ -36,7 +38,8 @@ def load(
     trusted = Code(None if code is None else Path(code).expanduser())
     folder, chosen = Path(path).expanduser(), choose_device(device)
     try:
-        with user_errors():
+        # Layers draw random initial weights, which must not advance the caller's generator.
+        with user_errors(), torch.random.fork_rng(devices=[]):
             return PhotoCaptioner.open(folder, chosen, trusted)
     except (InputError, ImportError, MemoryError):
         raise

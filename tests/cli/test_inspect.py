@@ -83,7 +83,7 @@ def test_an_unknown_encoding_is_refused(tmp_path, capsys):
 
 
 def test_every_kind_of_problem_with_images_is_reported(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("topicap.data.images.MOST_PIXELS", 100)
+    monkeypatch.setattr("topicap.data.images.MAX_PIXELS", 100)
     Image.new("RGB", (8, 8), "red").save(tmp_path / "a.png")
     Image.new("RGB", (8, 8), "red").save(tmp_path / "again.bmp")
     Image.new("RGB", (8, 8), "blue").save(tmp_path / "b.png")

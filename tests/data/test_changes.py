@@ -5,7 +5,7 @@ from configs import make, tiny_plan
 from data.dataset_folders import write
 
 from topicap.pipeline.stages.dataset import add_dataset
-from topicap.text.tokens import tokenize_as_karpathy
+from topicap.text.words import karpathy_tokens
 
 
 @pytest.fixture
@@ -24,9 +24,9 @@ def log_of(tmp_path):
 
 def test_other_tokens_are_shown_with_an_example(log_of, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("topicap.data.captions.tokenize", lambda text, _: tokenize_as_karpathy(text))
+        earlier.setattr("topicap.text.words.training_tokens", lambda text, _: karpathy_tokens(text))
         assert "trained anew" not in log_of("A red/blue kite")
-    assert "'A red/blue kite' was a | redblue | kite and is now a | red | blue | kite" in log_of(
+    assert "'A red/blue kite' was a | redblue | kite and is now a | red/blue | kite" in log_of(
         "A red/blue kite"
     )
 

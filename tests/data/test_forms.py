@@ -160,7 +160,7 @@ def test_given_tokens_lose_their_capitals(tmp_path):
     ("file", "text", "tokens"),
     [
         ("Flickr8k.token.txt", "A red/white flag", "a redwhite flag"),
-        ("mine.token.txt", "A red/white flag", "a red white flag"),
+        ("mine.token.txt", "A red/white flag", "a red/white flag"),
         ("Flickr8k.token.txt", "小狗在草地上", "小狗 在 草地 上"),
     ],
 )

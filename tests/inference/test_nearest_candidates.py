@@ -9,7 +9,7 @@ from topicap.inference.settings import SearchSettings
 from topicap.models.decoder import Sizes
 from topicap.models.nearest import Nearest
 from topicap.models.settings import model_settings
-from topicap.text.whole_captions import WholeCaptions
+from topicap.text.tokenizers import WholeCaptions
 
 CAPTIONS = [["a red ball", "the ball is red"], ["a blue ball"], ["a dog"], ["a cat"]]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from topicap.metrics.validation import ends_badly, label_scores, recall_at, recall_in_folds, variety
-from topicap.text.tokens import Writing
+from topicap.text.words import Language
 
 # Four images with three captions each. Every other image's caption is at distance 5, but for those set below.
 OWNER = np.repeat(np.arange(4), 3)
@@ -42,5 +42,5 @@ def test_bad_endings():
 
 
 def test_repeats_copies_and_distinct_words():
-    found = variety(["A man in a man.", "A dog runs!"], {("a", "dog", "runs")}, Writing(), {"a", "in"})
+    found = variety(["A man in a man.", "A dog runs!"], {("a", "dog", "runs")}, Language(), {"a", "in"})
     assert found == {"repeated": 25, "copied": 50, "distinct": 5}

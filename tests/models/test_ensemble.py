@@ -8,7 +8,7 @@ from topicap.inference.captioner import Captioner
 from topicap.inference.settings import PLAIN
 from topicap.io.errors import InputError
 from topicap.models.decoder import Images
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 
 WORDS = Vocabulary(list("abcdefghij"))
 

@@ -4,7 +4,7 @@ from toy_models import END, KINDS, pack, toy_decoder
 
 from topicap.models.sae import AutoEncoder, SAEBranch
 from topicap.models.stored import load_model
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.auto_encoding import AutoEncoding, clean_loss, reconstruct
 from topicap.training.loop import TrainingSetup, train
 from topicap.training.settings import AutoEncoderSettings

@@ -23,7 +23,7 @@ from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.scenes import add_scenes
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.curve import read_curve
 from topicap.training.update import Update
 

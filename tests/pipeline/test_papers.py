@@ -41,7 +41,7 @@ from topicap.pipeline.stages.scores import add_scores
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.stores import pooled_features
 from topicap.report.labels import model_name
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.topics.stored import read_posteriors, top_words
 from topicap.training.auto_encoding import clean_loss
 from topicap.training.loop import train

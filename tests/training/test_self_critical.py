@@ -19,7 +19,7 @@ from topicap.inference import search as decoding
 from topicap.inference.captioner import Captioner
 from topicap.models.kernels.active import ActiveCaptions
 from topicap.text.settings import TextSettings
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.captioning import CaptionData
 from topicap.training.loop import TrainingSetup, train
 from topicap.training.priors import Priors

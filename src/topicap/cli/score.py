@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from topicap.cli.dataset_options import flags_of
 from topicap.io.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `topicap score` and `topicap compare` share."""
+    parser.add_argument("--encoding", metavar="NAME", help="the encoding of files that are not in UTF-8")
     parser.add_argument(
         "--caption-column", metavar="NAME", help="the column to score, if the results have several with text"
     )
@@ -110,10 +112,11 @@ def read_systems(
             f"Reference captions are needed for {', '.join(with_needs)}. Give REFERENCES after the results, "
             "or use --metrics siglip_score, which needs only the images."
         )
-    systems = [read_results(file, args.caption_column) for file in files]
+    encoding = flags_of(args).get("encoding")  # This checks the name.
+    systems = [read_results(file, args.caption_column, encoding) for file in files]
     if not with_needs:
         return systems
-    return with_references(systems, args.references, args.reference_column)
+    return with_references(systems, args.references, args.reference_column, encoding)
 
 
 def score_system(results: "Results", metrics: Collection[str], args: argparse.Namespace) -> "Scores":
@@ -132,7 +135,6 @@ def score_system(results: "Results", metrics: Collection[str], args: argparse.Na
     if any(cls.needs_images for cls in metric_classes(metrics).values()):
         place = args.references or results.path
         images = find_image_files(results, args.images or (place if place.is_dir() else place.parent))
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # SigLIP's config causes harmless warnings
     threads = os.cpu_count() or 1
     scores = score_captions(
         results.captions, results.references, metrics, corenlp, images=images, threads=threads

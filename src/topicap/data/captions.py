@@ -8,7 +8,7 @@ from statistics import median
 from topicap.data.dataset import Caption
 from topicap.data.names import image_key
 from topicap.data.source import Source, problem
-from topicap.text.tokens import Writing, tokenize, tokenize_as_karpathy
+from topicap.text.words import Language
 
 MAX_CHARACTERS = 10_000  # of one caption. Detailed descriptions, as in DOCCI and ImageInWords, are well below
 PUBLISHED = ("coco", "flickr8k", "flickr30k")
@@ -154,19 +154,18 @@ def adopt_tokens(source: Source, tokenized: Source) -> None:
         ]
 
 
-def add_tokens(source: Source) -> None:
-    """Tokenize the captions in place. COCO's and Flickr's English captions are tokenized as in the papers."""
-    texts = [caption.text for entry in source.entries for caption in entry.captions]
-    is_published = source.name in PUBLISHED and sum(map(str.isascii, texts)) >= 0.9 * len(texts)
-    given = (" ".join(c.tokens) or c.text for entry in source.entries for c in entry.captions)
-    writing = Writing() if is_published else Writing.of(list(given))
+def add_tokens(source: Source) -> Language:
+    """Tokenize the captions in place, and return the dataset's language."""
+    texts = [" ".join(c.tokens) or c.text for entry in source.entries for c in entry.captions]
+    language = Language.detect(texts, published=source.name in PUBLISHED)
 
     def tokens(caption: Caption) -> tuple[str, ...]:
-        if not caption.tokens and is_published:
-            return tuple(tokenize_as_karpathy(caption.text))
         if caption.tokens:
-            return tuple(writing.split(writing.lower(" ".join(caption.tokens))))
-        return () if is_empty(caption.text) else tuple(tokenize(caption.text, writing))
+            return tuple(language.split(language.lower(" ".join(caption.tokens))))
+        if is_empty(caption.text) and not language.karpathy:
+            return ()
+        return tuple(language.tokenize(caption.text))
 
     for entry in source.entries:
         entry.captions = [Caption(caption.text, tokens(caption)) for caption in entry.captions]
+    return language

@@ -1,8 +1,10 @@
 """The classes that hold a dataset after it has been read, whatever its format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from topicap.text.words import Language
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -56,5 +58,6 @@ class Dataset:
     problems: tuple[str, ...]
     """One line for each kind of problem, as `topicap inspect` prints them."""
     chosen: Chosen
+    language: Language = field(default_factory=Language)
     dropped: tuple[Image, ...] = ()
     """The images removed from the user's split because they are copies of, or grouped with, held-out ones."""

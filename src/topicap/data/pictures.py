@@ -20,7 +20,7 @@ from PIL import Image
 
 from topicap.data.dataset import Dataset
 from topicap.data.embedded import is_embedded, read_embedded
-from topicap.data.images import open_image
+from topicap.data.images import keys_with_bit_depth, open_image
 from topicap.io.digests import content_digest, digest, file_digests, recall
 from topicap.io.errors import InputError
 from topicap.io.files import write_text
@@ -45,7 +45,7 @@ def file_keys(root: Path, files: Sequence[str], memory: Path | None) -> list[str
     on_disk = [file for file in files if file not in keys]
     digests = file_digests(root, on_disk, memory) if memory else [content_digest(root / f) for f in on_disk]
     keys.update(zip(on_disk, digests, strict=True))
-    return [keys[file] for file in files]
+    return keys_with_bit_depth(root, files, [keys[file] for file in files], memory)
 
 
 def signature_of(picture: Image.Image) -> str:

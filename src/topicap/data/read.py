@@ -99,7 +99,7 @@ def read_dataset(
                     layout.root, skip={*layout.foreign, *layout.tables, *source.files}
                 )
         text_problems = [*clean_captions(source), *limit_captions(source)]
-        add_tokens(source)
+        language = add_tokens(source)
         if partitions:
             assignment = given(source, partitions)
         else:
@@ -119,7 +119,7 @@ def read_dataset(
         )
     empty = [split for split in SPLITS if not any(image.split == split for image in dataset.images)]
     problems = [*dataset.problems, *problem("splits with no images", empty), *source.problems, *text_problems]
-    return replace(dataset, problems=(*problems, *_guessed_encodings(reading)))
+    return replace(dataset, problems=(*problems, *_guessed_encodings(reading)), language=language)
 
 
 def _layout(path: Path, splits: Path | None) -> Layout:

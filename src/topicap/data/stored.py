@@ -1,15 +1,18 @@
 """The Parquet file from which all later stages read a dataset. It has one record for each image."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import Dataset, Image, Split
 from topicap.data.trained_on import Picture, published_id
 from topicap.io.parquet import open_parquet, write_parquet
+from topicap.text.words import Language
 
 FORMAT = 1
 FILE = "dataset.parquet"
@@ -23,6 +26,7 @@ class Example:
     key: str  # its key in a feature store, or "" if the file is missing
     texts: list[str]
     tokens: list[list[str]]
+    language: Language = field(default_factory=Language)  # the whole dataset's
 
 
 class Identity(NamedTuple):
@@ -56,7 +60,20 @@ def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None
             ),
         },
     )
-    write_parquet(folder / FILE, [table], FORMAT, name=dataset.name, split_name=dataset.split_name)
+    language = json.dumps(asdict(dataset.language))
+    write_parquet(
+        folder / FILE, [table], FORMAT, name=dataset.name, split_name=dataset.split_name, language=language
+    )
+
+
+def read_language(folder: Path) -> Language:
+    """Return the dataset's language. topicap 0.1 stored none, so there it is detected from all captions."""
+    with open_parquet(folder / FILE, FORMAT) as file:
+        metadata = file.schema_arrow.metadata
+        if b"language" in metadata:
+            return Language(**json.loads(metadata[b"language"]))
+        texts = pc.list_flatten(file.read(["texts"])["texts"]).to_pylist()
+    return Language.detect(texts, published=metadata[b"name"].decode() in PUBLISHED)
 
 
 def _read(folder: Path, columns: list[str]) -> pa.Table:
@@ -69,7 +86,8 @@ def read_split(folder: Path, split: Split) -> list[Example]:
     table = _read(folder, ["id", "file", "key", "split", "texts", "tokens"])
     members = table.filter(pc.field("split") == split).drop_columns("split")
     captioned = (record for record in members.to_pylist() if record["texts"])
-    return [Example(place, **record) for place, record in enumerate(captioned)]
+    language = read_language(folder)
+    return [Example(place, **record, language=language) for place, record in enumerate(captioned)]
 
 
 def read_pictures(folder: Path, split: Split) -> list[tuple[str, Picture]]:

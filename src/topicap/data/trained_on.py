@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import Dataset
+from topicap.data.images import digest_in_key
 from topicap.data.pictures import connected, file_keys, find_copies
 from topicap.io.errors import InputError
 from topicap.io.parquet import open_parquet, write_parquet
@@ -80,9 +81,9 @@ def images_seen_by(models: Sequence[Path], dataset: Dataset, memory: Path | None
 
 def among(pictures: Sequence[Picture], seen: Sequence[Picture]) -> list[bool]:
     """Return, for each of `pictures`, whether it or a copy of it is in `seen`."""
-    keys = {picture.key for picture in seen} - {""}
+    keys = {digest_in_key(picture.key) for picture in seen} - {""}
     ids = {picture.published_id for picture in seen} - {""}
-    found = [picture.key in keys or picture.published_id in ids for picture in pictures]
+    found = [digest_in_key(picture.key) in keys or picture.published_id in ids for picture in pictures]
     signatures = [picture.signature for picture in (*pictures, *seen)]
     for group in connected(len(signatures), find_copies(signatures)):
         if group[-1] >= len(pictures):

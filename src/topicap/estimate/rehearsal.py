@@ -20,7 +20,7 @@ from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.download import add_download
 from topicap.runtime.devices import choose_device, choose_precision, seconds, tune_for_steps, use_threads
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 
 T = TypeVar("T")
 SAMPLE_IMAGES, SAMPLE_PHOTOGRAPHS = 1_000, 16

@@ -16,7 +16,7 @@ from topicap.models.kernels.active import ActiveCaptions
 from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.route import saves_launches
 from topicap.models.kernels.top import top
-from topicap.text.tokenizer import Tokenizer
+from topicap.text.tokenizers import Tokenizer
 
 # This cost already outweighs any word's log-probability. A larger one would round the scores away in float32.
 MAX_DIVERSITY = 1e4

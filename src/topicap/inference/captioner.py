@@ -23,8 +23,7 @@ from topicap.models.settings import stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
-from topicap.text.stored import load_tokenizer
-from topicap.text.tokenizer import Tokenizer
+from topicap.text.tokenizers import Tokenizer, load_tokenizer
 
 
 @dataclass(frozen=True)

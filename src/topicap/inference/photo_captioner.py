@@ -81,7 +81,7 @@ class PhotoCaptioner:
     @classmethod
     def pretrained(cls, name: str, device: torch.device) -> "PhotoCaptioner":
         from topicap.features.backbones.pretrained import VisionEncoder, config_of  # they import transformers
-        from topicap.text.subwords import Subwords
+        from topicap.text.tokenizers import Subwords
 
         width = config_of(pin(name, with_weights=False)).text_config.hidden_size
         base, settings = pin(name), FeatureSettings(backbone=f"{PRETRAINED}:{name}")

@@ -20,7 +20,7 @@ from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.route import saves_launches
 from topicap.models.kernels.sampling import draw
 from topicap.runtime.devices import send
-from topicap.text.tokenizer import Tokenizer
+from topicap.text.tokenizers import Tokenizer
 
 # Dividing by a temperature outside this range would overflow float32, and would change no sample.
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-30, 1e30

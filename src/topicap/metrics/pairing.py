@@ -26,18 +26,17 @@ class Results:
     """One system's captions. The four lists have one entry for each image, in the file's order."""
 
     path: Path
-    ids: list[
-        str
-    ]  # the same image has the same id in every results file that is paired with one reference file
+    ids: list[str]  # An image has the same id in all results files that are paired with one reference file.
     names: list[str]  # the path or id by which the image's file is found
     captions: list[str]
     references: list[list[str]]
     notes: list[str]
 
 
-def read_results(path: Path, caption_column: str | None = None) -> Results:
+def read_results(path: Path, caption_column: str | None = None, encoding: str | None = None) -> Results:
     """Return the captions of a results file, without references."""
-    reading = Reading(for_scores=True, caption_columns=[caption_column] if caption_column else [])
+    columns = [caption_column] if caption_column else []
+    reading = Reading(for_scores=True, caption_columns=columns, encoding=encoding)
     source = own.read_records(path, reading)
     if not isinstance(source, Source):
         source = _from_table(path, source, reading)
@@ -96,9 +95,11 @@ def _first_text(value: Any) -> str | None:
     return None if is_number or is_file or text in SPLIT_WORDS else value
 
 
-def with_references(systems: Sequence[Results], path: Path, column: str | None = None) -> list[Results]:
+def with_references(
+    systems: Sequence[Results], path: Path, column: str | None = None, encoding: str | None = None
+) -> list[Results]:
     """Return the results with each image's references, read from a file of captions or a dataset's folder."""
-    images = _read_references(path, column)
+    images = _read_references(path, column, encoding)
     paired = []
     for results in systems:
         found = _match_images(results, images, path)
@@ -122,16 +123,16 @@ def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[st
     return paired.captions, paired.references
 
 
-def _read_references(path: Path, column: str | None) -> list[Entry]:
+def _read_references(path: Path, column: str | None, encoding: str | None) -> list[Entry]:
     columns = [column] if column else []
     if path.is_dir():
-        dataset = read_dataset(path, caption_column=columns or None, open_images=False)
+        dataset = read_dataset(path, caption_column=columns or None, encoding=encoding, open_images=False)
         images = [
             Entry(image.id, image.file, captions=list(image.captions))
             for image in (*dataset.images, *dataset.missing)
         ]
     else:
-        source = own.read_file(path, Reading(for_scores=True, caption_columns=columns))
+        source = own.read_file(path, Reading(for_scores=True, caption_columns=columns, encoding=encoding))
         clean_captions(source)
         images = source.entries
     if not images:

@@ -17,6 +17,7 @@ from topicap.metrics.siglip import SiglipScore
 from topicap.metrics.spice import Spice, find_corenlp
 from topicap.metrics.words import Tokenized, tokenize_for_scoring
 from topicap.runtime.user_code import is_class_name, user_errors
+from topicap.text.words import Language
 
 # Every table has these columns. Any other metric adds a column after them.
 COLUMNS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider", "spice")
@@ -138,6 +139,7 @@ def score_captions(
     *,
     images: Sequence[Path] = (),
     threads: int = 1,
+    language: Language | None = None,
 ) -> Scores:
     """Return the scores of one caption for each image. `images` are the files, for metrics that read them.
 
@@ -153,7 +155,7 @@ def score_captions(
     scores = Scores()
     raw = tokens = Tokenized(list(candidates), [list(texts) for texts in references], notes=[])
     if has_references or any(cls.tokenized for cls in classes.values()):
-        tokens = tokenize_for_scoring(candidates, references)
+        tokens = tokenize_for_scoring(candidates, references, language)
     if has_references:
         scores.cider_per_image = [100 * score for score in Cider().score(tokens.captions, tokens.references)]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from topicap.metrics.cider import CiderD
 from topicap.metrics.words import scored_words
-from topicap.text.tokens import Writing, tokenize
+from topicap.text.words import Language, plain_words
 
 _DANGLING = (
     "a an the and or of with in on at to for from by into onto upon near while as is are his its their"
@@ -22,13 +22,13 @@ FOLD = 1000  # the number of images in each fold of COCO's usual retrieval proto
 class Validation:
     """CIDEr against fixed references. It splits text itself, so models with any tokenizer are comparable."""
 
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        self.writing = Writing.of([text for image in references for text in image])
-        self.cider = CiderD([[scored_words(text, self.writing) for text in image] for image in references])
+    def __init__(self, references: Sequence[Sequence[str]], language: Language) -> None:
+        self.language = language
+        self.cider = CiderD([[scored_words(text, self.language) for text in image] for image in references])
 
     def __call__(self, captions: Sequence[str]) -> np.ndarray:
         """Return each image's CIDEr, times 100, given one caption for each image."""
-        words = [scored_words(caption, self.writing) for caption in captions]
+        words = [scored_words(caption, self.language) for caption in captions]
         return 100 * self.cider.score(words, range(len(captions)))
 
 
@@ -38,14 +38,17 @@ def ends_badly(caption: str) -> bool:
 
 
 def variety(
-    captions: Sequence[str], training: Collection[tuple[str, ...]], writing: Writing, common: Collection[str]
+    captions: Sequence[str],
+    training: Collection[tuple[str, ...]],
+    language: Language,
+    common: Collection[str],
 ) -> dict[str, float]:
     """Return three measures of how varied the captions are.
 
     `repeated` is the percentage of words that repeat an earlier word of their caption, not counting `common`
     words. `copied` is the percentage of captions found in `training`. `distinct` counts the different words.
     """
-    tokenized = [tuple(tokenize(caption, writing)) for caption in captions]
+    tokenized = [tuple(plain_words(caption, language)) for caption in captions]
     content_words = [[word for word in words if word not in common] for words in tokenized]
     repeats = sum(len(words) - len(set(words)) for words in content_words)
     return {

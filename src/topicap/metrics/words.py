@@ -7,8 +7,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from topicap.metrics import java
-from topicap.text.tokens import Writing, tokenize
-from topicap.text.unspaced import is_unspaced, join_words
+from topicap.text.words import Language, is_unspaced, join_words, plain_words
 
 SEGMENTED = "text without spaces is split into words by ICU's dictionaries"
 
@@ -53,12 +52,12 @@ def ptb_tokenize(text: str) -> list[str]:
     return [_SPELLINGS.get(token, token) for token in tokens if token not in PUNCTUATION]
 
 
-def scored_words(caption: str, writing: Writing) -> list[str]:
+def scored_words(caption: str, language: Language) -> list[str]:
     """Return the words of a caption in any language, without starting Java."""
     if is_unspaced(caption):
         # Spaces are removed first, so that a caption gives the same words whether or not it was segmented.
-        return tokenize(join_words(caption.split()))
-    return ptb_tokenize(writing.lower(caption) if writing.turkish else caption)
+        return plain_words(join_words(plain_words(join_words(caption.split()))))
+    return ptb_tokenize(language.lower(caption) if language.turkish else caption)
 
 
 def stanford_tokenize(captions: Sequence[str]) -> list[str]:
@@ -80,18 +79,23 @@ class Tokenized(NamedTuple):
     notes: list[str]  # one for each way in which the tokens may differ from pycocoevalcap's
 
 
-def tokenize_for_scoring(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Tokenized:
-    """Return the tokens from which reported scores are computed. Stanford's tokenizer is used if it runs."""
+def tokenize_for_scoring(
+    captions: Sequence[str], references: Sequence[Sequence[str]], language: Language | None = None
+) -> Tokenized:
+    """Return the tokens from which reported scores are computed. Stanford's tokenizer is used if it runs.
+
+    Without `language`, as for files that belong to no dataset, it is detected from the references.
+    """
     texts = [unicodedata.normalize("NFC", text) for text in chain(*references, captions)]
     notes = []
-    writing = Writing.of(texts[: -len(captions)] or texts)
-    if writing.turkish:
-        texts = [writing.lower(text) for text in texts]
+    language = language or Language.detect(texts[: -len(captions)] or texts)
+    if language.turkish:
+        texts = [language.lower(text) for text in texts]
         notes.append("lower-cased as Turkish")
     try:
         lines = stanford_tokenize(texts)
     except java.JavaError as error:
-        lines = [" ".join(scored_words(text, writing)) for text in texts]
+        lines = [" ".join(scored_words(text, language)) for text in texts]
         notes.append(f"Java-free tokenizer ({error if java.has_java() else 'no Java'})")
 
     # Stanford's tokenizer would leave a sentence without spaces as a single token.
@@ -99,7 +103,7 @@ def tokenize_for_scoring(captions: Sequence[str], references: Sequence[Sequence[
     if unspaced:
         notes.append(SEGMENTED)
     for index in unspaced:
-        lines[index] = " ".join(scored_words(texts[index], writing))
+        lines[index] = " ".join(scored_words(texts[index], language))
 
     remaining = iter(lines)
     tokenized_references = [list(islice(remaining, len(image))) for image in references]

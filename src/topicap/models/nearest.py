@@ -17,8 +17,8 @@ from topicap.models.decoder import Decoder, Images, Sizes, State, Step
 from topicap.models.kernels.active import ActiveCaptions
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import NearestSettings
-from topicap.text.tokens import Writing
-from topicap.text.whole_captions import WholeCaptions
+from topicap.text.tokenizers import WholeCaptions
+from topicap.text.words import Language
 
 NEVER = -torch.inf  # the logit of a caption that no neighbour has, and of any second caption
 SHARPNESS = 10.0  # how fast a neighbour's vote falls with its cosine, so that the nearest count most
@@ -46,7 +46,7 @@ class Nearest(Decoder[Tensor]):
 
     @cached_property
     def _scoring(self) -> tuple[list[list[list[str]]], CiderD]:
-        writing = Writing.of(self.tokenizer.words)
+        writing = Language.detect(self.tokenizer.words)
         words = [[scored_words(text, writing) for text in texts] for texts in self.captions]
         return words, CiderD(words)
 

@@ -11,7 +11,7 @@ from torch import nn
 from topicap.features.backbones.base import own_tensors
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, read_stored_json, write_json
-from topicap.text.tokenizer import Tokenizer
+from topicap.text.tokenizers import Tokenizer
 
 FORMAT = 1
 DESCRIPTION = "model.json"

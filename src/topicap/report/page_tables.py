@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from topicap.data.stored import read_split
+from topicap.data.stored import read_language, read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.records import read_record
 from topicap.metrics.validation import variety
@@ -15,8 +15,7 @@ from topicap.report.notes import SEPARATOR, caveats, join_notes
 from topicap.report.sweeps import trial_lines
 from topicap.report.table import further_scores, row_cells
 from topicap.report.text_tables import Lines, is_numeric
-from topicap.text.tokens import Writing, tokenize
-from topicap.topics.stop_words import STOP_WORDS
+from topicap.text.words import STOP_WORDS, plain_words
 
 SCORES = {"cider": "Test CIDEr", "val_cider": "Validation CIDEr", "bleu4": "BLEU-4", "bleu1": "BLEU-1"}
 SCORES |= {"meteor": "METEOR", "rouge_l": "ROUGE-L", "spice": "SPICE"}
@@ -102,11 +101,11 @@ def comparisons(compared: Lines) -> Table:
 def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
     """Return a table of how varied each row's captions are, with the references for comparison."""
     texts = [text for image in read_split(dataset, "train") for text in image.texts]
-    writing = Writing.of(texts)
-    training = {tuple(tokenize(text, writing)) for text in texts}
+    language = read_language(dataset)
+    training = {tuple(plain_words(text, language)) for text in texts}
     written = {row.name: list(read_captions(row.captions[0]).values()) for row in rows}
     written["a true caption of each image"] = [image.texts[0] for image in read_split(dataset, "test")]
-    found = {name: variety(captions, training, writing, STOP_WORDS) for name, captions in written.items()}
+    found = {name: variety(captions, training, language, STOP_WORDS) for name, captions in written.items()}
     return Table.of(
         [
             {"Row": name, "Repeated words (%)": f"{own['repeated']:.1f}"}

@@ -15,7 +15,7 @@ from topicap.io.shared_paths import run_path, shorten_paths_in_message
 from topicap.metrics.comparison import bootstrap_interval
 from topicap.report.inputs import Diagnostic, TableRow
 from topicap.report.notes import SEEN, join_notes, kept_its_start, kept_weights_note, training_notes
-from topicap.text.tokens import tokenize
+from topicap.text.words import plain_words
 from topicap.topics.stored import top_words
 from topicap.training.curve import best_epoch, read_curve
 
@@ -67,7 +67,7 @@ def row_cells(row: TableRow) -> dict[str, Any]:
         line |= cells({metric: scores[metric]})
         line[f"published_{metric}"] = published.get(metric, "")
 
-    lengths = [len(tokenize(text)) for run in row.captions for text in read_captions(run).values()]
+    lengths = [len(plain_words(text)) for run in row.captions for text in read_captions(run).values()]
     return line | {
         **further_scores(row),
         **cells({"words": fmean(lengths)}),

@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 
 
-
 @cache
 def _description() -> frozenset[str]:
     """Return the words of the first core's entry in /proc/cpuinfo, which include its vendor and flags."""

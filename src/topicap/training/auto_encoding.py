@@ -13,7 +13,7 @@ from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
 from topicap.runtime.workers import weighted
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.curve import Curve
 from topicap.training.settings import AutoEncoderSettings
 from topicap.training.task import Task

@@ -60,7 +60,7 @@ class CaptionTask(Task[Batch], Generic[S]):
         self.batch_size, self.clip_value = settings.batch_images, settings.clip_value
         self.patience, self.validates_in_bf16 = settings.patience, captioner.decoder.validates_in_bf16
         self.written: dict[int | str, str] = {}  # by the last validation
-        self.val_cider = Validation([image.texts for image in data.val])
+        self.val_cider = Validation([image.texts for image in data.val], data.val[0].language)
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
         data, tokenizer = self.data, self.captioner.tokenizer

@@ -14,7 +14,7 @@ from topicap.metrics.validation import FOLD, recall_at
 from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.curve import Curve
 from topicap.training.settings import RetrievalSettings
 from topicap.training.task import Task

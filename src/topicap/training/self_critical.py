@@ -16,8 +16,7 @@ from topicap.metrics.words import scored_words
 from topicap.runtime.devices import send
 from topicap.runtime.user_code import user_errors
 from topicap.runtime.workers import weighted
-from topicap.text.tokenizer import Tokenizer
-from topicap.text.tokens import Writing
+from topicap.text.tokenizers import Tokenizer
 from topicap.training.captioning import Batch, CaptionTask
 from topicap.training.curve import Curve
 from topicap.training.settings import SelfCriticalSettings
@@ -63,11 +62,7 @@ class Reward:
         return checked_scores(metric, captions, references)
 
     def _tokenize(self, text: str) -> str:
-        return " ".join(scored_words(text, self._writing))
-
-    @cached_property
-    def _writing(self) -> Writing:
-        return Writing.of([text for image in self._images for text in image.texts])
+        return " ".join(scored_words(text, self._images[0].language))
 
 
 class SelfCritical(CaptionTask[SelfCriticalSettings]):

@@ -15,8 +15,7 @@ from topicap.models.nearest import Nearest
 from topicap.models.order import OrderEmbeddings
 from topicap.models.settings import ModelSettings, NearestSettings
 from topicap.models.stored import load_model, load_weights, read_description
-from topicap.text.vocabulary import Vocabulary
-from topicap.text.whole_captions import WholeCaptions
+from topicap.text.tokenizers import Vocabulary, WholeCaptions
 from topicap.training.captioning import CaptionData
 
 log = logging.getLogger(__name__)
@@ -97,7 +96,7 @@ def _nearest(model: NearestSettings, data: CaptionData) -> Captioner:
 
 def _pretrained(model: ModelSettings, data: CaptionData) -> Captioner:
     """A word may take several tokens, so there is room for twice as many, or for the longest caption."""
-    from topicap.text.subwords import Subwords  # it imports transformers, which takes seconds
+    from topicap.text.tokenizers import Subwords
 
     tokenizer, text = Subwords(base := data.store.origin["base"]), data.text
     decoder = build_decoder(model, Sizes(len(tokenizer), *data.store.widths, base=base))

@@ -18,7 +18,7 @@ from topicap.data.embedded import Embedded
 from topicap.data.names import image_key, is_image, is_url, plain_name, split_names
 from topicap.data.source import SPLIT_WORDS, NoCaptions, Reading
 from topicap.io.errors import InputError, some_of
-from topicap.text.unspaced import segment
+from topicap.text.words import segment
 
 Record = dict[str, Any]  # a value for each column, or None. A nested column is called `outer.inner`
 

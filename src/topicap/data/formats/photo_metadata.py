@@ -5,11 +5,11 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
-from PIL import ExifTags, Image, IptcImagePlugin
+from PIL import ExifTags, IptcImagePlugin
 
 from topicap.data.captions import caption_text
 from topicap.data.formats import sidecars
-from topicap.data.images import FORMATS
+from topicap.data.images import open_undecoded
 from topicap.data.names import is_image
 from topicap.data.source import NoCaptions, Reading, Source, problem
 from topicap.io.errors import InputError
@@ -79,7 +79,7 @@ def _sidecar_fields(path: Path) -> dict[str, str | bytes]:
 
 def _embedded_fields(path: Path) -> dict[str, str | bytes]:
     """Return the descriptions inside a photograph. IPTC and EXIF give bytes in no stated encoding."""
-    with Image.open(path, formats=FORMATS) as image:
+    with open_undecoded(path) as image:
         exif = image.getexif().get(ExifTags.Base.ImageDescription)
         iptc = (IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_CAPTION)
         xmp = image.info.get("xmp")

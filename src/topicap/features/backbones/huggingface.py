@@ -8,13 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
-from transformers.utils import logging as transformers_logging
 
 from topicap.features.backbones.base import Backbone, Preprocessing
 from topicap.io.errors import InputError, some_of
-
-transformers_logging.set_verbosity_error()
-transformers_logging.disable_progress_bar()
 
 TWO_TOWERS = ("siglip", "clip")  # Only the vision tower of these is used.
 # This key of a saved config says to use the model's own pooled output. Folders from before it was added lack

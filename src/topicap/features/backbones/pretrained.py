@@ -10,15 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageTextToText
-from transformers.utils import logging as transformers_logging
 
 from topicap.features.backbones.base import Backbone, Preprocessing
 from topicap.io.base_model import Base, locate, pin
 from topicap.io.errors import InputError
 from topicap.io.records import read_record, write_record
-
-transformers_logging.set_verbosity_error()
-transformers_logging.disable_progress_bar()
 
 FAMILY = "idefics3"  # SmolVLM's, and the only one that is tested
 

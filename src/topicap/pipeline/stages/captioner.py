@@ -37,8 +37,7 @@ from topicap.pipeline.stores import examples_with_features, open_split
 from topicap.runtime.user_code import PROJECT, STARTING_MODEL
 from topicap.settings.rows import Row
 from topicap.text.settings import TextSettings
-from topicap.topics.caption_topic import topic_of_captions
-from topicap.topics.stored import read_posteriors
+from topicap.topics.stored import read_posteriors, topic_of_captions
 from topicap.training.curve import CURVE, Curve, stalls
 from topicap.training.settings import CrossEntropySettings, RegulariserSettings, SelfCriticalSettings
 
@@ -154,7 +153,7 @@ class CaptionerStage(TrainingStage):
 
     def _captioner(self, data: "CaptionData") -> "Captioner":
         from topicap.inference.captioner import Captioner
-        from topicap.text.vocabulary import Vocabulary
+        from topicap.text.tokenizers import Vocabulary
         from topicap.training import starting
 
         if self.members:

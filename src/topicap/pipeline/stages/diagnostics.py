@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from topicap.data.dataset import Split
-from topicap.data.stored import Example, read_split
+from topicap.data.stored import Example, read_language, read_split
 from topicap.features.store import FeatureStore
 from topicap.io.records import write_record
 from topicap.metrics.scoring import score_captions
@@ -21,9 +21,8 @@ from topicap.pipeline.stages.scores import uses_java
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
-from topicap.text.vocabulary import Vocabulary
-from topicap.topics.caption_topic import topic_of_captions
-from topicap.topics.stored import read_posteriors
+from topicap.text.tokenizers import Vocabulary
+from topicap.topics.stored import read_posteriors, topic_of_captions
 
 if TYPE_CHECKING:
     import torch
@@ -98,7 +97,7 @@ class DiagnosticsStage(TorchStage):
             fair_captions += caption(images, len(batch))
             leaked_captions += caption(replace(images, topics=true_topics.to(device)), len(batch))
 
-        cider = Validation(references)
+        cider = Validation(references, read_language(self.dataset))
         fair, leaked = cider(fair_captions), cider(leaked_captions)
         gain = compare(fair[None], leaked[None])
         leak = "the topic of the first reference" if one_topic else "the topics of all references"

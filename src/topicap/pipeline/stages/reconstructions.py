@@ -11,7 +11,7 @@ from topicap.pipeline.stages.dataset import add_dataset, caption_digests
 from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.scores import uses_java
 from topicap.pipeline.stages.vocabulary import add_vocabulary
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 
 
 class ReconstructionsStage(TorchStage):

@@ -19,8 +19,8 @@ from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.pipeline.stores import examples_with_features, pooled_features
 from topicap.settings.schema import GuidanceSettings
-from topicap.text.vocabulary import Vocabulary
-from topicap.topics.caption_topic import topic_of_captions
+from topicap.text.tokenizers import Vocabulary
+from topicap.topics.stored import topic_of_captions
 from topicap.training.curve import CURVE
 from topicap.training.settings import RetrievalSettings
 

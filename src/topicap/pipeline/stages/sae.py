@@ -9,7 +9,7 @@ from topicap.pipeline.stages.dataset import add_dataset, caption_digests, data_o
 from topicap.pipeline.stages.extra_captions import LearnsFromText, add_extra_captions
 from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.settings.schema import PriorSettings
-from topicap.text.vocabulary import Vocabulary
+from topicap.text.tokenizers import Vocabulary
 from topicap.training.curve import CURVE
 from topicap.training.settings import AutoEncoderSettings
 

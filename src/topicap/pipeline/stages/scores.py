@@ -1,6 +1,5 @@
 """The stage that scores a model's stored test captions. Changing the metrics reruns only this stage."""
 
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from functools import cache
@@ -113,6 +112,7 @@ class ScoresStage(ReadsRawData):
             corenlp,
             images=files,
             threads=job.threads,
+            language=images[0].language,
         )
         if scores.failed:
             raise InputError(

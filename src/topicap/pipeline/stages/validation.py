@@ -17,7 +17,7 @@ class ValidationStage(DecodingStage):
 
     def run(self, job: Job) -> None:
         _, images, captions = self.decode(job)
-        scores = Validation([image.texts for image in images])(captions)
+        scores = Validation([image.texts for image in images], images[0].language)(captions)
         write_record(job.folder, "scores", val_cider=float(scores.mean()))
 
 
