@@ -11,8 +11,8 @@ from benchmarks.launches import as_on_a_gpu
 from topicap.inference.search import sample
 from topicap.models.classifier import TopicClassifier
 from topicap.models.order import OrderEmbeddings, order_losses
-from topicap.models.sae import AutoEncoder, SAEBranch, SentenceDecoder
-from topicap.training.priors import Priors
+from topicap.models.sae import AutoEncoder, SentenceDecoder
+from topicap.training.losses import AutoEncoderLoss, Objective
 
 CAPTIONS = pack([[[3, 4, 0], [6, 7, 8, 9, 0]], [[2, 2, 2, 0], [11, 10, 3, 4, 5, 0]]])
 IMAGES = toy_images(toy_features([4, 3]))
@@ -36,14 +36,14 @@ def test_a_captioner_with_scheduled_sampling_and_the_regulariser(kind, route, ou
     decoder = toy_decoder(kind, dropout=0.1).train()
     if output_layer == "torch's":  # as in a user's decoder
         decoder.to_words = torch.nn.Linear(decoder.to_words.in_features, 12)
-    priors = Priors(branch=SAEBranch(decoder, SentenceDecoder(12, 5), frozen=False))
+    objective = Objective(auto_encoder=AutoEncoderLoss(decoder, SentenceDecoder(12, 5)))
 
     def loss():
         prediction = decoder.predict(decoder.encode(IMAGES), CAPTIONS, 0.5)
         own = F.cross_entropy(prediction.logits, CAPTIONS.targets)
-        return priors(own, prediction, CAPTIONS, None, 0)["loss"]
+        return objective(own, prediction, CAPTIONS, 0)["loss"]
 
-    assert_every_weight_learns(torch.nn.ModuleList([decoder, priors]), route, loss)
+    assert_every_weight_learns(torch.nn.ModuleList([decoder, objective]), route, loss)
 
 
 @every_kind

@@ -1,15 +1,17 @@
 """CLTA and the loss of equation 13 against the paper's equations, written out number by number."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch import nn
 from toy_models import END, gradients, pack, toy_decoder, toy_features, toy_images
 
 from topicap.models.clta import CLTA, MultiHeadCLTA
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.sae import SAEBranch, SentenceDecoder
+from topicap.models.kernels.captions import ActiveCaptions
+from topicap.models.sae import SentenceDecoder
 from topicap.models.settings import model_settings
-from topicap.training.priors import Priors
+from topicap.training.losses import AutoEncoderLoss, Objective, TopicKL
 from topicap.training.settings import RegulariserSettings
 
 
@@ -101,8 +103,8 @@ def literal_loss(decoder, branch, state, prior, lam, gamma):
     weights = {"weight_ih": sae.word_gates.weight, "bias_ih": sae.word_gates.bias}
     weights |= {"weight_hh": sae.state_gates.weight, "bias_hh": sae.state_gates.bias}
     lstm_loss, sae_loss, divergences = [], [], []
-    for image, captions, priors in zip(FEATURES, CAPTIONS, prior, strict=True):
-        for caption, q_t in zip(captions, priors, strict=False):
+    for image, captions, objective in zip(FEATURES, CAPTIONS, prior, strict=True):
+        for caption, q_t in zip(captions, objective, strict=False):
             memory, active = (
                 decoder.encode(toy_images([image], torch.float64)),
                 ActiveCaptions.full(1, 1, "cpu"),
@@ -132,22 +134,23 @@ def literal_loss(decoder, branch, state, prior, lam, gamma):
 @pytest.mark.parametrize("frozen", [False, True], ids=["fine-tuned", "frozen"])
 def test_equation_13(kind, state, frozen):
     decoder = toy_decoder(kind, sharpness=2)
-    branch = SAEBranch(decoder, SentenceDecoder(12, 5), frozen)
+    branch = AutoEncoderLoss(decoder, SentenceDecoder(12, 5), RegulariserSettings(state=state, frozen=frozen))
     nn.init.normal_(branch.decoder.embed_word.affine.weight)
-    priors = Priors(0.1, branch, RegulariserSettings(state=state))
-    everything, prior = nn.ModuleList([decoder, priors]).double(), torch.randn(2, 2, 4).double().softmax(2)
+    objective = Objective({"kl": (TopicKL(), 0.1)}, branch)
+    everything, prior = nn.ModuleList([decoder, objective]).double(), torch.randn(2, 2, 4).double().softmax(2)
 
     captions = pack(CAPTIONS)
     prediction = decoder.predict(decoder.encode(toy_images(FEATURES, torch.float64)), captions)
     own = nn.functional.cross_entropy(prediction.logits, captions.targets)
-    fast = priors(own, prediction, captions, captions.active.from_grid(prior), epoch=5)["loss"]
+    captions = replace(captions, topic_prior=captions.active.from_grid(prior))
+    fast = objective(own, prediction, captions, epoch=5)["loss"]
     literal = literal_loss(decoder, branch, state, prior, lam=0.77, gamma=0.1)
     torch.testing.assert_close(fast, literal)
     torch.testing.assert_close(gradients(fast, everything), gradients(literal, everything))
 
 
 def test_lambda_rises_every_five_epochs_to_its_limit():
-    assert [Priors().lam(epoch) for epoch in (0, 4, 5, 10, 15, 29)] == pytest.approx(
+    assert [RegulariserSettings().lam(epoch) for epoch in (0, 4, 5, 10, 15, 29)] == pytest.approx(
         [0.7, 0.7, 0.77, 0.847, 0.9, 0.9]
     )
 

@@ -15,8 +15,7 @@ from toy_models import (
 )
 
 from topicap.models import decoder as interface
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 
 CAPTIONS = [[[3, 4, 0], [5, 0], [6, 7, 8, 9, 0]], [[2, 2, 2, 0]], [[0], [11, 10, 3, 4, 5, 0]]]
 FEATURES = toy_features([4, 2, 5])

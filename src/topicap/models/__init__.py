@@ -1,6 +1,6 @@
-"""The networks, one file each. The names in `__all__` are public: users' own modules build on them.
+"""The networks, one in each file. The names in `__all__` are public, and users' own modules build on them.
 
-See docs/extending.md. Each name is imported on first use, so that checking a config imports no torch.
+See docs/extending.md. Each name is imported on first use, so that checking a config does not import torch.
 """
 
 from importlib import import_module

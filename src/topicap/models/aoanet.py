@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from topicap.models.attention import Prepared, build_attention, join_heads, split_heads
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import LoopLinear
+from topicap.models.kernels.ops import Dropout
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import AoANetSettings
 from topicap.runtime.products import Linear
@@ -72,14 +72,16 @@ class AoANet(Decoder[Memory]):
         return Memory(mean_region(regions, images.mask), self.attention.prepare(regions, images.mask))
 
     def start(self, memory: Memory, active: ActiveCaptions) -> State:
-        widths = [self.settings.width] * 3 + [self.attention.topics] * bool(self.attention.topics)
+        widths = [self.settings.width] * 3  # h, c and the context
+        if self.attention.topics:
+            widths.append(self.attention.topics)
         return tuple(self.to_words.weight.new_zeros(len(active), width) for width in widths)
 
     def read(self, words: Tensor) -> Tensor:
         return self.word_gates(self.embed_word(words))
 
     def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
-        h, c, context, *topics = state  # the previous step's topics, if any (prior, eq. 11)
+        h, c, context, *topics = state  # the previous step's topics, if any (prior-knowledge paper, eq. 11)
         h, c = self.lstm([active.of_image(memory.mean) + self.dropout(context), *topics], h, c, known=word)
         attended = self.attention(h, active, memory.regions)
         context = self.on_attention(torch.cat([attended.vector, h], 1))

@@ -1,6 +1,7 @@
-"""A decoder's attention over regions. Any of these fits in any decoder.
+"""A decoder's attention over image regions. Any attention module fits any decoder.
 
-Shapes: B images, K slots an image, N active captions, R regions, W the decoder's width, H heads.
+Shapes: B images, K caption slots per image, N active captions, R regions, W the decoder's width, H heads, C
+topics.
 """
 
 from abc import ABC, abstractmethod
@@ -10,35 +11,38 @@ import torch
 from torch import Tensor, nn
 
 from topicap.io.errors import InputError
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.additive import additive_scores
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
+from topicap.models.kernels.ops import Dropout, additive_scores
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import AdditiveSettings, ModelSettings, MultiHeadSettings
 from topicap.runtime.products import Linear
 
 
 class Prepared(NamedTuple):
-    """An image's regions, as one kind of attention wants them at every step."""
+    """The keys and values that an attention module computes once per image and reads at every step."""
 
     keys: Any
     values: Any
-    mask: Tensor | None  # [B, R], true at real regions
+    mask: Tensor | None  # [B, R], false at padding
 
 
 class Attended(NamedTuple):
+    """The result of one step of attention."""
+
     vector: Tensor  # [N, W]
     weights: Tensor  # [N, R]
     topics: Tensor | None = None  # [N, C], from an attention that has topics
 
     @property
     def extra_inputs(self) -> list[Tensor]:
-        """What a decoder's LSTM reads beside the attended vector."""
+        """Return what a decoder's LSTM reads besides the attended vector: the topics, if there are any."""
         return [] if self.topics is None else [self.topics]
 
 
 class Attention(nn.Module, ABC):
+    """The base class of attention modules."""
+
     Settings: ClassVar[type[ModelSettings]] = ModelSettings  # the config keys that it reads
     topics = 0  # the width of `Attended.topics`
 
@@ -47,40 +51,40 @@ class Attention(nn.Module, ABC):
 
     @abstractmethod
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
-        """Runs once an image, on regions [B, R, W]."""
+        """Compute the keys and values of regions [B, R, W]. This runs once per image."""
 
     @abstractmethod
     def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
-        """Runs at every step, on queries [N, W]."""
+        """Attend to the regions with queries [N, W]. This runs at every time step."""
 
 
 def build_attention(settings: ModelSettings) -> Attention:
-    """The attention that the config names."""
+    """Build the attention module that the config names."""
     if settings.attention == "none":
-        raise InputError(f"The decoder {settings.decoder} needs an attention, and the config gives it none.")
+        raise InputError(f"The decoder {settings.decoder} needs an attention module. Set `model.attention`.")
     return settings.class_named(settings.attention)(settings)
 
 
 def softmax_over_regions(scores: Tensor, mask: Tensor | None) -> Tensor:
-    """For scores [B, ..., R]. Padding gets no weight."""
+    """Return the softmax of scores [B, ..., R] over the regions, with zero weight on padding."""
     if mask is not None:
         scores = scores.masked_fill(~mask.view(len(mask), *[1] * (scores.ndim - 2), -1), -torch.inf)
-    with without_autocast(scores):  # the kernel adds up in fp32 anyway, so casts would gain nothing
+    with without_autocast(scores):  # the kernel accumulates in fp32 anyway, so a cast would gain nothing
         return scores.softmax(-1)
 
 
 def split_heads(values: Tensor, heads: int) -> Tensor:
-    """[B, L, W] -> [B, H, L, W / H]"""
+    """Split the width into heads: [B, L, W] -> [B, H, L, W / H]."""
     return values.unflatten(2, (heads, -1)).transpose(1, 2)
 
 
 def join_heads(values: Tensor) -> Tensor:
-    """[B, H, L, W / H] -> [B, L, W]"""
+    """Concatenate the heads: [B, H, L, W / H] -> [B, L, W]."""
     return values.transpose(1, 2).flatten(2)
 
 
 def mean_of_heads(values: Tensor) -> Tensor:
-    """[B, H, L, D] -> [B, L, D]"""
+    """Average over the heads: [B, H, L, D] -> [B, L, D]."""
     return values.squeeze(1) if values.shape[1] == 1 else values.mean(1)
 
 

@@ -1,13 +1,13 @@
 """Conditional latent topic attention: equations 4 to 10 of the prior-knowledge paper.
 
-Shapes: B images, K slots an image, N active captions, R regions, W the decoder's width, H heads, C topics.
+Shapes: B images, K slots per image, N active captions, R regions, W the decoder's width, H heads, C topics.
 
 Written literally, every step would take a softmax over an R × C table for each caption. But the score
 of equation 5 is a sum, so its exponential is a product of a region's factor and the query's:
 
     P(l | h, v_i) = A_il b_l / Z_i      A_il = exp(W_sc v_i)_l,  b_l = exp(W_hc h)_l,  Z_i = Σ_l A_il b_l
 
-A is computed once an image, and a step is left with products of a matrix and a vector.
+A is computed once per image, so each step needs only matrix-vector products.
 """
 
 from typing import NamedTuple
@@ -24,31 +24,32 @@ from topicap.models.attention import (
     softmax_over_regions,
     split_heads,
 )
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
-from topicap.models.kernels.ratio import reciprocal_and_ratio
+from topicap.models.kernels.ops import Dropout, reciprocal_and_ratio
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
 from topicap.runtime.products import Linear
 
-LEAST_FACTOR = 1e-18  # added to A. The b sum to 1, so Z is at least this, and 1 / Z² does not overflow
+MIN_FACTOR = 1e-18  # added to A. The b sum to 1, so Z is at least this, and 1 / Z² does not overflow
 
 
 def _factor(scores: Tensor) -> Tensor:
-    """exp(scores), up to a constant along the last dimension, which cancels in equation 6."""
+    """Return exp(scores), up to a constant factor along the last dimension that cancels in equation 6."""
     with without_autocast(scores):  # bf16 has the range of fp32, but fp16 does not
         return scores.softmax(-1, torch.float32 if scores.dtype == torch.float16 else None)
 
 
-class _Products(NamedTuple):
+class _Matrices(NamedTuple):
+    """The matrices that each step multiplies by, computed once per image."""
+
     query: LoopMatrix  # [H, C, W / H]: W_hc
-    over_topics: LoopMatrix  # [B, H, 2 R, C]: A, above P(region | l) A
+    over_topics: LoopMatrix  # [B, H, 2 R, C]: A and P(region | l) A, concatenated
     over_regions: LoopMatrix  # [B, H, C, R]: A transposed, divided by the number of regions
 
 
 class CLTA(Attention):
-    """With one head, on the regions themselves, as in Up-Down."""
+    """Conditional latent topic attention with one head, applied directly to the regions, as in Up-Down."""
 
     Settings = CLTASettings
 
@@ -65,21 +66,21 @@ class CLTA(Attention):
         self.w_sc, self.w_hc, self.w_sr = projection(), projection(), projection()
 
     def _project(self, values: Tensor, weight: Tensor) -> Tensor:
-        """[B, L, W] -> [B, H, L, C], each head from its own slice."""
+        """Project each head's slice of the width onto the topics: [B, L, W] -> [B, H, L, C]."""
         return torch.einsum("blhd,hdc->bhlc", values.unflatten(2, (self.heads, -1)), weight)
 
     def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
         return self._prepare(regions, regions, mask)
 
     def _prepare(self, keys: Tensor, values: Tensor, mask: Tensor | None) -> Prepared:
-        a = _factor(self._project(keys, self.w_sc)) + LEAST_FACTOR  # eq. 5, the region's term
+        a = _factor(self._project(keys, self.w_sc)) + MIN_FACTOR  # eq. 5, the region's term
         scores = self._project(keys, self.w_sr).to(a.dtype)  # eq. 7
         region_given_topic = softmax_over_regions(scores.mT, mask).mT  # eq. 8
         shares = 1 / a.shape[2] if mask is None else _region_shares(mask, a.dtype)
         with without_autocast(keys):
             sums = LoopMatrix(torch.cat([a, region_given_topic * a], 2)), LoopMatrix((a * shares).mT)
-        products = _Products(LoopMatrix(self.w_hc.mT), *sums)
-        return Prepared(products, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
+        matrices = _Matrices(LoopMatrix(self.w_hc.mT), *sums)
+        return Prepared(matrices, LoopMatrix(split_heads(values, self.heads).contiguous().mT), mask)
 
     def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
         scores = image.keys.query(query.unflatten(1, (self.heads, -1)).transpose(0, 1))  # [H, N, C]
@@ -99,11 +100,12 @@ class CLTA(Attention):
 
 
 def _region_shares(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return each region's weight in a mean over the unpadded regions, with shape [B, 1, R, 1]."""
     return (mask.to(dtype) / mask.sum(1, keepdim=True))[:, None, :, None]
 
 
 class MultiHeadCLTA(CLTA):
-    """In place of the dot product in each of AoANet's heads; the projections around it stay."""
+    """AoANet's multi-head attention, with CLTA in place of the dot product in each head."""
 
     Settings = MultiHeadCLTASettings
 
@@ -125,6 +127,6 @@ class MultiHeadCLTA(CLTA):
 
 
 def topic_divergence(mean_topics: Tensor, prior: Tensor) -> Tensor:
-    """Equation 10, averaged over captions: KL(P_Lavg ‖ Q_T), both [N, C]."""
+    """Return KL(P_Lavg ‖ Q_T) of equation 10, averaged over captions. Both arguments are [N, C]."""
     log_topics = mean_topics.clamp(min=torch.finfo(mean_topics.dtype).tiny).log()
     return (mean_topics * (log_topics - prior.log())).sum(1).mean()

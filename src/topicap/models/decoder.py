@@ -1,11 +1,12 @@
-"""The interface under every search and every objective: encode an image once, then write word by word.
+"""The interface that every decoder implements: encode an image once, then write one word at a time.
 
-Shapes: B images, R regions, N active captions, T words of all the captions in a batch.
+Shapes: B images, R regions, N active captions, T tokens in all the captions of a batch, C topics.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -14,12 +15,12 @@ import torch
 from torch import Tensor, nn
 
 from topicap.features.store import Features
+from topicap.io.errors import InputError
 from topicap.models.attention import Attended
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.ops import draw
 from topicap.models.kernels.route import saves_launches
-from topicap.models.kernels.sampling import draw
 from topicap.models.settings import ModelSettings
 from topicap.runtime.devices import send
 
@@ -29,48 +30,96 @@ State = tuple[Tensor, ...]  # each [N, ...], so that a search can drop and reord
 
 @dataclass(frozen=True)
 class Sizes:
-    """What the data decides about a model's shape."""
+    """The dimensions of a model that come from the data, and not from the config."""
 
-    words: int
-    pooled: int
-    region: int
-    guide: dict[str, Any] | None = None  # for a guided decoder, the sizes of the models that guide it
+    words: int  # the size of the vocabulary
+    pooled: int  # the width of an image's pooled feature
+    region: int  # the width of a region's feature
+    guide: dict[str, Any] | None = None  # for a guided decoder, the sizes of its classifier and embeddings
     base: dict[str, str] | None = None  # for `pretrained`, the name and revision of its base model
-    captions: list[list[str]] | None = None  # for `nearest`, those of each training image
+    captions: list[list[str]] | None = None  # for `nearest`, the captions of each training image
 
 
 @dataclass(frozen=True)
 class Images:
+    """The features of a batch of images."""
+
     pooled: Tensor  # [B, P]
     regions: Tensor  # [B, R, D]
-    mask: Tensor | None = None  # [B, R], true at real regions; None where there is no padding
-    topics: Tensor | None = None  # for a guided decoder, in place of its classifier's: [B] or [B, topics]
+    mask: Tensor | None = None  # [B, R], false at padding; None if no image is padded
+    topics: Tensor | None = None  # [B] or [B, topics], which a guided decoder reads instead of predicting
     others: tuple["Images", ...] = ()  # for an ensemble, the same images from its other backbones
+    pixel_boxes: Sequence[np.ndarray | None] = ()  # each image's boxes, as the feature store has them
+    grid: int | None = None  # for grid features, the number of cells along each side
 
     @classmethod
-    def stack(cls, features: Sequence[Features]) -> "Images":
-        """Pad to the most regions. The batch stays in half precision until it is on its device."""
+    def stack(cls, features: Sequence[Features], grids: Sequence[int | None] = ()) -> "Images":
+        """Collate features into a half-precision batch, padded to the largest number of regions.
+
+        `grids` has the value of `grid` for these features, and then for each of their `others`.
+        """
         counts = [len(image.regions) for image in features]
         regions = np.zeros((len(features), max(counts), features[0].regions.shape[1]), np.float16)
         for padded, image in zip(regions, features, strict=True):
             padded[: len(image.regions)] = image.regions
-        mask = (
-            None if min(counts) == max(counts) else torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+        mask = None
+        if min(counts) < max(counts):
+            mask = torch.arange(max(counts)) < torch.tensor(counts)[:, None]
+        others = zip(*(image.others for image in features), strict=True)
+        return cls(
+            pooled=torch.from_numpy(np.stack([image.pooled for image in features])),
+            regions=torch.from_numpy(regions),
+            mask=mask,
+            others=tuple(cls.stack(other, grids[n : n + 1]) for n, other in enumerate(others, 1)),
+            pixel_boxes=[image.boxes for image in features],
+            grid=grids[0] if grids else None,
         )
-        pooled = torch.from_numpy(np.stack([image.pooled for image in features]))
-        others = tuple(map(cls.stack, zip(*(image.others for image in features), strict=True)))
-        return cls(pooled, torch.from_numpy(regions), mask, others=others)
+
+    @cached_property
+    def boxes(self) -> Tensor:
+        """Return each region's left, top, right and bottom edge as [B, R, 4], from 0 to 1. Padding is 0.
+
+        The edges are fractions of the largest right and bottom edge among the image's regions, so they do
+        not depend on the image's resolution. The boxes of grid features are the grid's cells.
+        """
+        boxes = np.zeros((*self.regions.shape[:2], 4), np.float32)
+        if self.grid:
+            boxes[:] = grid_cells(self.grid)
+        else:
+            for padded, pixels in zip(boxes, self.pixel_boxes or [None] * len(self), strict=True):
+                if pixels is None:
+                    raise InputError(
+                        "The decoder reads `images.boxes`, but these features came without boxes. "
+                        "Use features that have a box for each region."
+                    )
+                extent = pixels[:, 2:].max(0).clip(min=1e-6)
+                padded[: len(pixels)] = (pixels / np.tile(extent, 2)).clip(0, 1)
+        return send(torch.from_numpy(boxes), self.regions.device)
 
     def to(self, device: torch.device) -> "Images":
-        mask, topics = (None if part is None else send(part, device) for part in (self.mask, self.topics))
-        pooled, regions = send(self.pooled, device).float(), send(self.regions, device).float()
-        return Images(pooled, regions, mask, topics, tuple(other.to(device) for other in self.others))
+        """Return the batch on `device`, with the features in single precision."""
+        return replace(
+            self,
+            pooled=send(self.pooled, device).float(),
+            regions=send(self.regions, device).float(),
+            mask=None if self.mask is None else send(self.mask, device),
+            topics=None if self.topics is None else send(self.topics, device),
+            others=tuple(other.to(device) for other in self.others),
+        )
 
     def __len__(self) -> int:
         return len(self.regions)
 
 
+def grid_cells(side: int) -> np.ndarray:
+    """Return the boxes [side², 4] of a grid over the unit square, from left to right and top to bottom."""
+    top_left = np.array([(x, y) for y in range(side) for x in range(side)])
+    return np.concatenate([top_left, top_left + 1], 1) / side
+
+
 class Step(NamedTuple):
+    """The result of one decoding step."""
+
     output: Tensor  # [N, width], what `logits` reads
     state: State
     hidden: Tensor | None = None  # [N, width], the last recurrent layer's state, if it is not `output`
@@ -78,16 +127,16 @@ class Step(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """For whole captions, in the order of `Captions.targets`."""
+    """A decoder's outputs for whole captions, with the tokens in the order of `Captions.targets`."""
 
     logits: Tensor  # [T, words]
-    hidden: Tensor | None = None  # [T, width]; the auto-encoder regulariser needs it
-    attention: Tensor | None = None  # [T, R]; pictures of attention need it
-    topics: Tensor | None = None  # [T, C]; CLTA's prior needs it
+    hidden: Tensor | None = None  # [T, width], for the auto-encoder loss
+    attention: Tensor | None = None  # [T, R], for attention maps
+    topics: Tensor | None = None  # [T, C], for the KL loss
 
 
 class StepDecoder(nn.Module, ABC, Generic[Memory]):
-    """Anything that writes word by word, given a memory of what it writes about.
+    """A model that writes one word at a time, given a `memory` that encodes an image or a sentence.
 
     Searches call only `start` and `next_logits`, and training calls only `predict`.
     """
@@ -97,38 +146,45 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
 
     @abstractmethod
     def start(self, memory: Memory, active: ActiveCaptions) -> State:
-        """The state before the first word."""
+        """Return the state before the first word."""
 
     def read(self, words: Tensor) -> Tensor:
-        """[N] -> [N, any], all that depends on the previous word alone. Training runs it outside its loop."""
+        """Embed the previous words, [N] -> [N, any], and do any other work that depends only on them.
+
+        Training calls this once for all tokens, outside the loop over time steps.
+        """
         return self.embed_word(words)
 
     @abstractmethod
     def step(self, memory: Memory, active: ActiveCaptions, word: Tensor, state: State) -> Step:
-        """Advance each caption by one word; `word` comes from `read`."""
+        """Advance each caption by one word. `word` is the output of `read`."""
 
     def logits(self, output: Tensor) -> Tensor:
-        """[N, width] -> [N, words]"""
+        """Project a step's output onto the vocabulary: [N, width] -> [N, words]."""
         return self.to_words(output)
 
     def next_logits(
         self, memory: Memory, active: ActiveCaptions, words: Tensor, state: State
     ) -> tuple[Tensor, State]:
-        """After `words` [N], the next word's log-probabilities up to a constant, and the new state."""
+        """Return the logits of the word that follows `words` [N], and the new state."""
         if self.training or saves_launches(words):
             word = self.read(words)
-        else:  # many captions have just written the same word, and without dropout it is read once for all
+        else:  # without dropout, each distinct word needs to be embedded only once
             distinct, places = words.unique(return_inverse=True)
             word = self.read(distinct).index_select(0, places)
         step = self.step(memory, active, word, state)
         return self.logits(step.output), step.state
 
     def predict(self, memory: Memory, captions: Captions, sampling: float = 0.0) -> Prediction:
-        """Teacher forcing. With chance `sampling` a caption reads a word of its own, which takes steps."""
+        """Predict every token of the captions with teacher forcing.
+
+        `sampling` is the probability of scheduled sampling, in which the decoder reads a word that it sampled
+        in place of the true one. If it is above zero, the decoder runs step by step.
+        """
         return self._step_through(memory, captions, sampling) if sampling else self(memory, captions)
 
     def forward(self, memory: Memory, captions: Captions) -> Prediction:
-        """A decoder that can predict all the words in one pass overrides this."""
+        """Predict every token by calling `step` in a loop. Override this to predict them in one pass."""
         return self._step_through(memory, captions, 0.0)
 
     def _step_through(self, memory: Memory, captions: Captions, sampling: float) -> Prediction:
@@ -153,7 +209,8 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
         )
 
     def _with_own_words(self, word: Tensor, previous_output: Tensor, sampling: float) -> Tensor:
-        chosen = (torch.rand(len(word)) < sampling).nonzero().squeeze(1)  # on the host, so no GPU is awaited
+        """Replace each true word, with probability `sampling`, by a word sampled from the previous step."""
+        chosen = (torch.rand(len(word)) < sampling).nonzero().squeeze(1)  # on the CPU, to avoid a GPU sync
         if len(chosen) == 0:
             return word
         chosen = send(chosen, word.device)
@@ -164,24 +221,24 @@ class StepDecoder(nn.Module, ABC, Generic[Memory]):
 
     @torch.no_grad()
     def init_output_bias(self, captions: Iterable[Sequence[int]]) -> None:
-        """Before training, set the output bias to each word's log frequency.
+        """Set the output bias to each word's log frequency in the captions. Call this before training.
 
-        From a zero bias, the quickest way to those rates is to saturate the recurrent state into a constant.
-        Up-Down does just that, and then needs epochs to come back out.
+        With a zero bias, the quickest way to learn those frequencies is to saturate the recurrent state into
+        a constant. Up-Down does exactly that, and then needs several epochs to recover.
         """
-        if (bias := getattr(getattr(self, "to_words", None), "bias", None)) is not None:
+        bias = getattr(getattr(self, "to_words", None), "bias", None)
+        if bias is not None:
             counts = np.bincount(np.fromiter(chain.from_iterable(captions), int), minlength=len(bias)) + 1
             bias.copy_(torch.from_numpy(np.log(counts / counts.sum())))
 
 
 class Decoder(StepDecoder[Memory]):
-    """A decoder that writes about images."""
+    """The base class of image captioning decoders."""
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings  # the config keys that it reads
 
-    validates_in_bf16: bool = (
-        False  # where the CPU has it. Smaller models gain too little to bear the rounding
-    )
+    # Whether to validate in bf16 on CPUs that support it. Small models gain too little to justify that.
+    validates_in_bf16: bool = False
 
     def __init__(self, settings: ModelSettings, sizes: Sizes) -> None:
         super().__init__()
@@ -189,12 +246,13 @@ class Decoder(StepDecoder[Memory]):
 
     @abstractmethod
     def encode(self, images: Images) -> Memory:
-        """All that depends on the image alone. Its captions and beams share the result."""
+        """Return the `memory`: all that depends only on the image, which its captions and beams share."""
 
     def logged_scalars(self) -> dict[str, float]:
-        """Learned scalars that get a column in the training curve."""
+        """Return learned scalars to record in the training curve, by column name."""
         return {}
 
 
 def build_decoder(settings: ModelSettings, sizes: Sizes) -> Decoder:
+    """Build the decoder that the config names, with new weights."""
     return settings.class_named(settings.decoder)(settings, sizes)

@@ -1,4 +1,4 @@
-"""Several decoders that share a vocabulary, and write each word by the mean of their probabilities."""
+"""An ensemble of decoders that share a vocabulary. Their probabilities are averaged at each word."""
 
 import math
 from collections.abc import Sequence
@@ -9,18 +9,20 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.decoder import Decoder, Images, Prediction, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 
 
 class Memory(NamedTuple):
     of_members: list[Any]
-    state_parts: list[int]  # how many tensors of the state are each member's, once a search has started
+    state_parts: list[int]  # the number of tensors in each member's state; `start` fills this in
 
 
 class Ensemble(Decoder[Memory]):
     def __init__(self, members: Sequence[Decoder], reads: Sequence[int]) -> None:
-        """`reads` says which features each member gets: 0 for the first, n for the nth of the others."""
+        """Combine the members. `reads[i]` is the index of the feature store that member i reads.
+
+        Index 0 means the `Images` themselves, and index n means `Images.others[n - 1]`.
+        """
         super().__init__(members[0].settings, members[0].sizes)
         self.members, self.reads = list(members), list(reads)
         self.member = nn.ModuleList(members)
@@ -49,15 +51,17 @@ class Ensemble(Decoder[Memory]):
         return _mean([logits for logits, _ in found]), sum((state for _, state in found), ())
 
     def forward(self, memory: Memory, captions: Captions) -> Prediction:
-        """Its attention is the mean of those members' that look at the first features."""
+        """Average the members' predictions, and the attention of the members that read the first store."""
         found = [m.predict(own, captions) for m, own in zip(self.members, memory.of_members, strict=True)]
-        looks = [
-            p.attention for p, n in zip(found, self.reads, strict=True) if p.attention is not None and not n
+        weights = [
+            prediction.attention
+            for prediction, store in zip(found, self.reads, strict=True)
+            if prediction.attention is not None and store == 0
         ]
-        return Prediction(
-            _mean([p.logits for p in found]), attention=torch.stack(looks).mean(0) if looks else None
-        )
+        attention = torch.stack(weights).mean(0) if weights else None
+        return Prediction(_mean([prediction.logits for prediction in found]), attention=attention)
 
 
 def _mean(logits: Sequence[Tensor]) -> Tensor:
+    """Return the logarithm of the mean of the members' probabilities."""
     return torch.stack([own.float().log_softmax(1) for own in logits]).logsumexp(0) - math.log(len(logits))

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.classifier import TopicClassifier
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.ops import Dropout
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.order import OrderEmbeddings, OrderProjection
 from topicap.models.settings import GuidedSettings
@@ -39,29 +39,37 @@ class Balance(nn.Module):
 
 
 class Guide(nn.Module):
-    """What the decoder needs of the classifier and the order embeddings. They were trained before it and
-    stay fixed; they live inside it so that a saved model needs nothing but an image's features."""
+    """Frozen copies of the topic classifier and of the order embeddings' image and topic projections.
+
+    They are trained before the decoder. They are stored inside it, so that a saved model needs only an
+    image's features.
+    """
 
     def __init__(self, classifier: dict[str, Any], order: dict[str, Any] | None, one_topic: bool) -> None:
         super().__init__()
         self.classifier = TopicClassifier(**classifier)
         self.ordered, self.one_topic = order is not None, one_topic
         if order:
-            how = order["width"], order["absolute"], order.get("rectify", False)
-            self.image = OrderProjection(order["pooled"], *how)
-            self.topic = OrderProjection(order["topics"], *how)
+            options = order["width"], order["absolute"], order.get("rectify", False)
+            self.image = OrderProjection(order["pooled"], *options)
+            self.topic = OrderProjection(order["topics"], *options)
         self.width = order["width"] if order else classifier["pooled"] + classifier["topics"]
         self.requires_grad_(False).eval()
 
     def take_projections(self, trained: OrderEmbeddings) -> None:
+        """Copy the image and topic projections from trained order embeddings."""
         self.image.load_state_dict(trained.image.state_dict())
         self.topic.load_state_dict(trained.topic.state_dict())
 
     def train(self, mode: bool = True) -> Self:
+        """Stay in eval mode, because the guide is frozen and must not use dropout."""
         return super().train(False)
 
     def forward(self, pooled: Tensor, given: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """O_i and O_t; without order embeddings, the pooled feature and the topics as they are."""
+        """Return the embeddings O_i and O_t, or the pooled feature and topics if there are no embeddings.
+
+        `given` replaces the classifier's prediction. It holds topic indices [B] or probabilities [B, topics].
+        """
         if given is None:
             given = self.classifier(pooled).argmax(1) if self.one_topic else self.classifier(pooled).sigmoid()
         topics = (
@@ -73,13 +81,17 @@ class Guide(nn.Module):
 class Memory(NamedTuple):
     guiding_state: tuple[Tensor, Tensor]  # [B, W] each
     guiding_term: Tensor  # [B, W], the constant first term of z_t
-    image_gates: Tensor  # [B, 4 W], the image's half of x_t in the core LSTM ...
-    image_temporal: Tensor | None  # [B, W], ... and in equation 14
+    image_gates: Tensor  # [B, 4 W], the image's term in the core LSTM's gates
+    image_temporal: Tensor | None  # [B, W], the image's term in equation 14
     regions: Prepared | None
 
 
 class GuidedDecoder(Decoder[Memory]):
-    """x_t is the word joined with the projected image, so each matrix that reads it comes in two halves."""
+    """A guiding LSTM that reads the image and its topics once, and a core LSTM that writes the words.
+
+    The paper's x_t is the word concatenated with the projected image. Each matrix that reads x_t is split
+    into a word half and an image half, so that the image half is computed only once.
+    """
 
     Settings = GuidedSettings
 
@@ -150,6 +162,9 @@ class GuidedDecoder(Decoder[Memory]):
         return self.to_words(self.mlp(output))  # eq. 16
 
     def logged_scalars(self) -> dict[str, float]:
-        return ({"lambda": self.lam.get()} if self.lam else {}) | (
-            {"mu": self.mu.get()} if self.attends else {}
-        )
+        scalars = {}
+        if self.lam:
+            scalars["lambda"] = self.lam.get()
+        if self.attends:
+            scalars["mu"] = self.mu.get()
+        return scalars

@@ -1,6 +1,6 @@
-"""The consensus caption of the nearest training images (Devlin et al., 2015): the floor for any dataset.
+"""A baseline that copies the consensus caption of the nearest training images (Devlin et al., 2015).
 
-Its tokens are whole training captions, so it writes one and then ends.
+Each token of this decoder is a whole training caption, so it writes one token and then ends.
 """
 
 from collections.abc import Iterable
@@ -14,21 +14,18 @@ from torch import Tensor, nn
 from topicap.metrics.cider import CiderD
 from topicap.metrics.words import scored_words
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import NearestSettings
 from topicap.text.tokens import Writing
 from topicap.text.whole_captions import WholeCaptions
 
 NEVER = -torch.inf  # the logit of a caption that no neighbour has, and of any second caption
-SHARPNESS = 10.0  # how fast a neighbour's vote falls with its cosine, so that the nearest count most
+SHARPNESS = 10.0  # the inverse temperature of the softmax that weighs neighbours by cosine similarity
 
 
 class Nearest(Decoder[Tensor]):
-    """Its memory is each image's logits.
-
-    They are the captions' consensus: their CIDEr against the neighbours.
-    """
+    """A decoder whose memory is a logit for each training caption: its CIDEr against the neighbours."""
 
     Settings = NearestSettings
 
@@ -37,15 +34,18 @@ class Nearest(Decoder[Tensor]):
         assert sizes.captions
         self.captions, self.neighbours = sizes.captions, min(settings.neighbours, len(sizes.captions))
         self.tokenizer = WholeCaptions.of(self.captions)
-        self.pooled = nn.Parameter(torch.zeros(len(self.captions), sizes.pooled))  # nothing trains it
+        self.pooled = nn.Parameter(
+            torch.zeros(len(self.captions), sizes.pooled)
+        )  # set by `remember`, not trained
 
     @torch.no_grad()
     def remember(self, pooled: Iterable[np.ndarray]) -> None:
-        """The training images' pooled features, in the order of their captions."""
+        """Store the pooled features of the training images, given in the order of their captions."""
         self.pooled.copy_(F.normalize(torch.from_numpy(np.stack(list(pooled))).float(), dim=1))
 
     @cached_property
     def _scoring(self) -> tuple[list[list[list[str]]], CiderD]:
+        """Return the tokenized training captions, and a CIDEr-D scorer that has them as its references."""
         writing = Writing.of(self.tokenizer.words)
         words = [[scored_words(text, writing) for text in texts] for texts in self.captions]
         return words, CiderD(words)
@@ -55,7 +55,8 @@ class Nearest(Decoder[Tensor]):
             cosines, nearest = (F.normalize(images.pooled, dim=1) @ self.pooled.detach().T).topk(
                 self.neighbours
             )
-        (words, cider), logits = self._scoring, torch.full((len(images), len(self.tokenizer)), NEVER)
+        words, cider = self._scoring
+        logits = torch.full((len(images), len(self.tokenizer)), NEVER)
         for own, neighbours, votes in zip(
             logits, nearest.tolist(), (SHARPNESS * cosines).softmax(1).cpu().numpy(), strict=True
         ):

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.models.kernels.captions import Captions
-from topicap.models.sentence_encoder import SentenceEncoder
+from topicap.models.layers import SentenceEncoder
 
-BLOCK = {"cpu": 2**18}  # numbers in a block of differences: on a CPU, what its cache holds
+BLOCK = {"cpu": 2**18}  # elements in a block of differences; this many fit in a CPU's cache
 LARGE_BLOCK = 2**26
 
 
 class OrderProjection(nn.Linear):
-    """Equations 2 to 4: a linear map onto the unit sphere."""
+    """A linear map followed by L2 normalisation (equations 2 to 4)."""
 
     def __init__(self, in_features: int, width: int, absolute: bool, rectify: bool = False) -> None:
         super().__init__(in_features, width, bias=False)
@@ -23,12 +23,14 @@ class OrderProjection(nn.Linear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         embedded = super().forward(inputs)
-        embedded = embedded.to(self.weight.dtype)  # violations are small differences: no half precision
+        embedded = embedded.to(self.weight.dtype)  # violations are too small for half precision
         embedded = F.normalize(embedded.abs() if self.absolute else embedded, dim=1)
         return embedded.relu() if self.rectify else embedded
 
 
 class OrderEmbeddings(nn.Module):
+    """Three encoders that embed images, topics and captions in one space."""
+
     def __init__(
         self,
         pooled: int,
@@ -51,13 +53,16 @@ class OrderEmbeddings(nn.Module):
 
 
 def violation(upper: Tensor, lower: Tensor) -> Tensor:
-    """Equation 5 without its sign, ‖max(0, lower - upper)‖², over the last dimension."""
+    """Return ‖max(0, lower - upper)‖² over the last dimension, which is equation 5 without its sign."""
     return (lower - upper).relu().square().sum(-1)
 
 
 @torch.no_grad()
 def all_violations(upper: Tensor, lower: Tensor) -> Tensor:
-    """[X, D], [Y, D] -> [X, Y], block by block: the X × Y × D differences are never held at once."""
+    """Return the violation of every pair: [X, D], [Y, D] -> [X, Y].
+
+    It works in blocks, so that the X × Y × D differences are never in memory at once.
+    """
     pairs = max(1, BLOCK.get(upper.device.type, LARGE_BLOCK) // upper.shape[1])
     down = min(len(upper), 8)
     across = max(1, pairs // down)
@@ -70,7 +75,10 @@ def all_violations(upper: Tensor, lower: Tensor) -> Tensor:
 
 
 def ranking_loss(upper: Tensor, lower: Tensor, image: Tensor, margin: float) -> Tensor:
-    """Equation 6 over a batch of true pairs [N, D], per pair. Pairs of the same `image` are no negatives."""
+    """Return the hinge loss of equation 6, averaged over a batch of matching pairs [N, D].
+
+    The other pairs of the batch are the negatives, except those that have the same value in `image`.
+    """
     similarity = -violation(upper[:, None], lower[None])  # eq. 5; [N, N]
     true = similarity.diagonal()
     other_upper = (margin - true[None] + similarity).relu()
@@ -87,7 +95,11 @@ def order_losses(
     topic_weight: float = 1.0,
     topic: Tensor | None = None,
 ) -> dict[str, Tensor]:
-    """Equation 7, and its three terms. Where each caption has one `topic`, equal ones are no negatives."""
+    """Return the loss of equation 7 under the key `loss`, and its three terms.
+
+    If each caption has a single `topic`, pairs with the same topic do not count as negatives in the two topic
+    terms.
+    """
     same = image if topic is None else topic
     terms = {
         "image_caption": ranking_loss(images, captions, image, margin),

@@ -1,5 +1,5 @@
 # ruff: noqa: F401
-"""What `topicap.models` offers, each name from its own file."""
+"""The public names of `topicap.models`, which that package imports from here on first use."""
 
 from topicap.features.backbones import Backbone
 from topicap.features.preprocessing import Preprocessing
@@ -16,8 +16,7 @@ from topicap.models.attention import (
 from topicap.models.clta import CLTA, MultiHeadCLTA
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
 from topicap.models.guided import GuidedDecoder
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.settings import ModelSettings
 from topicap.models.transformer import Transformer
 from topicap.models.updown import UpDown

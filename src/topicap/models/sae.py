@@ -4,16 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.decoder import Decoder, State, Step, StepDecoder
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
-from topicap.models.kernels.cells import gru_cell
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
-from topicap.models.sentence_encoder import SentenceEncoder
+from topicap.models.kernels.ops import gru_cell
+from topicap.models.layers import SentenceEncoder
 from topicap.runtime.products import Linear
 
 
 class SentenceDecoder(StepDecoder[Tensor]):
-    """A GRU. Its memory is its first state, one for each slot of the captions' grid."""
+    """A GRU decoder. `memory` is its initial state, with one vector for each slot of the captions' grid."""
 
     def __init__(self, words: int, width: int) -> None:
         super().__init__()
@@ -42,7 +41,7 @@ class AutoEncoder(nn.Module):
         self.decoder = SentenceDecoder(words, width)
 
     def encode(self, captions: Captions, end: int, word_drop: float = 0.0) -> Tensor:
-        """Each word but the `end` token is replaced by the placeholder with chance `word_drop`."""
+        """Return a vector for each caption. Each word except `end` is masked with probability `word_drop`."""
         words = captions.targets
         if word_drop:
             dropped = (torch.rand(len(words), device=words.device) < word_drop) & (words != end)
@@ -51,9 +50,9 @@ class AutoEncoder(nn.Module):
 
 
 class JointEmbedding(nn.Module):
-    """One affine layer over the captioner's and the auto-encoder's embeddings of a word.
+    """An affine layer over a word's embeddings in the captioner and in the auto-encoder.
 
-    It starts as the auto-encoder's alone, which is the input that the pretrained GRU knows.
+    At first it returns only the auto-encoder's embedding, which is the input that the pretrained GRU expects.
     """
 
     def __init__(self, captioner: Decoder, pretrained: nn.Module, width: int) -> None:
@@ -69,9 +68,10 @@ class JointEmbedding(nn.Module):
 
 
 class SAEBranch(nn.Module):
-    """Figure 3: a pretrained sentence decoder that must rewrite the caption from one state of the captioner.
+    """A pretrained sentence decoder that must reconstruct the caption from the captioner's state (Figure 3).
 
-    It takes `pretrained` over. The captioner holds no reference to it, and is saved without it.
+    The constructor modifies `pretrained` in place. The branch is used only in training, and the captioner is
+    saved without it.
     """
 
     def __init__(self, captioner: Decoder, pretrained: SentenceDecoder, frozen: bool) -> None:

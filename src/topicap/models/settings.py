@@ -1,6 +1,7 @@
-"""Each decoder's and attention's own settings, and the choice of the two classes by name.
+"""The settings of each decoder and attention module, and the lookup of both classes by name.
 
-The built-in ones are here, and not in their models' files, so that checking a config imports no torch.
+The built-in settings are here, and not in their models' files, so that checking a config does not import
+torch.
 """
 
 from collections.abc import Collection, Mapping
@@ -28,12 +29,13 @@ class ModelSettings(Section):
     user_classes: ClassVar[Mapping[str, UserClass]] = MappingProxyType({})  # by their names in the config
 
     def class_named(self, name: str) -> Any:
+        """Return the built-in or user's decoder or attention class that has this name in the config."""
         built_in = (DECODERS | ATTENTIONS).get(name)
         return resolve_name(built_in.class_name) if built_in else self.user_classes[name].cls
 
     @property
     def code(self) -> dict[str, str]:
-        """The digest of the source of each user's class."""
+        """Return a digest of the source code of each user's class, by the class's name in the config."""
         return {name: found.digest for name, found in self.user_classes.items()}
 
 
@@ -52,7 +54,7 @@ class MultiHeadSettings(ModelSettings):
 
 
 class CLTASettings(ModelSettings):
-    """A model with these settings is trained towards an LDA prior."""
+    """The settings of CLTA. A model that has them is trained towards an LDA prior."""
 
     topics: Annotated[Width, Field(ge=2)] = 128
     normalize: bool = False
@@ -75,7 +77,7 @@ class AoANetSettings(UpDownSettings, MultiHeadSettings):
 
 
 class GuidedSettings(ModelSettings):
-    """A model with these settings is given a trained topic classifier, and order embeddings if it asks."""
+    """The settings of the guided decoder, which gets a trained topic classifier and order embeddings."""
 
     order_embeddings: bool = True
     one_topic: bool = False
@@ -85,6 +87,7 @@ class GuidedSettings(ModelSettings):
     @model_validator(mode="before")
     @classmethod
     def _no_mu_without_attention(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Drop `mu` if there is no attention, because it then has no effect and must not change the hash."""
         return {key: value for key, value in values.items() if key != "mu" or values["attention"] != "none"}
 
 
@@ -96,7 +99,7 @@ class TransformerSettings(UpDownSettings, MultiHeadSettings):
 
 
 class _WithoutLayers(ModelSettings):
-    """For a decoder whose shape is not ours to choose."""
+    """The settings of a decoder that builds no layers of its own, and so needs no widths."""
 
     width: Width = 1
     word_width: Width = 1
@@ -110,7 +113,7 @@ class _WithoutLayers(ModelSettings):
 
 
 class PretrainedSettings(_WithoutLayers):
-    """The language model is the one whose vision encoder gives the row's features."""
+    """The settings of a pretrained decoder. The backbone of the row's features names the model."""
 
     prompt: str = "Give a brief caption."
     rank: Few = 8
@@ -130,7 +133,7 @@ DECODERS = {
     "aoanet": BuiltIn("topicap.models.aoanet:AoANet", AoANetSettings),
     "guided": BuiltIn("topicap.models.guided:GuidedDecoder", GuidedSettings),
     "transformer": BuiltIn("topicap.models.transformer:Transformer", TransformerSettings),
-    "pretrained": BuiltIn("topicap.models.pretrained:Pretrained", PretrainedSettings),
+    "pretrained": BuiltIn("topicap.models.vlm.decoder:Pretrained", PretrainedSettings),
     "nearest": BuiltIn("topicap.models.nearest:Nearest", NearestSettings),
 }
 ATTENTIONS = {
@@ -153,7 +156,7 @@ class _Choice(BaseModel):
 
 
 def settings_class(values: Mapping[str, Any], code: Code = REGISTERED) -> type[ModelSettings]:
-    """One class with the keys of both the decoder and the attention that `values` names."""
+    """Return a settings class with the keys of both the decoder and the attention that `values` names."""
     choice = _Choice.model_validate(values)
     bases, users = [], {}
     for name, built_in, base in (
@@ -170,6 +173,7 @@ def settings_class(values: Mapping[str, Any], code: Code = REGISTERED) -> type[M
 
 @cache
 def _combined(bases: tuple[type, ...], users: tuple[tuple[str, UserClass], ...]) -> type[ModelSettings]:
+    """Return a subclass of all the `bases`, which also records the user's classes."""
     leaves = [base for base in bases if not any(issubclass(b, base) for b in bases if b is not base)]
     return type("ModelSettings", tuple(leaves), {"user_classes": dict(users), "__module__": __name__})
 

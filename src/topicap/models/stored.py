@@ -1,4 +1,4 @@
-"""A trained model on disk: a description in JSON and weights in safetensors. Loading runs no stored code."""
+"""Saving and loading a model as a JSON description and safetensors weights. Loading runs no stored code."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -32,6 +32,7 @@ def read_description(folder: Path) -> dict[str, Any]:
 
 
 def load_weights(folder: Path, model: nn.Module, tokenizer: Tokenizer | None = None) -> None:
+    """Load the folder's weights into `model`, after checking that they were trained with `tokenizer`."""
     try:
         with safe_open(folder / WEIGHTS, "pt") as weights:
             if tokenizer and (weights.metadata() or {}).get("vocabulary") != tokenizer.identity:
@@ -44,7 +45,7 @@ def load_weights(folder: Path, model: nn.Module, tokenizer: Tokenizer | None = N
 
 
 def load_model(folder: Path, kind: Callable[..., M], tokenizer: Tokenizer | None = None) -> M:
-    """For a model whose description holds its constructor's arguments under `sizes`."""
+    """Load a model whose description holds its constructor's arguments under `sizes`, in eval mode."""
     model = kind(**read_description(folder)["sizes"])
     load_weights(folder, model, tokenizer)
     return model.eval()

@@ -20,10 +20,9 @@ from topicap.models.attention import (
     split_heads,
 )
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
+from topicap.models.kernels.ops import Dropout
 from topicap.models.kernels.route import saves_launches
 from topicap.models.layers import feature_embedding
 from topicap.models.settings import TransformerSettings
@@ -31,7 +30,7 @@ from topicap.runtime.products import Linear, product_type
 
 
 class EncoderLayer(nn.Module):
-    """Self-attention and a feed-forward block, each added to its input."""
+    """Self-attention and a feed-forward block, each with a residual connection."""
 
     def __init__(self, settings: TransformerSettings, linear: type[Linear] = Linear) -> None:
         super().__init__()
@@ -51,7 +50,7 @@ class EncoderLayer(nn.Module):
 
 
 class DecoderLayer(EncoderLayer):
-    """Between the two, cross-attention by whichever attention the config names."""
+    """An encoder layer with cross-attention between its two blocks, by the module that the config names."""
 
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__(settings, LoopLinear)
@@ -63,9 +62,9 @@ class DecoderLayer(EncoderLayer):
     ) -> tuple[Tensor, Attended]:
         x = self.with_self_attention(x, attend)
         attended = self.attention(x, active, image)
-        seen = (
-            attended.vector if attended.topics is None else torch.cat([attended.vector, attended.topics], 1)
-        )  # prior, eq. 11
+        seen = attended.vector
+        if attended.topics is not None:
+            seen = torch.cat([seen, attended.topics], 1)  # prior-knowledge paper, eq. 11
         return self.with_feed_forward(x + self.dropout(self.from_image(seen))), attended
 
 
@@ -94,10 +93,8 @@ class Transformer(Decoder[Memory]):
         self.to_words = LoopLinear(width, sizes.words)
 
     def encode(self, images: Images) -> Memory:
-        regions, visible = (
-            self.embed_region(images.regions),
-            None if images.mask is None else images.mask[:, None, None],
-        )
+        regions = self.embed_region(images.regions)
+        visible = None if images.mask is None else images.mask[:, None, None]
         for layer in self.encoder:
             regions = layer.with_self_attention(regions, lambda joined: self._attend(joined, visible))
             regions = layer.with_feed_forward(regions)
@@ -106,11 +103,14 @@ class Transformer(Decoder[Memory]):
         return Memory(self.embed_pooled(images.pooled), prepared)
 
     def _attend(self, joined: Tensor, visible: Tensor | None) -> Tensor:
-        """Queries, keys and values [B, L, 3 W] -> [B, L, W]. `visible` says which keys each query sees."""
+        """Apply self-attention to concatenated queries, keys and values: [B, L, 3 W] -> [B, L, W].
+
+        `visible` is a boolean mask that is true where a query may attend to a key.
+        """
         query, key, value = (split_heads(part, self.heads) for part in joined.chunk(3, 2))
         if saves_launches(joined) or not joined.requires_grad:
             return join_heads(F.scaled_dot_product_attention(query, key, value, visible))
-        # On a CPU, that kernel's gradient is ten times as slow as these products at a caption's length.
+        # On a CPU, that kernel's backward pass is ten times slower than matmuls on captions this short.
         scores = query @ key.mT * query.shape[3] ** -0.5
         scores = scores if visible is None else scores.masked_fill(~visible, -torch.inf)
         return join_heads(softmax_over_regions(scores, None) @ value)
@@ -119,7 +119,7 @@ class Transformer(Decoder[Memory]):
         return self.widen(self.embed_word(words))
 
     def forward(self, memory: Memory, captions: Captions) -> Prediction:
-        """Each word has a slot of its own in its image's grid, so any attention serves all words at once."""
+        """Predict all tokens in one pass. Each token gets its own slot, so any attention module works."""
 
         places = torch.arange(len(captions.batch_sizes), device=captions.inputs.device)
         earlier = places[:, None] >= places
@@ -132,7 +132,7 @@ class Transformer(Decoder[Memory]):
         return Prediction(self.logits(output), output, attended.weights, attended.topics)
 
     def start(self, memory: Memory, active: ActiveCaptions) -> State:
-        """For each layer, the keys and values of the words so far: [N, 2, H, L, W / H]."""
+        """Return an empty key and value cache for each layer, which grows to [N, 2, H, L, W / H]."""
         shape = (len(active), 2, self.heads, 0, self.settings.width // self.heads)
         return (memory.pooled.new_zeros(shape),) * len(self.layers)
 
@@ -157,18 +157,18 @@ class Transformer(Decoder[Memory]):
         position: Tensor,
         attend: Callable[[Tensor], Tensor],
     ) -> tuple[Tensor, Attended]:
-        """The last layer's output, and the layers' mean attention and topics (prior, eq. 9)."""
+        """Return the last layer's output, and the attention weights and topics averaged over the layers."""
         x = self.dropout(
             word + sinusoids(position, word.shape[1]).to(word.dtype) + active.of_image(memory.pooled)
         )
-        looks: list[Attended] = []
+        by_layer: list[Attended] = []
         for layer, regions in zip(self.layers, memory.regions, strict=True):
             x, attended = layer(x, attend, active, regions)
-            looks.append(attended)
-        topics = [look.topics for look in looks if look.topics is not None]
-        weights = torch.stack([look.weights for look in looks]).mean(0)
+            by_layer.append(attended)
+        topics = [found.topics for found in by_layer if found.topics is not None]
+        weights = torch.stack([found.weights for found in by_layer]).mean(0)
         return self.norm(x), Attended(
-            looks[-1].vector, weights, torch.stack(topics).mean(0) if topics else None
+            by_layer[-1].vector, weights, torch.stack(topics).mean(0) if topics else None
         )
 
     def logits(self, output: Tensor) -> Tensor:
@@ -176,6 +176,6 @@ class Transformer(Decoder[Memory]):
 
 
 def sinusoids(position: Tensor, width: int) -> Tensor:
-    """[N] -> [N, width]: sines, then cosines, with wavelengths from 2π to 10,000 · 2π."""
+    """Return position encodings [N, width]: sines, then cosines, with wavelengths from 2π to 10,000 · 2π."""
     angles = position[:, None] * 10_000 ** -(torch.arange(0, width, 2, device=position.device) / width)
     return torch.cat([angles.sin(), angles.cos()], 1)[:, :width]

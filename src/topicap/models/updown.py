@@ -6,9 +6,9 @@ from torch import Tensor
 
 from topicap.models.attention import Prepared, build_attention
 from topicap.models.decoder import Decoder, Images, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import LoopLinear
+from topicap.models.kernels.ops import Dropout
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import UpDownSettings
 
@@ -54,7 +54,8 @@ class UpDown(Decoder[Memory]):
         h1, c1, h2, c2 = state
         h1, c1 = self.attention_lstm([h2], h1, c1, word + active.of_image(memory.mean_gates), active)
         attended = self.attention(h1, active, memory.regions)
-        h2, c2 = self.language_lstm([attended.vector, h1, *attended.extra_inputs], h2, c2)  # prior, eq. 11
+        # With CLTA, the topics are an extra input (prior-knowledge paper, eq. 11).
+        h2, c2 = self.language_lstm([attended.vector, h1, *attended.extra_inputs], h2, c2)
         return Step(h2, (h1, c1, h2, c2), h2, attended)
 
     def logits(self, output: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The GPU's route against the CPU's, which other tests hold to the literal equations."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -8,8 +10,8 @@ from toy_models import KINDS, WORDS, best_beams, gradients, pack, toy_decoder, t
 from benchmarks.launches import as_on_a_gpu, count
 from topicap.inference import search
 from topicap.models import decoder as interface
-from topicap.models.sae import SAEBranch, SentenceDecoder
-from topicap.training.priors import Priors
+from topicap.models.sae import SentenceDecoder
+from topicap.training.losses import AutoEncoderLoss, Objective, TopicKL
 
 CAPTIONS = [[[3, 4, 0], [5, 0], [6, 7, 8, 9, 0]], [[2, 2, 2, 0]], [[0], [11, 10, 3, 4, 5, 0]]]
 IMAGES = toy_images(toy_features([4, 2, 5]), torch.float64)
@@ -28,15 +30,16 @@ def on_both_routes(work):
 def test_predictions_and_gradients_are_the_same(kind, sampling, monkeypatch):
     monkeypatch.setattr(interface, "draw", lambda logits: logits.argmax(1))
     decoder = toy_decoder(kind, sharpness=2)
-    priors = Priors(0.1, SAEBranch(decoder, SentenceDecoder(12, 5), frozen=False))
-    both = torch.nn.ModuleList([decoder, priors]).double()
+    terms = {"kl": (TopicKL(), 0.1)} if "clta" in kind[1] else {}
+    objective = Objective(terms, AutoEncoderLoss(decoder, SentenceDecoder(12, 5)))
+    both = torch.nn.ModuleList([decoder, objective]).double()
     prior = torch.rand(6, 4, dtype=torch.float64).softmax(1) if "clta" in kind[1] else None
 
     def work():
         captions = pack(CAPTIONS)
         prediction = decoder.predict(decoder.encode(IMAGES), captions, sampling)
         own = F.cross_entropy(prediction.logits, captions.targets)
-        loss = priors(own, prediction, captions, prior, 0)["loss"]
+        loss = objective(own, prediction, replace(captions, topic_prior=prior), 0)["loss"]
         return [part for part in prediction if part is not None], gradients(loss, both)
 
     torch.testing.assert_close(*on_both_routes(work))
@@ -82,12 +85,12 @@ def test_a_samples_probability_stops_at_its_end_token(kind):
 def test_a_real_gpu_gives_the_cpus_loss_gradients_and_captions(kind):
     def results(device):
         decoder = toy_decoder(kind, sharpness=2)
-        priors = Priors(branch=SAEBranch(decoder, SentenceDecoder(12, 5), frozen=False))
-        both = torch.nn.ModuleList([decoder, priors]).to(device)
+        objective = Objective(auto_encoder=AutoEncoderLoss(decoder, SentenceDecoder(12, 5)))
+        both = torch.nn.ModuleList([decoder, objective]).to(device)
         captions, memory = pack(CAPTIONS).to(device), decoder.encode(IMAGES.to(device))
         prediction = decoder.predict(memory, captions)
         own = F.cross_entropy(prediction.logits, captions.targets)
-        loss = priors(own, prediction, captions, None, 0)["loss"]
+        loss = objective(own, prediction, captions, 0)["loss"]
         found = {name: gradient.cpu() for name, gradient in gradients(loss, both).items()}
         return loss.cpu(), found, best_beams(decoder, WORDS, memory, 3, 3, 7)
 

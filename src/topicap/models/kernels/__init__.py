@@ -1,1 +1,1 @@
-"""The mechanics of speed: packed captions, shared regions, late weight gradients and cheap dropout."""
+"""Speed-ups that the models share: packed captions, deferred weight gradients and faster operations."""

@@ -1,9 +1,9 @@
-"""Layers for use inside a loop over time, whose weight gradient is computed once, after the loop.
+"""Layers for use inside a loop over time steps, which compute their weight gradient once, after the loop.
 
-Autograd would form a full-sized weight gradient at every step, from a few captions, and add them all up.
-Inside `step_loop`, these layers only note each step's input and output gradient, and then make one large
-product of them all. They also cast and pack their weight once for all steps. Outside it they are plain
-layers. `LoopMatrix` does the same for a tensor that every step multiplies by, such as an image's keys.
+Autograd would compute a full-sized weight gradient at every step, from a few captions, and add them all up.
+Inside `step_loop`, these layers only record each step's input and output gradient, and then do one large
+matmul. They also cast and pack their weight once for all steps. Outside `step_loop` they are ordinary layers.
+`LoopMatrix` does the same for a tensor that every step multiplies by, such as an image's keys.
 """
 
 from abc import ABC, abstractmethod
@@ -19,10 +19,10 @@ from topicap.runtime.products import FixedLinear, Linear, linear, product_type, 
 
 
 class _Operation(ABC):
-    """What each step does with some fixed operands, and its gradients."""
+    """An operation whose operands (such as a weight and a bias) are the same at every time step."""
 
     def __init__(self, operands: Sequence[Tensor]) -> None:
-        self.notes: list[tuple[Tensor, Tensor]] = []  # each step's input and output gradient
+        self.recorded: list[tuple[Tensor, Tensor]] = []  # each step's input and output gradient
         self.wants_gradients = torch.is_grad_enabled() and any(x.requires_grad for x in operands)
 
     def cast(self, inputs: Tensor) -> Tensor:
@@ -36,23 +36,25 @@ class _Operation(ABC):
 
     @abstractmethod
     def operand_gradients(self, inputs: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
-        """From the inputs and output gradients of all steps, joined."""
+        """Return the operands' gradients, given the concatenated inputs and output gradients of all steps."""
 
 
 class _Tape:
+    """Runs an operation at each time step, and defers the gradients of its operands until after the loop."""
+
     def __init__(self, kind: type[_Operation], operands: Sequence[Tensor]) -> None:
         self.operation = kind(operands)
-        # Every step takes the ticket as an input, so autograd reaches its maker after all of them.
+        # Every step takes this empty tensor as an input, so `_AfterTheLoop.backward` runs after all steps.
         wanted = self.operation.wants_gradients
-        self.ticket = _AfterTheLoop.apply(self.operation, *operands) if wanted else None
+        self.dependency = _AfterTheLoop.apply(self.operation, *operands) if wanted else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if torch.is_grad_enabled():
-            return _Step.apply(inputs, self.ticket, self.operation)
+            return _Step.apply(inputs, self.dependency, self.operation)
         return self.operation.forward(self.operation.cast(inputs))
 
 
-class _LinearProduct(_Operation):
+class _LinearOperation(_Operation):
     def __init__(self, operands: Sequence[Tensor]) -> None:
         super().__init__(operands)
         weight, *bias = (operand.detach().to(product_type(operand)) for operand in operands)
@@ -65,15 +67,15 @@ class _LinearProduct(_Operation):
         return self.product(inputs)
 
     def input_gradient(self, gradient: Tensor) -> Tensor:
-        self.product.packed = None  # the forward pass is over, so its memory can go
-        return linear(gradient, self.product.weight.T)  # to pack the transpose would cost more than it saves
+        self.product.packed = None  # the forward pass is over, so free the packed weight
+        return linear(gradient, self.product.weight.T)  # packing the transpose would cost more than it saves
 
     def operand_gradients(self, inputs: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
         weight = linear(gradient.T, inputs.T)
         return (weight,) if self.product.bias is None else (weight, gradient.sum(0))
 
 
-class _Lookup(_Operation):
+class _EmbeddingOperation(_Operation):
     def __init__(self, operands: Sequence[Tensor]) -> None:
         super().__init__(operands)
         self.table = operands[0].detach()
@@ -85,7 +87,7 @@ class _Lookup(_Operation):
         return (gradient.new_zeros(self.table.shape).index_add_(0, inputs, gradient),)
 
 
-class _MatrixProduct(_Operation):
+class _MatmulOperation(_Operation):
     def __init__(self, operands: Sequence[Tensor]) -> None:
         super().__init__(operands)
         self.values = operands[0].detach()
@@ -104,6 +106,8 @@ class _MatrixProduct(_Operation):
 
 
 class LoopLayer(nn.Module):
+    """A mixin that makes a layer defer its weight gradient while it is inside `step_loop`."""
+
     operation: type[_Operation]
     tape: _Tape | None = None
 
@@ -112,15 +116,15 @@ class LoopLayer(nn.Module):
 
 
 class LoopLinear(LoopLayer, Linear):
-    """For inputs of shape [N, in_features]."""
+    """A linear layer with a deferred weight gradient. Inputs must have shape [N, in_features]."""
 
-    operation = _LinearProduct
+    operation = _LinearOperation
 
 
 class LoopEmbedding(LoopLayer, nn.Embedding):
-    """For inputs of shape [N]."""
+    """An embedding with a deferred weight gradient. Inputs must have shape [N]."""
 
-    operation = _Lookup
+    operation = _EmbeddingOperation
 
 
 class LoopMatrix:
@@ -128,7 +132,7 @@ class LoopMatrix:
 
     def __init__(self, values: Tensor) -> None:
         self.values = values.to(product_type(values))
-        self.tape = _Tape(_MatrixProduct, [self.values])
+        self.tape = _Tape(_MatmulOperation, [self.values])
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return self.tape(inputs)
@@ -136,7 +140,10 @@ class LoopMatrix:
 
 @contextmanager
 def step_loop(model: nn.Module) -> Iterator[None]:
-    """Wrap a loop over time in this. The backward pass may come after the block."""
+    """Defer the weight gradients of the model's loop layers. Wrap a loop over time steps in this.
+
+    The backward pass may run after the `with` block has ended.
+    """
     layers = [m for m in model.modules() if isinstance(m, LoopLayer) and m.tape is None]
     for layer in layers:
         layer.tape = _Tape(layer.operation, list(layer.parameters()))
@@ -148,20 +155,25 @@ def step_loop(model: nn.Module) -> Iterator[None]:
 
 
 class _Step(torch.autograd.Function):
+    """One time step. The backward pass returns the input's gradient, and records what the weights need."""
+
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, ticket: Tensor | None, operation: _Operation) -> Tensor:
-        ctx.save_for_backward(inputs := operation.cast(inputs))
+    def forward(ctx: Any, inputs: Tensor, dependency: Tensor | None, operation: _Operation) -> Tensor:
+        inputs = operation.cast(inputs)
+        ctx.save_for_backward(inputs)
         ctx.operation = operation
         return operation.forward(inputs)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         if ctx.operation.wants_gradients:
-            ctx.operation.notes.append((ctx.saved_tensors[0].detach(), gradient))
+            ctx.operation.recorded.append((ctx.saved_tensors[0].detach(), gradient))
         return ctx.operation.input_gradient(gradient) if ctx.needs_input_grad[0] else None, None, None
 
 
 class _AfterTheLoop(torch.autograd.Function):
+    """The autograd node that computes the operands' gradients from what all steps have recorded."""
+
     @staticmethod
     def forward(ctx: Any, operation: _Operation, *operands: Tensor) -> Tensor:
         ctx.operation = operation
@@ -170,10 +182,13 @@ class _AfterTheLoop(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, _: None) -> tuple[Tensor | None, ...]:
-        notes, ctx.operation.notes = ctx.operation.notes, []
-        captions = max(notes[0][0].ndim - 2, 0)  # the dimension along which the steps are joined
-        if not captions and (spare := spare_rows(sum(len(own) for own, _ in notes), notes[0][1])):
-            notes.append(tuple(part.new_zeros(spare, *part.shape[1:]) for part in notes[0]))
-        columns = zip(*notes, strict=True)
-        inputs, gradients = (torch.cat(column, captions) if notes[1:] else column[0] for column in columns)
+        recorded, ctx.operation.recorded = ctx.operation.recorded, []
+        first_inputs, first_gradient = recorded[0]
+        dim = max(first_inputs.ndim - 2, 0)  # the dimension along which the steps are concatenated
+        if dim == 0:  # pad with zeros to a size at which the matmul is faster
+            padding = spare_rows(sum(len(inputs) for inputs, _ in recorded), first_gradient)
+            if padding:
+                recorded.append(tuple(part.new_zeros(padding, *part.shape[1:]) for part in recorded[0]))
+        columns = zip(*recorded, strict=True)
+        inputs, gradients = (torch.cat(column, dim) if len(column) > 1 else column[0] for column in columns)
         return None, *ctx.operation.operand_gradients(inputs, gradients)

@@ -1,8 +1,8 @@
-"""Which of two routes a step takes. Both give the same numbers.
+"""The choice between the CPU code path and the GPU code path, which give the same numbers.
 
-A CPU's time goes to arithmetic, so its route drops finished captions and computes nothing twice. At these
-batch sizes a GPU's time goes to launching kernels and to waiting for results, so its route keeps every
-caption in its slot to the end, and uses fused kernels.
+A CPU spends its time on arithmetic, so its path drops finished captions and computes nothing twice. At these
+batch sizes a GPU spends its time launching kernels and synchronising, so its path keeps every caption in its
+slot to the end, and uses fused kernels.
 """
 
 from collections.abc import Iterator
@@ -16,18 +16,21 @@ _forced = False
 
 
 def saves_launches(values: Tensor) -> bool:
-    """Whether work on this tensor takes the GPU's route."""
+    """Return whether to use the GPU code path for this tensor, which minimises kernel launches."""
     return _forced or not values.is_cpu
 
 
 def has_fused_kernels(values: Tensor) -> bool:
-    """Whether torch has its fused recurrent cells and dropout for this tensor's device."""
+    """Return whether PyTorch has fused recurrent cells and dropout for this tensor's device."""
     return _forced or values.is_cuda
 
 
 @contextmanager
 def gpu_route() -> Iterator[None]:
-    """Take the GPU's route on any device, to count or test it. The caller supplies the fused cells."""
+    """Force the GPU code path on any device, for tests and benchmarks.
+
+    On a CPU, the caller must register its own implementations of the fused cells.
+    """
     global _forced
     before, _forced = _forced, True
     try:
@@ -37,12 +40,13 @@ def gpu_route() -> Iterator[None]:
 
 
 def without_autocast(values: Tensor) -> AbstractContextManager[object]:
+    """Return a context manager that turns autocast off for this tensor's device."""
     device = values.device.type
     return torch.autocast(device, enabled=False) if torch.amp.is_autocast_available(device) else nullcontext()
 
 
 @cache
 def zeros(count: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """For a kernel that needs an operand which we do not. They are shared, so never write to them."""
+    """Return a cached vector of zeros, to pass as an operand that a kernel requires. Never modify it."""
     with torch.inference_mode(False):
         return torch.zeros(count, dtype=dtype, device=device)

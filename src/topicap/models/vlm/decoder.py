@@ -1,7 +1,8 @@
-"""A pretrained vision-language model's decoder, tuned with low-rank adapters (LoRA; Hu et al., 2021).
+"""The language part of a pretrained vision-language model as a decoder, tuned with LoRA (Hu et al., 2021).
 
-The base stays frozen, and out of checkpoints and saved models. The prompt, with the image's tokens in it,
-goes through the model once an image, and its keys and values serve all that image's captions and beams.
+The base model stays frozen, and is left out of checkpoints and saved models. The prompt, which contains the
+image's tokens, goes through the model once per image. All captions and beams of that image reuse its keys and
+values.
 """
 
 import inspect
@@ -10,23 +11,19 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
-from PIL import Image
 from torch import Tensor
 from transformers import AutoProcessor, DynamicCache
 
-from topicap.features.from_pretrained import load_base
-from topicap.io.base_model import Base, locate
+from topicap.io.base_model import locate
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.settings import PretrainedSettings
+from topicap.models.vlm.base import load_base
 from topicap.runtime.products import product_type, use_fastest_products
-
-ADAPTED = ["q_proj", "v_proj", "o_proj"]
 
 
 class Pretrained(Decoder[State]):
-    """Its memory and its state are each layer's keys and values, for each image and for each caption."""
+    """A decoder whose memory (per image) and state (per caption) are each layer's cached keys and values."""
 
     Settings = PretrainedSettings
     validates_in_bf16 = True
@@ -35,30 +32,29 @@ class Pretrained(Decoder[State]):
     def __init__(self, settings: PretrainedSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         assert sizes.base
-        whole = load_base(sizes.base)
-        self.language, self.to_words, self.image_token = (
-            whole.model.text_model,
-            whole.lm_head,
-            whole.config.image_token_id,
-        )
-        takes = inspect.signature(self.language.forward).parameters  # transformers has renamed this one
-        self.cache_argument = "cache" if "cache" in takes else "past_key_values"
+        model, family = load_base(sizes.base)
+        self.language, self.to_words = family.language_model(model)
+        self.image_token = family.image_token_id(model.config)
+        # The name of this argument differs between versions of transformers.
+        arguments = inspect.signature(self.language.forward).parameters
+        self.cache_argument = "cache" if "cache" in arguments else "past_key_values"
         use_fastest_products(self)
         adapters = LoraConfig(
             r=settings.rank,
             lora_alpha=2 * settings.rank,
             lora_dropout=settings.dropout,
-            target_modules=ADAPTED,
+            target_modules=list(family.lora_targets),
         )
         inject_adapter_in_model(adapters, self.language)
         _cast((weight for weight in self.parameters() if weight.requires_grad), torch.float32)
-        self.register_buffer("prompt", _prompt(sizes.base, settings.prompt), persistent=False)
+        processor = AutoProcessor.from_pretrained(locate(sizes.base), trust_remote_code=False)
+        self.register_buffer("prompt", family.prompt_ids(processor, settings.prompt), persistent=False)
         self.register_state_dict_post_hook(_without_base)
         self.register_load_state_dict_pre_hook(_with_base)
 
     def encode(self, images: Images) -> State:
-        """All of the prompt but its last token, which is each caption's first input."""
-        # Autocast would cast the frozen weights anew for every token.
+        """Return the keys and values of the prompt without its last token, which the first step reads."""
+        # Cast the frozen weights once, because autocast would cast them again for every token.
         dtype = torch.bfloat16 if product_type(images.regions) == torch.bfloat16 else torch.float32
         _cast((weight for weight in self.parameters() if not weight.requires_grad), dtype)
         prompt = self.prompt[:-1].expand(len(images), -1)
@@ -71,6 +67,7 @@ class Pretrained(Decoder[State]):
         return self.language.get_input_embeddings()(words)
 
     def _extend(self, embedded: Tensor, state: State) -> tuple[Tensor, State]:
+        """Run the model on more tokens, and return their hidden states and the extended cache."""
         cache = DynamicCache()
         for layer, (keys, values) in enumerate(zip(state[::2], state[1::2], strict=True)):
             cache.update(keys, values, layer)
@@ -83,7 +80,7 @@ class Pretrained(Decoder[State]):
         return tuple(map(active.of_image, memory))
 
     def step(self, memory: State, active: ActiveCaptions, word: Tensor, state: State) -> Step:
-        if state[0].shape[2] < len(self.prompt):
+        if state[0].shape[2] < len(self.prompt):  # the first step reads the prompt's last token
             word = self.read(self.prompt[-1:]).expand_as(word)
         output, state = self._extend(word[:, None], state)
         return Step(output[:, 0], state)
@@ -92,15 +89,6 @@ class Pretrained(Decoder[State]):
         inputs = captions.padded(torch.where(captions.position == 0, self.prompt[-1], captions.inputs))
         output, _ = self._extend(self.read(inputs), self.start(memory, captions.active))
         return Prediction(self.logits(captions.packed(output)))
-
-
-def _prompt(base: Base, text: str) -> Tensor:
-    """The tokens of a user's turn with one whole picture and this text, up to where the answer starts."""
-    processor = AutoProcessor.from_pretrained(locate(base), trust_remote_code=False)
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-    asked = processor.apply_chat_template([turn], add_generation_prompt=True)
-    blank = Image.new("RGB", (32, 32))
-    return processor(text=asked, images=[blank], do_image_splitting=False, return_tensors="pt").input_ids[0]
 
 
 def _cast(weights: Iterable[Tensor], dtype: torch.dtype) -> None:
@@ -114,9 +102,11 @@ def _frozen(decoder: Pretrained, prefix: str) -> dict[str, Tensor]:
 
 
 def _without_base(decoder: Pretrained, state: dict[str, Tensor], prefix: str, _: Any) -> None:
+    """Remove the frozen weights from a state dict that is being saved."""
     for name in _frozen(decoder, prefix):
         del state[name]
 
 
 def _with_base(decoder: Pretrained, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Add the frozen weights to a state dict that is being loaded, so that they do not count as missing."""
     state.update(_frozen(decoder, prefix))
