@@ -25,7 +25,7 @@ def gradients(folders, device):
             if isinstance(layer, torch.nn.GRU):
                 layer.train()  # for cuDNN's backward pass
         for _ in range(2):  # a weight that gets no gradient shows only in the second step
-            update.set_rate(0)
+            update.set_learning_rate(0)
             update(task.load(workers.share(range(7)), np.random.default_rng(0)), 0)
         found.append({n: p.grad.cpu() for n, p in task.module.named_parameters() if p.requires_grad})
     return found

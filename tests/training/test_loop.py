@@ -24,7 +24,7 @@ class Regression(Task):
         self.scores, self.die_at, self.blow_up_at = scores, die_at, blow_up_at
         self.seen, self.saved, self.epoch = [], [], 0
 
-    def learning_rate(self, epoch, curve):
+    def learning_rate(self, epoch, curve, step=None):
         self.epoch = epoch
         return 0.1 / (1 + len(curve))
 

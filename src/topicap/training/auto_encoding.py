@@ -14,16 +14,19 @@ from topicap.models.sae import AutoEncoder
 from topicap.models.stored import save_model
 from topicap.runtime.workers import weighted
 from topicap.text.vocabulary import Vocabulary
-from topicap.training.curve import Curve
 from topicap.training.settings import AutoEncoderSettings
 from topicap.training.task import Task
 
-Sentences = Sequence[Sequence[int]]  # each with its end token
+Sentences = Sequence[Sequence[int]]  # token ids; each sentence includes its end token
 EVALUATION_BATCH = 256
 
 
 class AutoEncoding(Task[Captions]):
-    criterion, lower_is_better, clip_value = "val_loss", True, 0.1
+    """The task of training the sentence auto-encoder. One example is a caption."""
+
+    criterion = "val_loss"
+    lower_is_better = True
+    clip_value = 0.1
 
     def __init__(
         self,
@@ -39,9 +42,7 @@ class AutoEncoding(Task[Captions]):
         self.vocabulary, self.train, self.val, self.folder = vocabulary, train, val, folder
         self.settings, self.word_drop, self.epoch_examples = settings, word_drop, settings.epoch_captions
         self.examples, self.batch_size, self.epochs = len(train), settings.batch_captions, settings.epochs
-
-    def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate * self.settings.decay**epoch
+        self.schedule = settings.schedule
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Captions:
         return Captions.pack([[self.train[example]] for example in examples], self.vocabulary.start)
@@ -72,7 +73,7 @@ def _loss(
 
 @torch.no_grad()
 def clean_loss(model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences) -> float:
-    """Cross-entropy per word, with no word dropped and every word forced."""
+    """Return the cross-entropy per token, with full teacher forcing and no dropped words."""
     batches = in_batches(sentences, vocabulary.start, EVALUATION_BATCH, next(model.parameters()).device)
     total = sum(_loss(model, vocabulary, batch).item() * len(batch.targets) for batch in batches)
     return total / sum(map(len, sentences))
@@ -82,6 +83,7 @@ def clean_loss(model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences)
 def reconstruct(
     model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences, max_words: int
 ) -> list[str]:
+    """Encode each sentence, and return its greedy reconstruction as text."""
     rewritten = []
     for batch in in_batches(sentences, vocabulary.start, EVALUATION_BATCH, next(model.parameters()).device):
         memory = model.encode(batch, vocabulary.end)

@@ -1,4 +1,7 @@
-"""What both ways of training a captioner share: the data, validation by greedy CIDEr, and saving."""
+"""Training a captioner: its data, its validation by the CIDEr of greedy captions, and cross-entropy training.
+
+Self-critical training, in self_critical.py, builds on the same `CaptionTask`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +20,12 @@ from topicap.metrics.endings import ends_badly
 from topicap.metrics.validation import Validation
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
-from topicap.runtime.devices import send
 from topicap.text.settings import TextSettings
-from topicap.training.priors import Priors
+from topicap.training.losses import Objective, word_loss
 from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
-from topicap.training.task import Task
+from topicap.training.task import Evaluation, Task
 
-SAMPLES = 5  # validation captions that TensorBoard shows
+SAMPLES = 5  # the number of validation captions that TensorBoard shows
 S = TypeVar("S", bound=CrossEntropySettings | SelfCriticalSettings)
 
 
@@ -33,80 +35,117 @@ class CaptionData:
     train: list[Example]
     val: list[Example]
     text: TextSettings
-    decode_batch: int
-    topics: list[np.ndarray] | None = None  # for each training image, its captions' LDA posteriors
-    caption_topic: list[np.ndarray] | None = None  # for each training image, its captions' one topic
+    decode_batch: int  # the number of images that validation captions at once
+    topics: list[np.ndarray] | None = None  # for each training image, the LDA posterior of each caption
+    caption_topic: list[np.ndarray] | None = None  # for each training image, the one topic of each caption
 
 
 class Batch(NamedTuple):
-    examples: Sequence[int]
+    examples: Sequence[int]  # each image's index in `CaptionData.train`
     images: Images
     captions: Captions
-    topics: Tensor | None  # [N, C], in the order of `captions.active`
 
     def to(self, device: torch.device) -> "Batch":
-        topics = None if self.topics is None else send(self.topics, device)
-        return Batch(self.examples, self.images.to(device), self.captions.to(device), topics)
+        return Batch(self.examples, self.images.to(device), self.captions.to(device))
 
 
-class CaptionTask(Task[Batch], Generic[S]):
+class CaptionEvaluation(Evaluation):
+    """Validates a captioner, and saves it in `folder` together with its validation captions."""
+
     criterion = "val_cider"
 
-    def __init__(
-        self, captioner: Captioner, data: CaptionData, priors: Priors, folder: Path, settings: S
-    ) -> None:
-        self.captioner, self.data, self.priors, self.folder = captioner, data, priors, folder
-        self.module = nn.ModuleDict({"decoder": captioner.decoder, "priors": priors})
-        self.settings, self.examples, self.epochs = settings, len(data.train), settings.epochs
-        self.batch_size, self.clip_value = settings.batch_images, settings.clip_value
-        self.patience, self.validates_in_bf16 = settings.patience, captioner.decoder.validates_in_bf16
-        self.written: dict[int | str, str] = {}  # by the last validation
+    def __init__(self, captioner: Captioner, data: CaptionData, folder: Path) -> None:
+        self.captioner, self.data, self.folder = captioner, data, folder
+        self.module = captioner.decoder
+        self.validates_in_bf16 = captioner.decoder.validates_in_bf16
+        self.val_captions: dict[int | str, str] = {}  # from the last validation, by image id
         self.val_cider = Validation([image.texts for image in data.val])
-
-    def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
-        data, tokenizer = self.data, self.captioner.tokenizer
-        images = [data.train[example] for example in examples]
-        seed = int(rng.integers(2**63))  # an image's draw must not depend on which worker loads it
-        chosen = [
-            _some(len(image.tokens), data.text.captions_per_image, [seed, example])
-            for example, image in zip(examples, images, strict=True)
-        ]
-        own_topic = None
-        if data.caption_topic is not None:  # each caption has its own guidance, so it gets its own image
-            pairs = [(example, k) for example, indices in zip(examples, chosen, strict=True) for k in indices]
-            examples, chosen = [example for example, _ in pairs], [[k] for _, k in pairs]
-            images = [data.train[example] for example in examples]
-            own_topic = torch.tensor([data.caption_topic[example][k] for example, k in pairs])
-        captions = Captions.pack(
-            [
-                [tokenizer.target(words[index], data.text.train_words) for index in indices]
-                for words, indices in zip(map(tokenizer.captions_of, images), chosen, strict=True)
-            ],
-            tokenizer.start,
-        )
-        topics = None
-        if data.topics is not None:
-            places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
-            topics = torch.from_numpy(np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places]))
-        features = Images.stack(data.store.take(image.key for image in images))
-        return Batch(examples, replace(features, topics=own_topic), captions, topics)
 
     def validate(self) -> dict[str, float]:
         data = self.data
-        captions = self.captioner.caption_store(data.store, [i.key for i in data.val], 1, data.decode_batch)
+        keys = [image.key for image in data.val]
+        captions = self.captioner.caption_store(data.store, keys, beam=1, batch=data.decode_batch)
         self.samples = [f"{i.file}: {text}" for i, text in zip(data.val[:SAMPLES], captions, strict=False)]
-        self.written = dict(zip((image.id for image in data.val), captions, strict=True))
+        self.val_captions = dict(zip((image.id for image in data.val), captions, strict=True))
         bad_endings = np.mean([ends_badly(caption) for caption in captions])
-        found = {
+        metrics = {
             "val_cider": float(self.val_cider(captions).mean()),
             "val_bad_endings": 100 * float(bad_endings),
         }
-        return found | self.captioner.decoder.logged_scalars()
+        return metrics | self.captioner.decoder.logged_scalars()
 
     def save_best(self) -> None:
         self.captioner.save(self.folder)
-        write_captions(self.folder, self.written, VALIDATION)
+        write_captions(self.folder, self.val_captions, VALIDATION)
 
 
-def _some(count: int, most: int, seed: list[int]) -> Sequence[int]:
-    return range(count) if count <= most else np.random.default_rng(seed).permutation(count)[:most].tolist()
+class CaptionTask(CaptionEvaluation, Task[Batch], Generic[S]):
+    """The base class of cross-entropy and self-critical training. One example is an image."""
+
+    def __init__(
+        self, captioner: Captioner, data: CaptionData, objective: Objective, folder: Path, settings: S
+    ) -> None:
+        super().__init__(captioner, data, folder)
+        self.objective, self.settings = objective, settings
+        # Checkpoints store the weights under these two names.
+        self.module = nn.ModuleDict({"decoder": captioner.decoder, "priors": objective})
+        self.examples, self.epochs, self.batch_size = len(data.train), settings.epochs, settings.batch_images
+        self.schedule, self.patience = settings.schedule, settings.patience
+        self.clip_value = settings.clip_value
+
+    def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
+        data, tokenizer = self.data, self.captioner.tokenizer
+        seed = int(rng.integers(2**63))  # an image's captions must not depend on which worker loads it
+        chosen = [
+            _choose_captions(len(data.train[example].tokens), data.text.captions_per_image, [seed, example])
+            for example in examples
+        ]
+        guiding_topics = None
+        if data.caption_topic is not None:
+            # Each caption is guided by its own topic, so the image is repeated for each of its captions.
+            pairs = [(example, k) for example, indices in zip(examples, chosen, strict=True) for k in indices]
+            examples = [example for example, _ in pairs]
+            chosen = [[k] for _, k in pairs]
+            guiding_topics = torch.tensor([data.caption_topic[example][k] for example, k in pairs])
+
+        images = [data.train[example] for example in examples]
+        targets = [
+            [tokenizer.target(references[index], data.text.train_words) for index in indices]
+            for references, indices in zip(map(tokenizer.captions_of, images), chosen, strict=True)
+        ]
+        captions = Captions.pack(targets, tokenizer.start)
+        if data.topics is not None:
+            places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
+            posteriors = np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places])
+            captions = replace(captions, topic_prior=torch.from_numpy(posteriors))
+        features = self.captioner.collate(data.store.take(image.key for image in images))
+        return Batch(examples, replace(features, topics=guiding_topics), captions)
+
+
+def _choose_captions(count: int, limit: int, seed: list[int]) -> Sequence[int]:
+    """Return the indices of all `count` captions of an image, or of a random `limit` if it has more."""
+    if count <= limit:
+        return range(count)
+    return np.random.default_rng(seed).permutation(count)[:limit].tolist()
+
+
+class CrossEntropy(CaptionTask[CrossEntropySettings]):
+    """Training on the reference captions, with optional scheduled sampling and label smoothing."""
+
+    def __init__(
+        self,
+        captioner: Captioner,
+        data: CaptionData,
+        objective: Objective,
+        folder: Path,
+        settings: CrossEntropySettings,
+    ) -> None:
+        super().__init__(captioner, data, objective, folder, settings)
+        self.weight_decay = settings.weight_decay
+
+    def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
+        decoder = self.captioner.decoder
+        _, images, captions = batch.to(device)
+        prediction = decoder.predict(decoder.encode(images), captions, self.settings.sampling(epoch))
+        caption_loss = word_loss(prediction.logits, captions, self.settings.label_smoothing)
+        return self.objective(caption_loss, prediction, captions, epoch)

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from topicap.models.classifier import TopicClassifier
 from topicap.models.stored import save_model
-from topicap.training.curve import Curve
 from topicap.training.settings import ClassifierSettings
 from topicap.training.task import Task
 
@@ -22,7 +21,10 @@ class Labelled(NamedTuple):
 
 
 class Classifying(Task[Labelled]):
-    criterion, lower_is_better = "val_loss", True
+    """The task of training the topic classifier. One example is an image."""
+
+    criterion = "val_loss"
+    lower_is_better = True
 
     def __init__(self, train: Labelled, val: Labelled, settings: ClassifierSettings, folder: Path) -> None:
         self.sizes: dict = {"pooled": train.pooled.shape[1], "topics": train.labels.shape[1]}
@@ -31,13 +33,10 @@ class Classifying(Task[Labelled]):
         classifier.calibrate(*train)
         self.train, self.val, self.settings, self.folder = train, val, settings, folder
         self.examples, self.epochs = len(train.pooled), settings.epochs
-        self.batch_size = settings.batch_images
+        self.batch_size, self.schedule = settings.batch_images, settings.schedule
 
     def optimiser(self) -> torch.optim.Optimizer:
         return torch.optim.SGD(self.module.parameters(), momentum=self.settings.momentum)
-
-    def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate * self.settings.decay ** self.stalls(curve, self.settings.patience)
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Labelled:
         return Labelled(self.train.pooled[list(examples)], self.train.labels[list(examples)])

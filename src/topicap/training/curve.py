@@ -1,4 +1,4 @@
-"""A training curve: a row of figures for each finished epoch. Reading one needs no torch."""
+"""The training curve, which has a record of losses and metrics for each epoch. Reading it needs no torch."""
 
 import math
 from collections.abc import Iterable
@@ -11,27 +11,33 @@ Curve = list[dict[str, float]]
 
 
 def read_curve(run: Path) -> Curve:
-    """It is empty before the first epoch has ended. Epoch 0, the starting weights, has no losses."""
-    rows = read_csv(run / CURVE) if (run / CURVE).exists() else []
-    return [{name: float(cell) for name, cell in row.items() if cell} for row in rows]
+    """Return the run's curve, which is empty until the first validation.
+
+    A record for epoch 0 describes the initial weights, and so has no losses.
+    """
+    records = read_csv(run / CURVE) if (run / CURVE).exists() else []
+    return [{name: float(cell) for name, cell in record.items() if cell} for record in records]
 
 
 def best_epoch(curve: Curve, criterion: str = "val_cider") -> dict[str, float]:
-    """The row of the epoch whose weights are kept: of equal ones, the last."""
-    return max(reversed(curve), key=lambda row: row[criterion])
+    """Return the record of the epoch whose weights are saved. In a tie, that is the later epoch."""
+    return max(reversed(curve), key=lambda record: record[criterion])
 
 
 def was_still_improving(curve: Curve) -> bool:
-    """Whether a captioner's last epoch of training beat all the earlier ones on validation."""
+    """Return whether a captioner's last epoch had a higher validation CIDEr than all the earlier ones."""
     *earlier, last = curve
     return last["epoch"] > 0 and all(last["val_cider"] > epoch["val_cider"] for epoch in earlier)
 
 
-def stalls(merits: Iterable[float], patience: int | None) -> int:
-    """How often `patience` epochs in a row have brought no new best."""
+def count_plateaus(scores: Iterable[float], patience: int | None) -> int:
+    """Return how many times `patience` consecutive epochs have passed without a new highest score."""
     best, waited, count = -math.inf, 0, 0
-    for merit in merits:
-        best, waited = (merit, 0) if merit > best else (best, waited + 1)
+    for score in scores:
+        if score > best:
+            best, waited = score, 0
+        else:
+            waited += 1
         if waited == patience:
             waited, count = 0, count + 1
     return count

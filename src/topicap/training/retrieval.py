@@ -15,7 +15,6 @@ from topicap.models.kernels.captions import Captions, in_batches
 from topicap.models.order import OrderEmbeddings, all_violations, order_losses, violation
 from topicap.models.stored import save_model
 from topicap.text.vocabulary import Vocabulary
-from topicap.training.curve import Curve
 from topicap.training.settings import RetrievalSettings
 from topicap.training.task import Task
 
@@ -29,10 +28,11 @@ class Triples:
     pooled: Tensor  # [images, P]
     topics: Tensor  # [images, topics]
     captions: list[list[int]]
-    owner: np.ndarray  # each caption's image
-    caption_topic: Tensor | None = None  # each caption's one topic, which training reads in place of `topics`
+    owner: np.ndarray  # the index of each caption's image
+    caption_topic: Tensor | None = None  # each caption's one topic; if set, training uses it and not `topics`
 
     def first(self, images: int) -> "Triples":
+        """Return only the first `images` images, with their captions."""
         count = int(np.count_nonzero(self.owner < images))
         return Triples(self.pooled[:images], self.topics[:images], self.captions[:count], self.owner[:count])
 
@@ -45,6 +45,7 @@ class Embedded(NamedTuple):
 
 @torch.no_grad()
 def embed(model: OrderEmbeddings, vocabulary: Vocabulary, split: Triples) -> Embedded:
+    """Return the embeddings of a split's images, captions and topics."""
     device = next(model.parameters()).device
     batches = in_batches(split.captions, vocabulary.start, EVALUATION_BATCH, device)
     captions = list(map(model.caption, batches))
@@ -54,7 +55,7 @@ def embed(model: OrderEmbeddings, vocabulary: Vocabulary, split: Triples) -> Emb
 
 
 def pair_violations(embedded: Embedded, owner: np.ndarray) -> dict[str, np.ndarray]:
-    """For each caption, the three violations of its true pair, and of a pair with a random other image."""
+    """Return the three order violations of each caption, with its own image and with a random other one."""
     images, captions, topics = (part.cpu() for part in embedded)
     other = (owner + np.random.default_rng(0).integers(1, max(2, len(images)), len(owner))) % len(images)
     columns = {}
@@ -66,7 +67,7 @@ def pair_violations(embedded: Embedded, owner: np.ndarray) -> dict[str, np.ndarr
 
 
 class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
-    """An example is a caption, with its image and that image's topics."""
+    """The task of training the order embeddings. One example is a caption, with its image and its topics."""
 
     criterion = "val_recall"
 
@@ -79,15 +80,13 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
             "words": len(vocabulary),
         }
         self.sizes |= settings.model_dump(include={"width", "word_width", "absolute"})
-        self.sizes |= {"rectify": True} if settings.rectify else {}
+        if settings.rectify:
+            self.sizes["rectify"] = True
         self.module = self.model = OrderEmbeddings(**self.sizes)
         self.vocabulary, self.train, self.val = vocabulary, train, val.first(FOLD)
         self.settings, self.folder = settings, folder
         self.examples, self.epochs = len(train.captions), settings.epochs
-        self.batch_size = settings.batch_captions
-
-    def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate * self.settings.decay ** self.stalls(curve, self.settings.patience)
+        self.batch_size, self.schedule = settings.batch_captions, settings.schedule
 
     def load(
         self, examples: Sequence[int], rng: np.random.Generator
@@ -103,15 +102,20 @@ class Retrieval(Task[tuple[Tensor, Tensor, Captions, Tensor]]):
     def losses(
         self, batch: tuple[Tensor, Tensor, Captions, Tensor], epoch: int, device: torch.device
     ) -> dict[str, Tensor]:
-        (pooled, topics, captions, image), model = batch, self.model
-        topic = topics.to(device) if topics.ndim == 1 else None
-        topics = topics.to(device) if topic is None else F.one_hot(topic, self.sizes["topics"]).float()
+        pooled, topics, captions, image = batch
+        model, settings = self.model, self.settings
+        topics, topic = topics.to(device), None
+        if topics.ndim == 1:  # each caption has the index of one topic, and not a vector of probabilities
+            topic = topics
+            topics = F.one_hot(topic, self.sizes["topics"]).float()
         images, topics = model.image(pooled.to(device)), model.topic(topics)
-        embedded, settings = (images, model.caption(captions.to(device)), topics), self.settings
-        return order_losses(*embedded, image.to(device), settings.margin, settings.topic_weight, topic)
+        sentences = model.caption(captions.to(device))
+        return order_losses(
+            images, sentences, topics, image.to(device), settings.margin, settings.topic_weight, topic
+        )
 
     def validate(self) -> dict[str, float]:
-        """On the first 1,000 images; the criterion is the mean of the three recalls."""
+        """Return the three recalls on the first 1,000 validation images, and their mean as `val_recall`."""
         embedded = embed(self.model, self.vocabulary, self.val)
         recalls = recall_at(all_violations(embedded.images, embedded.captions).cpu().numpy(), self.val.owner)
         return {f"val_{name}": value for name, value in recalls.items()} | {

@@ -1,23 +1,55 @@
-"""The settings of each kind of training."""
+"""The settings of each kind of training, and the learning-rate schedule that they share."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from topicap.io.settings import Count, Factor, Few, Natural, Number, Positive, Section, Share, Width
+from topicap.runtime.user_code import PROJECT, UserClass, import_class, is_class_name
+from topicap.training.curve import count_plateaus
 
 Training = Literal["xe", "scst"]
 TRAININGS: tuple[Training, ...] = get_args(Training)
+MAX_SAMPLING = 0.25  # the highest probability of scheduled sampling, where the papers' schedules end
 
 
-MOST_SAMPLING = 0.25  # scheduled sampling stops rising here, where the papers' schedules end
+@dataclass(frozen=True)
+class LearningRateSchedule:
+    """Linear warm-up and step decay. Each settings class below builds one as its `schedule`."""
+
+    peak: float
+    decay: float = 1.0  # the factor that each decay multiplies the learning rate by
+    decay_every: int | None = None  # decay after this many epochs
+    plateau_epochs: int | None = None  # decay after this many epochs without a better validation score
+    warmup_steps: int = 0
+
+    def learning_rate(self, epoch: int, scores: Sequence[float] = (), step: int | None = None) -> float:
+        """Return the learning rate at an epoch and an optimiser step, both counted from the start at 0.
+
+        `scores` are the validation scores so far, where higher is better. Without `step`, warm-up is skipped.
+        """
+        # 1. Decay at fixed intervals, or whenever the validation score has stopped improving.
+        decays = (
+            epoch // self.decay_every if self.decay_every else count_plateaus(scores, self.plateau_epochs)
+        )
+        learning_rate = self.peak * self.decay**decays
+        # 2. Warm up linearly from zero over the first steps.
+        if step is not None and step < self.warmup_steps:
+            learning_rate *= (step + 1) / self.warmup_steps
+        return learning_rate
 
 
 class Schedule(Section):
-    """Settings of which some only matter from a later epoch on. Epochs count from 0."""
+    """Training settings, some of which take effect only from a later epoch. Epochs count from 0."""
 
     def up_to(self, epochs: int) -> dict[str, Any]:
-        """All that decides the first `epochs`. Two runs that agree in this have the same weights by then."""
+        """Return the values that affect the first `epochs` epochs.
+
+        Two runs that agree on these have the same weights at that point, so one can continue from the other.
+        """
         return self.model_dump(exclude={"epochs"})
 
 
@@ -34,16 +66,37 @@ class CrossEntropySettings(Schedule):
     patience: Count | None = None
     warmup_steps: Natural = 0
     weight_decay: Annotated[float, Field(ge=0), Number] = 0.0
+    losses: dict[str, Annotated[float, Number]] = Field(default_factory=dict)  # a user's term -> its weight
 
-    def rate(self, epoch: int) -> float:
-        return self.learning_rate * self.decay ** (epoch // self.decay_every)
+    @field_validator("losses")
+    @classmethod
+    def _check_losses(cls, losses: dict[str, float]) -> dict[str, float]:
+        """Check the names, sort them, and drop terms with zero weight, so that equal losses share a run."""
+        for name in losses:
+            if not is_class_name(name):
+                raise ValueError(f'{name!r} should name a class as module:Class, such as "mine:Entropy"')
+        return {name: weight for name, weight in sorted(losses.items()) if weight != 0}
+
+    @property
+    def schedule(self) -> LearningRateSchedule:
+        return LearningRateSchedule(
+            self.learning_rate, self.decay, self.decay_every, warmup_steps=self.warmup_steps
+        )
+
+    def loss_classes(self) -> dict[str, UserClass]:
+        """Import the classes that `losses` names. This imports torch, but only if there are any."""
+        return {
+            name: import_class(name, resolve_name("topicap.training:LossTerm"), PROJECT)
+            for name in self.losses
+        }
 
     def sampling(self, epoch: int) -> float:
-        return min(self.sampling_step * (epoch // self.sampling_every), MOST_SAMPLING)
+        """Return the probability of scheduled sampling in this epoch."""
+        return min(self.sampling_step * (epoch // self.sampling_every), MAX_SAMPLING)
 
     def up_to(self, epochs: int) -> dict[str, Any]:
         scheduled = {"epochs", "patience", "decay", "decay_every", "sampling_step", "sampling_every"}
-        by_epoch = [(self.rate(epoch), self.sampling(epoch)) for epoch in range(epochs)]
+        by_epoch = [(self.schedule.learning_rate(epoch), self.sampling(epoch)) for epoch in range(epochs)]
         return self.model_dump(exclude=scheduled) | {"by_epoch": by_epoch}
 
 
@@ -58,6 +111,10 @@ class SelfCriticalSettings(Schedule):
     keep_priors: bool = False
     patience: Count | None = None
 
+    @property
+    def schedule(self) -> LearningRateSchedule:
+        return LearningRateSchedule(self.learning_rate, decay=0.5, plateau_epochs=self.halve_after)
+
     def up_to(self, epochs: int) -> dict[str, Any]:
         return self.model_dump(exclude={"epochs", "patience"})
 
@@ -69,6 +126,8 @@ class SelfCriticalSettings(Schedule):
 
 
 class RegulariserSettings(Schedule):
+    """The settings of the auto-encoder term in a captioner's loss, which are under `sae` in a recipe."""
+
     kind: Literal["none", "vanilla", "denoising"] = "none"
     state: Literal["first", "last"] = "last"
     frozen: bool = False
@@ -78,6 +137,7 @@ class RegulariserSettings(Schedule):
     lambda_most: Factor = 0.9
 
     def lam(self, epoch: int) -> float:
+        """Return λ, the weight of the captioner's own loss in this epoch. The auto-encoder's is 1 - λ."""
         return min(self.lambda_start * self.lambda_growth ** (epoch // self.lambda_every), self.lambda_most)
 
     def up_to(self, epochs: int) -> dict[str, Any]:
@@ -94,6 +154,10 @@ class AutoEncoderSettings(Schedule):
     epoch_captions: Count | None = None
     decay: Factor = 1.0
 
+    @property
+    def schedule(self) -> LearningRateSchedule:
+        return LearningRateSchedule(self.learning_rate, self.decay, decay_every=1)
+
 
 class ClassifierSettings(Schedule):
     label_threshold: Annotated[Share, Field(gt=0)]
@@ -105,6 +169,10 @@ class ClassifierSettings(Schedule):
     momentum: Share
     decay: Factor
     patience: Count
+
+    @property
+    def schedule(self) -> LearningRateSchedule:
+        return LearningRateSchedule(self.learning_rate, self.decay, plateau_epochs=self.patience)
 
 
 class RetrievalSettings(Schedule):
@@ -119,3 +187,7 @@ class RetrievalSettings(Schedule):
     patience: Count
     rectify: bool = False
     topic_weight: Annotated[float, Field(ge=0), Number] = 1.0
+
+    @property
+    def schedule(self) -> LearningRateSchedule:
+        return LearningRateSchedule(self.learning_rate, self.decay, plateau_epochs=self.patience)

@@ -1,4 +1,4 @@
-"""The captioner with which cross-entropy training starts."""
+"""Building the captioner that cross-entropy training starts with, from new or from trained weights."""
 
 import logging
 from dataclasses import replace
@@ -28,7 +28,7 @@ def untrained(
     vocabulary: Vocabulary | None,
     guide: dict[str, Any] | None = None,
 ) -> Captioner:
-    """The decoders `nearest` and `pretrained` take no vocabulary."""
+    """Build a captioner with new weights. `vocabulary` is None for `nearest` and `pretrained`."""
     if vocabulary is None:
         return _nearest(model, data) if isinstance(model, NearestSettings) else _pretrained(model, data)
     decoder = build_decoder(model, Sizes(len(vocabulary), *data.store.widths, guide))
@@ -44,7 +44,7 @@ def with_guide(
     classifier: Path,
     order: Path | None,
 ) -> Captioner:
-    """A guided decoder, with the trained classifier and order embeddings in these folders."""
+    """Build a guided captioner, and load its classifier and order embeddings from these model folders."""
     guide = {
         "classifier": read_description(classifier)["sizes"],
         "order": order and read_description(order)["sizes"],
@@ -61,12 +61,12 @@ def with_guide(
 def from_model(
     start: Captioner, model: ModelSettings, data: CaptionData, vocabulary: Vocabulary | None
 ) -> Captioner:
-    """With the weights of `start`. A word that it lacks starts as in an untrained model."""
+    """Build a captioner with the weights of `start`. Words that `start` does not know get new weights."""
     sizes = start.decoder.sizes
     if (sizes.pooled, sizes.region) != data.store.widths:
         raise InputError(
-            f"start_from names a model for features of width {sizes.region:,}, and this row's have "
-            f"{data.store.widths[1]:,}. Give both the same features."
+            f"start_from names a model for features of width {sizes.region:,}, but this row's features have "
+            f"width {data.store.widths[1]:,}. Give both the same features."
         )
     captioner, theirs = untrained(model, data, vocabulary, sizes.guide), start.decoder.state_dict()
     if vocabulary and isinstance(start.tokenizer, Vocabulary):
@@ -74,12 +74,13 @@ def from_model(
         shared = [(number, known[word]) for word, number in vocabulary.numbers.items() if word in known]
         log.info(f"The starting model knows {len(shared):,} of the {len(vocabulary.words):,} words.")
         ours_at, theirs_at = torch.tensor([(vocabulary.end,) * 2, (vocabulary.unknown,) * 2, *shared]).T
-        # A user's decoder may keep its words anywhere, so see which axes grow with the vocabulary.
+        # To find the axes that are indexed by word in any decoder, build one with a larger vocabulary.
         larger = build_decoder(
             model, replace(captioner.decoder.sizes, words=len(vocabulary) + 1)
         ).state_dict()
         for name, ours in captioner.decoder.state_dict().items():
-            if axes := [axis for axis, size in enumerate(ours.shape) if size != larger[name].shape[axis]]:
+            axes = [axis for axis, size in enumerate(ours.shape) if size != larger[name].shape[axis]]
+            if axes:
                 theirs[name] = ours.index_copy(
                     axes[0], ours_at, theirs[name].index_select(axes[0], theirs_at)
                 )
@@ -88,20 +89,26 @@ def from_model(
 
 
 def _nearest(model: NearestSettings, data: CaptionData) -> Captioner:
+    """Build the nearest-neighbour baseline, which stores the training images' features and captions."""
     captions = [image.texts[: data.text.captions_per_image] for image in data.train]
     tokenizer = WholeCaptions.of(captions)
     decoder = Nearest(model, Sizes(len(tokenizer), *data.store.widths, captions=captions))
     decoder.remember(data.store[image.key].pooled for image in data.train)
-    return Captioner(decoder, tokenizer, data.store.origin, 2)
+    return Captioner(decoder, tokenizer, data.store.origin, max_words=2)
 
 
 def _pretrained(model: ModelSettings, data: CaptionData) -> Captioner:
-    """A word may take several tokens, so there is room for twice as many, or for the longest caption."""
-    from topicap.text.subwords import Subwords  # it imports transformers, which takes seconds
+    """Build a captioner on the pretrained model whose vision encoder made the features.
 
-    tokenizer, text = Subwords(base := data.store.origin["base"]), data.text
+    A word may take several tokens, so the length limit is twice `text.decode_words`, or the length of the
+    longest training caption if that is more.
+    """
+    from topicap.models.vlm.base import load_subwords  # imported here because transformers is slow to import
+
+    base, text = data.store.origin["base"], data.text
+    tokenizer = load_subwords(base)
     decoder = build_decoder(model, Sizes(len(tokenizer), *data.store.widths, base=base))
-    true = (
+    targets = (
         tokenizer.target(words, text.train_words) for i in data.train for words in tokenizer.captions_of(i)
     )
-    return Captioner(decoder, tokenizer, data.store.origin, max([2 * text.decode_words, *map(len, true)]))
+    return Captioner(decoder, tokenizer, data.store.origin, max([2 * text.decode_words, *map(len, targets)]))
