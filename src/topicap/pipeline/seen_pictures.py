@@ -1,7 +1,7 @@
 """Finding out which pictures a run or a model folder was trained on.
 
-A model records them in its folder. For a model without that record, they are read from its run's dataset.
-Where that fails too, the list holds `UNKNOWN`.
+A model records them in its folder. If it has no such record, they are read from the dataset of its run. If
+that fails too, the returned list contains `UNKNOWN`.
 """
 
 from collections.abc import Mapping
@@ -37,7 +37,8 @@ def pictures_of_folder(folder: Path, work_dir: Path) -> list[Picture]:
     if (folder / trained_on.FILE).is_file():
         return _with_signatures(read_trained_on(folder), work_dir)
     runs = [folder.resolve().parent]
-    if name := Path(recall(folder / "row.json").get("run", "")).name:
+    name = Path(recall(folder / "row.json").get("run", "")).name
+    if name:
         work_dirs = [work_dir, *(above / "work" for above in folder.resolve().parents)]
         runs += [work / "captioner" / name for work in work_dirs]
     for run in runs:
@@ -52,21 +53,24 @@ def add_missing_record(folder: Path, work_dir: Path) -> None:
         return
     pictures = pictures_of_folder(folder, work_dir)
     if pictures != [UNKNOWN]:
-        with suppress(OSError):  # a read-only folder can still be looked up
+        with suppress(OSError):  # for a read-only folder, the pictures are looked up each time
             write_trained_on(folder, pictures)
 
 
 def _pictures_of_run(run: Path) -> list[Picture]:
+    """Return the pictures that a run in work/captioner/ has learned from."""
     if (run / "model" / trained_on.FILE).is_file():
         return read_trained_on(run / "model")
-    if not (record := recall(run / SETTINGS)):
+    record = recall(run / SETTINGS)
+    if not record:
         return [UNKNOWN]
     settings, work_dir = record["settings"], run.parents[1]
     trains = bool((settings.get("scst") or settings["xe"])["epochs"])
     pictures = pictures_of_inputs(stored_inputs(run), trains)
-    if start := record["context"].get("start_folder"):
+    start = record["context"].get("start_folder")
+    if start:
         folder = work_dir.parent / start
-        if recall(folder / "row.json").get("run") == run.name:  # this run's own model has replaced it
+        if recall(folder / "row.json").get("run") == run.name:  # this run's export overwrote that folder
             pictures.append(UNKNOWN)
         else:
             pictures += pictures_of_folder(folder, work_dir)

@@ -25,19 +25,19 @@ from topicap.runtime.user_code import STARTING_MODEL, user_errors
 from topicap.settings.rows import Row
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
-FREE_KEYS = (
-    "dropout",
-    "region_dropout",
-    "prompt",
-)  # of `model`: no weight's shape or meaning depends on them
+# These keys of `model` may differ from the starting model's, because no weight depends on them.
+FREE_KEYS = ("dropout", "region_dropout", "prompt")
 
 
 def check_start(plan: Plan, row: Row) -> None:
-    if fault := _fault(plan, row):
-        plan.fault(f"{row.name} cannot start from {row.recipe.start_from}: {fault}")
+    """Report an error to the plan if the row cannot start from its `start_from`."""
+    error = _start_error(plan, row)
+    if error:
+        plan.fault(f"{row.name} cannot start from {row.recipe.start_from}: {error}")
 
 
-def _fault(plan: Plan, row: Row) -> str:
+def _start_error(plan: Plan, row: Row) -> str:
+    """Return why the row cannot start from its `start_from`, or "" if it can."""
     features, results = plan.settings.features, plan.settings.results_dir.resolve()
     if isinstance(row.start, Row):
         is_ensemble, backbone = bool(row.start.members), features[row.start.recipe.features].backbone
@@ -47,13 +47,11 @@ def _fault(plan: Plan, row: Row) -> str:
         stored = recall(row.start / FILES[0])
         if "features" not in stored or not all((row.start / name).is_file() for name in FILES):
             return f"it is neither a row nor a model folder, which holds {', '.join(FILES)}."
-        if (folder := row.start.resolve()).is_relative_to(results / "models"):
+        folder = row.start.resolve()
+        if folder.is_relative_to(results / "models"):
             return f"this run may replace or move {folder}. Name the row, or copy the folder elsewhere first."
-        is_ensemble, backbone, theirs = (
-            "members" in stored,
-            stored["features"]["backbone"],
-            stored.get("model", {}),
-        )
+        is_ensemble, backbone = "members" in stored, stored["features"]["backbone"]
+        theirs = stored.get("model", {})
     if is_ensemble:
         return "it is an ensemble. Start from one of its members."
     own = features[row.recipe.features].backbone
@@ -67,9 +65,8 @@ def _fault(plan: Plan, row: Row) -> str:
     if isinstance(row.start, Row):
         return ""
     code = row.recipe.architecture.code
-    if stored.get("code", {}) != code and (error := _edited_class_error(row.start, code)):
-        return error
-    return _held_out_error(plan, row.start)
+    error = _edited_class_error(row.start, code) if stored.get("code", {}) != code else ""
+    return error or _held_out_error(plan, row.start)
 
 
 def _edited_class_error(folder: Path, classes: dict[str, str]) -> str:
@@ -99,7 +96,8 @@ def _held_out_error(plan: Plan, folder: Path) -> str:
     seen = pictures_of_folder(folder, plan.settings.work_dir)
     inputs = [seen, data.name, data.images, data.files, settings.near_copies]
     remembered = plan.digests / f"seen-{digest(inputs)}.json"
-    if "files" not in (known := recall(remembered)):
+    known = recall(remembered)
+    if "files" not in known:
         dataset = read_dataset(settings.path, **settings.reading, memory=plan.digests)
         held_out = replace(
             dataset,
@@ -114,10 +112,11 @@ def _held_out_error(plan: Plan, folder: Path) -> str:
 
 
 def check_stored_split(dataset: Path, folder: Path, seen: Sequence[Picture]) -> None:
-    """Stop if the stored dataset holds out any picture that the model in `folder` has `seen`."""
+    """Raise an error if a picture that the model in `folder` has `seen` is a validation or test image."""
     held_out = [*read_pictures(dataset, "val"), *read_pictures(dataset, "test")]
     were_seen = among([picture for _, picture in held_out], seen)
-    if files := [file for file, _ in compress(held_out, were_seen)]:
+    files = [file for file, _ in compress(held_out, were_seen)]
+    if files:
         raise InputError(f"Training cannot start from {folder}: {_explain_overlap(folder, files)}")
 
 
@@ -130,10 +129,12 @@ def _explain_overlap(folder: Path, files: Sequence[str]) -> str:
 
 
 def start_digest(plan: Plan, folder: Path) -> str:
-    there = [name for name in FILES if (folder / name).is_file()]
-    return digest(file_digests(folder, there, plan.digests))
+    """Return a digest of the model in a `start_from` folder, for the hash of the run that starts from it."""
+    present = [name for name in FILES if (folder / name).is_file()]
+    return digest(file_digests(folder, present, plan.digests))
 
 
 def check_unchanged(folder: Path, expected: str) -> None:
+    """Raise an error if the model in `folder` no longer has the digest that it was planned with."""
     if digest([content_digest(folder / name) for name in FILES if (folder / name).is_file()]) != expected:
         raise InputError(f"{folder} has changed since the workflow started. Run the command again.")

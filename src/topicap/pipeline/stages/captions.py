@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+from topicap.features.join import skipped_keys
 from topicap.inference.captions_file import FILE, write_captions
 from topicap.io.records import write_record
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
-from topicap.pipeline.stores import skipped_keys
 from topicap.settings.rows import Row
 
 
 class CaptionsStage(DecodingStage):
-    rule, version, files, split = "captions", 1, (FILE, "summary.json"), "test"
+    rule, version, files = "captions", 1, (FILE, "summary.json")
+    split = "test"
 
     def run(self, job: Job) -> None:
         store, images, captions = self.decode(job)
@@ -21,4 +22,5 @@ class CaptionsStage(DecodingStage):
 
 
 def add_captions(plan: Plan, row: Row, seed: int) -> Path:
+    """Plan the captioning of the test split by the row's model, and return the run's folder."""
     return CaptionsStage.add(plan, row, seed)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from topicap.data.dataset import Split
+from topicap.features.join import examples_with_features, pooled_features
 from topicap.features.store import FeatureStore
 from topicap.io.records import write_record
 from topicap.metrics.labels import label_scores
@@ -12,14 +13,13 @@ from topicap.pipeline.stages.backbone import network_name
 from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.pipeline.stages.features import add_features, training_parts
 from topicap.pipeline.stages.image_topics import add_image_topics
-from topicap.pipeline.stores import examples_with_features, pooled_features
 from topicap.settings.schema import GuidanceSettings
 from topicap.topics.stored import read_posteriors
 from topicap.training.curve import CURVE
 from topicap.training.settings import ClassifierSettings
 
-THRESHOLDS = (0.5, 0.2)  # the paper names none
-COMMONEST = 3
+THRESHOLDS = (0.5, 0.2)  # the probabilities at which a topic counts as predicted; the paper gives none
+COMMONEST = 3  # a baseline always predicts this many of the most frequent topics
 
 
 class ClassifierStage(TrainingStage):
@@ -67,6 +67,7 @@ class ClassifierStage(TrainingStage):
 
 
 def add_classifier(plan: Plan, features: str, guidance: GuidanceSettings | None = None) -> Path:
+    """Plan the topic classifier for these features, and return the run's folder."""
     guidance = guidance or plan.settings.guidance
     stage = ClassifierStage(
         classifier=guidance.classifier,

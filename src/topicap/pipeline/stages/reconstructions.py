@@ -26,21 +26,23 @@ class ReconstructionsStage(TorchStage):
     vocabulary: Input[Path]
 
     def run(self, job: Job) -> None:
-        """Each caption's reconstruction is scored against all the captions of its image."""
+        """Reconstruct each test caption, and score the result against all the captions of its image."""
         from topicap.models.sae import AutoEncoder
         from topicap.models.stored import load_model
         from topicap.training.auto_encoding import clean_loss, reconstruct
 
         vocabulary, images = Vocabulary.load(self.vocabulary), read_split(self.dataset, "test")
-        model = load_model(self.sae / "model", AutoEncoder, vocabulary).to(self.set_up_device(job))
+        model = load_model(self.sae / "model", AutoEncoder, vocabulary)
         sentences = [vocabulary.target(tokens, self.train_words) for i in images for tokens in i.tokens]
+        model.to(self.set_up_device(job))
         rewritten = reconstruct(model, vocabulary, sentences, self.decode_words)
-        scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
         loss = clean_loss(model, vocabulary, sentences)
+        scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
         write_record(job.folder, "scores", bleu4=scores.values["bleu4"], loss=loss, notes=scores.notes)
 
 
 def add_reconstructions(plan: Plan, kind: str) -> Path:
+    """Plan the scoring of this kind of auto-encoder, and return the run's folder."""
     sae, text = add_sae(plan, kind), plan.settings.text
     stage = ReconstructionsStage(
         train_words=text.train_words,

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicap.data.dataset import Split
+from topicap.features.join import examples_with_features, pooled_features
 from topicap.features.store import FeatureStore
 from topicap.io.parquet import write_parquet
 from topicap.io.records import FORMAT, write_record
@@ -17,7 +18,6 @@ from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.features import add_features, training_parts
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.vocabulary import add_vocabulary
-from topicap.pipeline.stores import examples_with_features, pooled_features
 from topicap.settings.schema import GuidanceSettings
 from topicap.text.vocabulary import Vocabulary
 from topicap.topics.caption_topic import topic_of_captions
@@ -36,7 +36,7 @@ class RetrievalStage(TrainingStage):
     features: Input[Path]
     classifier: Input[Path]
     vocabulary: Input[Path]
-    topics: Input[Path | None] = None  # where each caption has one topic of its own
+    topics: Input[Path | None] = None  # the LDA run, if each caption is trained with its one main topic
 
     def run(self, job: Job) -> None:
         import torch
@@ -48,7 +48,7 @@ class RetrievalStage(TrainingStage):
         from topicap.training.retrieval import Retrieval, Triples, embed, pair_violations
 
         store, vocabulary = FeatureStore(self.features), Vocabulary.load(self.vocabulary)
-        classifier, setup = load_model(self.classifier / "model", TopicClassifier), self.set_up_training(job)
+        classifier = load_model(self.classifier / "model", TopicClassifier)
 
         @torch.no_grad()
         def triples(split: Split) -> Triples:
@@ -67,10 +67,12 @@ class RetrievalStage(TrainingStage):
             return Triples(pooled, one_hot, captions, owner, torch.from_numpy(np.concatenate(own)))
 
         train, val, folder = triples("train"), triples("val"), job.folder / "model"
+        setup = self.set_up_training(job)
         loop.train(lambda: Retrieval(vocabulary, train, val, self.retrieval, folder), setup)
 
         embedded = embed(load_model(folder, OrderEmbeddings, vocabulary).to(setup.device), vocabulary, val)
         distance = all_violations(embedded.images, embedded.captions).cpu().numpy()
+        # Recall depends on the number of candidates, so it is also reported for folds of a fixed size.
         pools = [{"images": len(distance), "folds": 1, **recall_at(distance, val.owner)}]
         if len(distance) > FOLD:
             pools.insert(
@@ -85,6 +87,7 @@ class RetrievalStage(TrainingStage):
 def add_retrieval(
     plan: Plan, features: str, guidance: GuidanceSettings | None = None, one_topic: bool = False
 ) -> Path:
+    """Plan the order embeddings for these features, and return the run's folder."""
     guidance, text = guidance or plan.settings.guidance, plan.settings.text
     classifier = add_classifier(plan, features, guidance)
     stage = RetrievalStage(

@@ -15,7 +15,8 @@ from topicap.training.settings import AutoEncoderSettings
 
 
 class SaeStage(LearnsFromText, TrainingStage):
-    rule, version, files, several_gpus = "sae", 1, (*MODEL, CURVE), True
+    rule, version, files = "sae", 1, (*MODEL, CURVE)
+    several_gpus = True
     criterion = "val_loss"
 
     sae: AutoEncoderSettings
@@ -35,6 +36,7 @@ class SaeStage(LearnsFromText, TrainingStage):
 
 
 def add_sae(plan: Plan, kind: str, train_share: float = 1, priors: PriorSettings | None = None) -> Path:
+    """Plan a `vanilla` or `denoising` auto-encoder, and return the run's folder."""
     priors = priors or plan.settings.priors
     stage = SaeStage(
         sae=priors.sae,
