@@ -3,9 +3,8 @@
     import topicap
     topicap.load("results/models/best").caption(["dog.jpg", "beach.png"])
 
-The public surface is `load`, its result's `caption` and `candidates`, `InputError` and the names in
-`topicap.models`; beside them, the `topicap` command, the config keys, the workflow's targets and the tables'
-columns. All other modules are internal.
+The public Python interface is `load` and the model that it returns, `InputError`, the names in
+`topicap.models`, `topicap.metrics.Metric` and `topicap.training.LossTerm`. Everything else is internal.
 """
 
 from os import PathLike
@@ -27,9 +26,10 @@ limit_spinning()  # every job and command imports this package before it imports
 def load(
     path: str | PathLike[str], device: str = "auto", code: str | PathLike[str] | None = None
 ) -> "PhotoCaptioner":
-    """Open a folder from `results/models/`, running none of its content. `device`: auto, cpu, cuda or mps.
+    """Load a model from a folder in `results/models/`. No code in that folder is run.
 
-    For a model that was built with a user's own class, `code` is the folder that holds that class's module.
+    The model has the methods `caption`, `candidates`, `attention`, `topics` and `rank`. `device` is auto,
+    cpu, cuda or mps. If the model was built with a user's class, `code` is the folder that holds its module.
     """
     # Imported here, so that importing the package loads no torch.
     from topicap.inference.photo_captioner import PhotoCaptioner
@@ -43,7 +43,7 @@ def load(
             return PhotoCaptioner.open(folder, chosen, trusted)
     except (InputError, ImportError, MemoryError):
         raise
-    except Exception as error:  # each library that reads one of its files has errors of its own
+    except Exception as error:  # the libraries that read the folder's files raise many types of error
         raise InputError(
             f"{folder} cannot be loaded. It is damaged, or a newer topicap wrote it. "
             f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

@@ -21,7 +21,7 @@ from toy_models import (
 )
 
 from topicap.inference.search import greedy, sample
-from topicap.models.kernels.sampling import draw
+from topicap.models.kernels.ops import draw
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
 

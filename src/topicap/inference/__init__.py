@@ -1,1 +1,1 @@
-"""The searches, the captioner and its model folder."""
+"""Writing captions with a trained model: the searches, the loaded model, and its folder."""

@@ -1,6 +1,6 @@
-"""Beam search, written once for every decoder, with a length penalty and diverse groups of beams.
+"""Beam search for any decoder, with a length penalty and diverse groups of beams.
 
-Shapes: B images, G groups of K beams an image, N active beams. Without `groups`, G is 1.
+Shapes: B images, G groups of K beams per image, N active beams. Unless `groups` is set, G is 1.
 """
 
 from dataclasses import replace
@@ -12,10 +12,10 @@ from torch import Tensor
 from topicap.inference.search import Found, forbid, forbid_repeats, without_end
 from topicap.inference.settings import PLAIN, SearchSettings
 from topicap.models.decoder import StepDecoder
-from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.ops import top
 from topicap.models.kernels.route import saves_launches
-from topicap.models.kernels.top import top
 from topicap.text.tokenizer import Tokenizer
 
 # This cost already outweighs any word's log-probability. A larger one would round the scores away in float32.
@@ -23,7 +23,7 @@ MAX_DIVERSITY = 1e4
 
 
 class _Finished:
-    """Each group's best captions so far, ranked by log-probability / length ** penalty."""
+    """The best finished captions of each group, ranked by log-probability / length ** penalty."""
 
     def __init__(self, empty: Tensor, count: int, penalty: float) -> None:
         self.words, self.penalty = empty[:, None].repeat(1, count, 1), penalty  # [B G, count, max_words]
@@ -34,7 +34,7 @@ class _Finished:
         return scores / length**self.penalty if self.penalty else scores
 
     def add(self, words: Tensor, scores: Tensor, length: int) -> None:
-        """Of equal ones, the earlier stays."""
+        """Merge in newly finished captions, and keep the best. In a tie, the earlier caption stays."""
         ranks, order = torch.cat([self.ranks, self.rank(scores, length)], 1).sort(
             dim=1, descending=True, stable=True
         )
@@ -45,23 +45,23 @@ class _Finished:
         )
 
     def best(self, groups: int, end: int) -> list[list[Found]]:
-        """For each image, its groups' best captions first, then their second best, and so on.
-
-        None comes twice.
-        """
-        (_, count, max_words), found = self.words.shape, []
-        ranked = list(
-            zip(self.ranks.flatten().tolist(), without_end(self.words.flatten(0, 1), end), strict=True)
-        )
-        for at in range(0, len(ranked), groups * count):
-            own = sorted(enumerate(ranked[at : at + groups * count]), key=lambda e: (e[0] % count, -e[1][0]))
-            distinct = {tuple(words): rank for _, (rank, words) in own if rank > -torch.inf}
-            found.append(
-                [
-                    Found(list(words), rank * min(len(words) + 1, max_words) ** self.penalty)
-                    for words, rank in distinct.items()
-                ][:count]
-            )
+        """Return each image's distinct captions: the best of each group, then the second best, and so on."""
+        _, count, max_words = self.words.shape
+        ranks = self.ranks.flatten().tolist()
+        captions = without_end(self.words.flatten(0, 1), end)
+        found = []
+        for first in range(0, len(ranks), groups * count):
+            # `index % count` is a caption's place within its group.
+            indices = range(first, first + groups * count)
+            ordered = sorted(indices, key=lambda index: (index % count, -ranks[index]))
+            distinct = {
+                tuple(captions[index]): ranks[index] for index in ordered if ranks[index] > -torch.inf
+            }
+            image = []
+            for words, rank in list(distinct.items())[:count]:
+                length = min(len(words) + 1, max_words)
+                image.append(Found(list(words), rank * length**self.penalty))  # undo the length penalty
+            found.append(image)
         return found
 
 
@@ -76,22 +76,18 @@ def beam_search(
     settings: SearchSettings = PLAIN,
     count: int = 1,
 ) -> list[list[Found]]:
-    """For each image, the `count` best captions found. A beam's score is the sum of its log-probabilities.
+    """Return the `count` best captions of each image. A beam's score is the sum of its log-probabilities.
 
-    Each step keeps a group's K best continuations. One that ends leaves the beam. Scores only fall, so one
-    that can no longer outrank the finished captions is dropped, which changes no result.
+    Each step keeps a group's K best continuations, and a caption that ends leaves the beam. Scores can only
+    fall, so a beam that can no longer outrank the finished captions is dropped, which changes no result.
     """
     device, groups = next(decoder.parameters()).device, settings.groups
     width, group = beam // groups, torch.arange(images * groups, device=device)
-    active, every_slot = (
-        ActiveCaptions(group * width, images, beam),
-        ActiveCaptions.full(images, beam, device),
-    )
+    active = ActiveCaptions(group * width, images, beam)  # each group starts with a single beam
+    every_slot = ActiveCaptions.full(images, beam, device)
     state, words = decoder.start(memory, active), torch.full_like(group, tokenizer.start)
-    scores, prefixes = (
-        torch.zeros(len(group), device=device),
-        group.new_full((len(group), max_words), tokenizer.end),
-    )
+    scores = torch.zeros(len(group), device=device)
+    prefixes = group.new_full((len(group), max_words), tokenizer.end)
     finished = _Finished(prefixes, count, settings.length_penalty)
 
     with step_loop(decoder):
@@ -101,7 +97,7 @@ def beam_search(
             if settings.no_repeat_ngram:
                 forbid_repeats(log_probabilities, prefixes[:, :position], settings.no_repeat_ngram)
 
-            # An image's best continuations are among each beam's own best, so only those meet in the grid.
+            # An image's best continuations are among each beam's own best, so compare only those.
             each = min(beam, log_probabilities.shape[1])
             own_best, own_words = top(log_probabilities, each)  # [N, each]
             grid = active.to_grid(scores[:, None] + own_best, fill=-torch.inf).view(len(group), -1)
@@ -121,15 +117,15 @@ def beam_search(
                 break
             finished.add(prefixes, torch.where(ended, scores, -torch.inf), position + 1)
             scores = scores.masked_fill(ended, -torch.inf)
-            going = finished.rank(scores, max_words) > finished.ranks[:, -1:]
-            if not going.any():
+            alive = finished.rank(scores, max_words) > finished.ranks[:, -1:]
+            if not alive.any():
                 break
-            if groups > 1:  # a hopeless beam still steers the later groups
-                going = scores > -torch.inf
+            if groups > 1:  # keep beams that cannot win, because they still affect the later groups
+                alive = scores > -torch.inf
             if saves_launches(scores):
-                active, scores = every_slot, torch.where(going, scores, -torch.inf)
+                active, scores = every_slot, torch.where(alive, scores, -torch.inf)
             else:
-                active = every_slot if going.all() else every_slot[going.flatten()]
+                active = every_slot if alive.all() else every_slot[alive.flatten()]
             scores, words, prefixes, parents = map(active.from_grid, (scores, words, prefixes, parents))
             state = tuple(part.index_select(0, parents) for part in state)
             if not saves_launches(scores):
@@ -138,10 +134,10 @@ def beam_search(
 
 
 def _diverse_picks(scores: Tensor, words: Tensor, width: int, settings: SearchSettings) -> Tensor:
-    """Vijayakumar et al., 2016: a word costs `diversity` for each beam of an earlier group that has just
-    taken it.
+    """Return the indices of each group's continuations, by diverse beam search (Vijayakumar et al., 2016).
 
-    The cost steers the choice, and stays out of the scores.
+    A word is penalised by `diversity` for each beam of an earlier group that chose it at this step. The
+    penalty affects only the choice, and is not added to the beam's score.
     """
     scores, words = (part.view(len(words), settings.groups, -1) for part in (scores, words))
     taken, picks = words[:, 0, :0], []

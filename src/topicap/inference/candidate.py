@@ -1,4 +1,4 @@
-"""A caption, with how sure its model is of it."""
+"""A caption with its probability. This has its own file so that the journal can use it without torch."""
 
 from typing import NamedTuple
 
@@ -6,4 +6,4 @@ from typing import NamedTuple
 class Candidate(NamedTuple):
     caption: str
     probability: float  # of the whole caption, under the model
-    confidence: float  # the geometric mean of its tokens' probabilities, which does not fall with its length
+    confidence: float  # the geometric mean of the tokens' probabilities, which does not fall with length

@@ -1,4 +1,4 @@
-"""A trained captioner: a decoder with its tokenizer, and the folder that stores them."""
+"""A decoder with its tokenizer: captioning features, and saving and loading the two together."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from topicap.inference.candidate import Candidate
 from topicap.inference.search import greedy, word_by_word
 from topicap.inference.settings import PLAIN, SearchSettings
 from topicap.io.errors import InputError
+from topicap.io.files import read_stored_json
 from topicap.io.progress import progress_bar
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_decoder
 from topicap.models.ensemble import Ensemble
@@ -25,23 +26,29 @@ from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
 from topicap.text.stored import load_tokenizer
 from topicap.text.tokenizer import Tokenizer
+from topicap.text.vocabulary import FILE as VOCABULARY
+from topicap.text.vocabulary import FORMAT as VOCABULARY_FORMAT
 
 
 @dataclass(frozen=True)
 class Captioner:
+    """Writes captions from features. `PhotoCaptioner` adds the backbone that makes the features."""
+
     decoder: Decoder
     tokenizer: Tokenizer
-    origin: dict[str, Any]  # of the features that it was trained on
-    max_words: int  # in tokens
-    other_origins: tuple[dict[str, Any], ...] = ()  # an ensemble may read several kinds of features
+    origin: dict[str, Any]  # describes the backbone and preprocessing that made its training features
+    max_words: int  # the length limit of a caption, in tokens
+    other_origins: tuple[dict[str, Any], ...] = ()  # the same for an ensemble's other feature stores
 
     @classmethod
     def ensemble(cls, members: Sequence["Captioner"]) -> "Captioner":
+        """Combine captioners that share a vocabulary into one."""
         if len({member.tokenizer.identity for member in members}) > 1:
             raise InputError("The members of an ensemble must share a vocabulary, and these do not.")
         origins = {member.origin["identity"]: member.origin for member in members}
         reads = [list(origins).index(member.origin["identity"]) for member in members]
-        decoder, (first, *others) = Ensemble([member.decoder for member in members], reads), origins.values()
+        decoder = Ensemble([member.decoder for member in members], reads)
+        first, *others = origins.values()
         return cls(decoder, members[0].tokenizer, first, max(m.max_words for m in members), tuple(others))
 
     @property
@@ -50,8 +57,20 @@ class Captioner:
         decoders = (module for module in self.decoder.modules() if isinstance(module, Decoder))
         return {name: digest for decoder in decoders for name, digest in decoder.settings.code.items()}
 
+    @property
+    def origins(self) -> tuple[dict[str, Any], ...]:
+        return (self.origin, *self.other_origins)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.decoder.parameters()).device
+
+    def collate(self, features: Sequence[Features]) -> Images:
+        """Return the features as a batch for the decoder, on the CPU."""
+        return Images.stack(features, [origin.get("grid") for origin in self.origins])
+
     def _encode(self, features: Sequence[Features]) -> Any:
-        return self.decoder.eval().encode(Images.stack(features).to(next(self.decoder.parameters()).device))
+        return self.decoder.eval().encode(self.collate(features).to(self.device))
 
     @torch.no_grad()
     def caption(
@@ -95,12 +114,12 @@ class Captioner:
         )
 
     def explain(self, features: Features, caption: str) -> Prediction:
-        """The decoder's pass over a caption that it wrote, with the attention and topics of each token."""
-        return self._pass_over([features], [caption])[0]
+        """Return the teacher-forced prediction of a caption, with each token's attention and topics."""
+        return self._teacher_force([features], [caption])[0]
 
     def attention(self, features: Sequence[Features], captions: Sequence[str]) -> list[Tensor] | None:
-        """For each caption, [words, regions]. None for a decoder without attention."""
-        prediction, packed = self._pass_over(features, captions)
+        """Return attention weights [words, regions] for each caption, or None if the decoder has none."""
+        prediction, packed = self._teacher_force(features, captions)
         if prediction.attention is None:
             return None
         grid = packed.active.to_grid(packed.padded(prediction.attention))[:, 0]
@@ -111,20 +130,21 @@ class Captioner:
         return [weights[:words, :regions] for weights, (words, regions) in zip(grid, sizes, strict=True)]
 
     @torch.no_grad()
-    def _pass_over(
+    def _teacher_force(
         self, features: Sequence[Features], captions: Sequence[str]
     ) -> tuple[Prediction, Captions]:
         targets = [
             [self.tokenizer.target(words, len(words))] for words in map(self.tokenizer.words_of, captions)
         ]
-        packed = Captions.pack(targets, self.tokenizer.start).to(next(self.decoder.parameters()).device)
+        packed = Captions.pack(targets, self.tokenizer.start).to(self.device)
         return self.decoder.predict(self._encode(features), packed), packed
 
     def caption_store(
         self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int, search: SearchSettings = PLAIN
     ) -> list[str]:
+        """Caption the images with these keys in batches, after checking that the store fits the model."""
         stores = [store, *(other for other, _ in store.joined)]
-        for given, origin in zip(stores, (self.origin, *self.other_origins), strict=True):
+        for given, origin in zip(stores, self.origins, strict=True):
             if given.origin["identity"] != origin["identity"]:
                 raise InputError(
                     f"{given.folder} holds other features ({_describe(given.origin)}) than the model "
@@ -132,9 +152,8 @@ class Captioner:
                 )
         captions: list[str] = []
         with progress_bar("captions", len(keys), "image", quiet_for=10) as bar:
-            for features in prefetch(
-                store.take, (keys[at : at + batch] for at in range(0, len(keys), batch))
-            ):
+            batches = (keys[first : first + batch] for first in range(0, len(keys), batch))
+            for features in prefetch(store.take, batches):
                 positions = range(len(captions), len(captions) + len(features))
                 captions += self.caption(features, beam, search, positions)
                 bar.update(len(features))
@@ -143,18 +162,32 @@ class Captioner:
     def save(self, folder: Path) -> None:
         self.tokenizer.save(folder)
         description = _description(self.decoder) | {"features": self.origin, "max_words": self.max_words}
-        others = {"other_features": self.other_origins} if self.other_origins else {}
-        save_model(folder, self.decoder, description | others, self.tokenizer)
+        if self.other_origins:
+            description["other_features"] = self.other_origins
+        save_model(folder, self.decoder, description, self.tokenizer)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device | str = "cpu", code: Code = REGISTERED) -> "Captioner":
-        stored, tokenizer = read_description(folder), load_tokenizer(folder)
-        load_weights(folder, decoder := _build(stored, code), tokenizer)
+        """Load a captioner in eval mode. `code` says where users' classes may be imported from."""
+        stored, tokenizer = read_description(folder), _load_tokenizer(folder)
+        decoder = _build(stored, code)
+        load_weights(folder, decoder, tokenizer)
         others = tuple(stored.get("other_features", ()))
         return cls(decoder.to(device).eval(), tokenizer, stored["features"], stored["max_words"], others)
 
 
+def _load_tokenizer(folder: Path) -> Tokenizer:
+    """Return the folder's own vocabulary, or the tokenizer of the pretrained model that the folder names."""
+    stored = read_stored_json(folder / VOCABULARY, VOCABULARY_FORMAT)
+    if "base" not in stored:
+        return load_tokenizer(folder)
+    from topicap.models.vlm.base import load_subwords  # imported here because transformers is slow to import
+
+    return load_subwords(stored["base"])
+
+
 def _description(decoder: Decoder) -> dict[str, Any]:
+    """Return what model.json needs to hold in order to build this decoder again."""
     if isinstance(decoder, Ensemble):
         return {"members": list(map(_description, decoder.members)), "reads": decoder.reads}
     sizes = {name: size for name, size in asdict(decoder.sizes).items() if size is not None}
@@ -162,6 +195,7 @@ def _description(decoder: Decoder) -> dict[str, Any]:
 
 
 def _build(stored: dict[str, Any], code: Code) -> Decoder:
+    """Build the decoder that a model.json describes, without its trained weights."""
     if "members" in stored:
         return Ensemble([_build(member, code) for member in stored["members"]], stored["reads"])
     settings = stored_model_settings(stored["model"], code)

@@ -1,4 +1,11 @@
-"""A model folder: a model with everything that it needs to caption a photograph."""
+"""The layout of a folder in `results/models/`, which holds all that a model needs to caption a photograph.
+
+model.json, weights.safetensors, vocabulary.json   the captioner
+row.json            the row's name and search settings, and digests of the weights
+backbone/           the network that makes the features; absent for imported features
+topics.json         the most likely words of each topic, for a model that has topics
+order_embeddings/   for a guided model, the encoders that rank captions
+"""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,36 +17,57 @@ from topicap.io.files import give_usual_mode, link_or_copy
 from topicap.io.integrity import is_whole
 from topicap.io.records import write_record
 
+TOPICS, ORDER_EMBEDDINGS = "topics", "order_embeddings"
+RANKING_WEIGHTS = "ranking_weights"  # the key of row.json for the weights that do not affect captions
+
 
 def backbone_folder(folder: Path, number: int) -> Path:
-    """`backbone`, and for an ensemble's other features `backbone2` and so on."""
-    return folder / f"backbone{number + 1 if number else ''}"
+    """Return `backbone/` for number 0, and `backbone2/` and so on for an ensemble's other backbones."""
+    return folder / (f"backbone{number + 1}" if number else "backbone")
 
 
 def write_model_folder(
-    folder: Path, model: Iterable[Path], backbones: Iterable[Iterable[Path]], **row: object
+    folder: Path,
+    model: Iterable[Path],
+    backbones: Iterable[Iterable[Path]],
+    order_embeddings: Iterable[Path] = (),
+    **row: object,
 ) -> None:
-    """Weights are linked. The small files are copied, so that editing one cannot reach its source."""
-    digests = {}
-    for sources, target in [
-        (model, folder),
-        *((files, backbone_folder(folder, n)) for n, files in enumerate(backbones)),
-    ]:
-        for source in sources:
-            if not is_whole(source):
-                raise InputError(f"{source} is missing or cut. Run the command again to make it anew.")
-            target.mkdir(parents=True, exist_ok=True)
-            if source.suffix == ".safetensors":
-                link_or_copy(source, weights := target / source.name)
-                give_usual_mode(weights)
-                digests[weights.relative_to(folder).as_posix()] = content_digest(weights)
-            else:
-                (target / source.name).write_bytes(source.read_bytes())
+    """Gather the given files into a model folder, and write `row` to row.json with the weights' digests."""
+    digests = _gather(model, folder, folder)
+    for number, files in enumerate(backbones):
+        digests |= _gather(files, backbone_folder(folder, number), folder)
+    ranking_digests = _gather(order_embeddings, folder / ORDER_EMBEDDINGS, folder)
+    if ranking_digests:
+        row[RANKING_WEIGHTS] = ranking_digests
     write_record(folder, "row", **row, weights=digests)
 
 
+def _gather(sources: Iterable[Path], target: Path, root: Path) -> dict[str, str]:
+    """Put the files in `target`, and return the digest of each file of weights by its path below `root`.
+
+    Weights are hard-linked. The small files are copied, so that editing one cannot change its source.
+    """
+    digests = {}
+    for source in sources:
+        if not is_whole(source):
+            raise InputError(f"{source} is missing or truncated. Run the command again to rebuild it.")
+        target.mkdir(parents=True, exist_ok=True)
+        copy = target / source.name
+        if source.suffix == ".safetensors":
+            link_or_copy(source, copy)
+            give_usual_mode(copy)
+            digests[copy.relative_to(root).as_posix()] = content_digest(copy)
+        else:
+            copy.write_bytes(source.read_bytes())
+    return digests
+
+
 def check_weights(folder: Path, row: Mapping[str, Any]) -> None:
-    """A copy that broke off can leave a file of the right size. Older folders have no digests."""
-    for name, expected in row.get("weights", {}).items():
+    """Compare the weights with the digests in row.json, if it has any.
+
+    Sizes would not be enough, because an interrupted copy can leave a file of the right size.
+    """
+    for name, expected in (row.get("weights", {}) | row.get(RANKING_WEIGHTS, {})).items():
         if not (folder / name).is_file() or content_digest(folder / name) != expected:
             raise InputError(f"{folder / name} is missing or damaged. Copy the model's folder again.")

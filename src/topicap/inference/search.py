@@ -1,8 +1,8 @@
-"""Greedy decoding and sampling, each written once for every decoder. Beam search is in `beams.py`.
+"""Greedy decoding and sampling for any decoder. Beam search is in `beams.py`.
 
-A caption has from one to `max_words` words, and never the unknown word. Results are word numbers without
-the end token. On a CPU, captions that can no longer matter are dropped from the batch as a search goes. On a
-GPU they keep their slots, and what they go on to write is ignored.
+A caption has from one to `max_words` words, and never contains the unknown word. Results are token ids
+without the end token. On a CPU, finished captions are dropped from the batch. On a GPU they keep their slots,
+and whatever they generate after the end token is ignored.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,10 +15,10 @@ from torch import Tensor
 
 from topicap.inference.settings import SearchSettings
 from topicap.models.decoder import StepDecoder
-from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import step_loop
+from topicap.models.kernels.ops import draw
 from topicap.models.kernels.route import saves_launches
-from topicap.models.kernels.sampling import draw
 from topicap.runtime.devices import send
 from topicap.text.tokenizer import Tokenizer
 
@@ -28,7 +28,7 @@ TIE_BREAK = 1e-7  # the lead that the greedy word gets over other words with the
 
 
 def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
-    """Rule out, in place, the words that cannot come at this position."""
+    """Set the scores of the unknown word, and of the end token at position 0, to -inf in place."""
     if tokenizer.unknown is not None:
         scores[:, tokenizer.unknown] = -torch.inf
     if position == 0:
@@ -37,7 +37,7 @@ def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
 
 
 def forbid_repeats(scores: Tensor, written: Tensor, size: int) -> None:
-    """Rule out, in place, each word that would complete an n-gram that `written` [N, words so far] holds."""
+    """Set to -inf, in place, the score of each word that would repeat an n-gram of `written` [N, length]."""
     if written.shape[1] >= size:
         ngrams = written.unfold(1, size, 1)
         repeats = (ngrams[:, :, :-1] == written[:, None, written.shape[1] - size + 1 :]).all(2)
@@ -46,19 +46,20 @@ def forbid_repeats(scores: Tensor, written: Tensor, size: int) -> None:
 
 class Found(NamedTuple):
     words: list[int]
-    log_probability: float  # under the model, with the end token unless the length limit came first
+    log_probability: float  # includes the end token, unless the caption reached the length limit
 
 
 class Samples(NamedTuple):
     captions: list[list[int]]
     negative_log_prob: Tensor  # [N], of each caption, with its end token if it has one
-    greedy: list[list[int]]  # one an image, if they were asked for
+    greedy: list[list[int]]  # each image's greedy caption, if `with_greedy` was set
 
 
 @torch.no_grad()
 def greedy(
     decoder: StepDecoder, tokenizer: Tokenizer, memory: Any, images: int, max_words: int
 ) -> list[list[int]]:
+    """Return each image's caption, choosing the most likely word at every step."""
     return _roll_out(decoder, tokenizer, memory, images, 1, max_words, lambda logits, _: logits.argmax(1))
 
 
@@ -71,21 +72,21 @@ def sample(
     max_words: int,
     with_greedy: bool = False,
 ) -> Samples:
-    """`per_image` captions of the first image, then of the second, and so on.
+    """Sample `per_image` captions for each image, with differentiable log-probabilities.
 
-    The pass that draws them is the one that is differentiated. It drops finished captions and makes one
-    gradient product, so it costs what teacher forcing would, and no second pass is needed. Each image's
-    greedy caption can be written in the same batch: a pass of its own would read every weight again.
+    The captions are ordered by image. Gradients flow through the sampling pass itself, which costs about as
+    much as teacher forcing, so no second pass is needed. `with_greedy` also decodes each image's greedy
+    caption in the same batch, which is cheaper than a separate pass.
     """
-    terms, each = [], per_image + with_greedy
+    terms = []  # each step's negative log-probabilities
+    each = per_image + 1 if with_greedy else per_image  # the greedy caption takes an image's last slot
 
     def choose(logits: Tensor, active: ActiveCaptions) -> Tensor:
         logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        words = (
-            _draw_some(logits.detach(), active.slots % each < per_image)
-            if with_greedy
-            else draw(logits.detach())
-        )
+        if with_greedy:
+            words = _draw_some(logits.detach(), active.slots % each < per_image)
+        else:
+            words = draw(logits.detach())
         terms.append(active.to_grid(F.cross_entropy(logits, words, reduction="none")))
         return words
 
@@ -151,8 +152,8 @@ def truncated(logits: Tensor, settings: SearchSettings) -> Tensor:
 
 
 def _draw_some(logits: Tensor, drawn: Tensor) -> Tensor:
-    """A drawn word where `drawn` is true, and the likeliest word elsewhere."""
-    if saves_launches(logits):  # to select by a mask, the host would wait for the GPU
+    """Return a sampled word where the mask `drawn` is true, and the most likely word elsewhere."""
+    if saves_launches(logits):  # indexing with a mask would synchronise with the GPU
         return torch.where(drawn, draw(logits), logits.argmax(1))
     return logits.argmax(1).index_put_((drawn,), draw(logits[drawn]))
 
@@ -168,11 +169,14 @@ def _roll_out(
     no_repeat_ngram: int | None = None,
     totals: Tensor | None = None,
 ) -> list[list[int]]:
-    """Each caption's log-probability is added to `totals`, if that is given."""
+    """Generate `per_image` captions for each image, with `choose` picking each word from the logits.
+
+    If `totals` is given, each caption's log-probability is added to it in place.
+    """
     active = ActiveCaptions.full(images, per_image, next(decoder.parameters()).device)
     captions = active.slots.new_full((len(active), max_words), tokenizer.end)
     state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
-    going = torch.ones_like(words, dtype=torch.bool)
+    alive = torch.ones_like(words, dtype=torch.bool)
     with step_loop(decoder):
         for position in range(max_words):
             logits, state = decoder.next_logits(memory, active, words, state)
@@ -182,17 +186,18 @@ def _roll_out(
             words = choose(forbid(logits, tokenizer, position), active)
             if totals is not None and log_probabilities is not None:
                 chosen = log_probabilities.gather(1, words[:, None]).squeeze(1)
-                totals.index_add_(0, active.slots, torch.where(going, chosen, 0))
+                totals.index_add_(0, active.slots, torch.where(alive, chosen, 0))
             captions[:, position].index_copy_(0, active.slots, words)
-            going = going & (words != tokenizer.end)
-            if position == max_words - 1 or not going.any():
+            alive = alive & (words != tokenizer.end)
+            if position == max_words - 1 or not alive.any():
                 break
-            if not (saves_launches(words) or going.all()):
-                kept = going.nonzero().squeeze(1)
-                active, words, going = active[kept], words[kept], going[kept]
+            if not (saves_launches(words) or alive.all()):
+                kept = alive.nonzero().squeeze(1)
+                active, words, alive = active[kept], words[kept], alive[kept]
                 state = tuple(part.index_select(0, kept) for part in state)
     return without_end(captions, tokenizer.end)
 
 
 def without_end(captions: Tensor, end: int) -> list[list[int]]:
+    """Return each caption as a list of token ids, cut before its first end token."""
     return [caption[: [*caption, end].index(end)] for caption in captions.tolist()]

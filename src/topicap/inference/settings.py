@@ -1,4 +1,4 @@
-"""The settings of a search, beside its beam size."""
+"""The settings of a search, other than its beam size."""
 
 from typing import Annotated, Self
 
@@ -19,6 +19,7 @@ class SearchSettings(Section):
 
     @property
     def samples(self) -> bool:
+        """Return whether these settings ask for sampling, and not for beam search."""
         return self.top_k is not None or self.top_p is not None
 
     @model_validator(mode="after")
@@ -29,9 +30,9 @@ class SearchSettings(Section):
             )
         if self.temperature != 1 and not self.samples:
             raise ValueError(
-                "`temperature` is for sampling. Give `top_k` or `top_p` too; `top_p` 1 cuts nothing"
+                "`temperature` is for sampling. Give `top_k` or `top_p` too; `top_p: 1` keeps all words"
             )
         return self
 
 
-PLAIN = SearchSettings()
+PLAIN = SearchSettings()  # ordinary beam search
