@@ -5,32 +5,92 @@ import re
 
 import pytest
 from installed import install, run
-from manual import as_script
+from manual import INTRODUCTION, SECTIONS, as_script
 
 from topicap.io.files import read_csv
 
 
-@pytest.mark.slow
-def test_the_manual_adds_an_attention_and_a_decoder_and_an_edit_retrains_one_row(tmp_path):
-    env, project = install(tmp_path), tmp_path / "project"
-    (env / "bin/snakemake").write_text(f'#!/bin/sh\nexec "{env}/bin/python" -m snakemake "$@"\n')
-    (env / "bin/snakemake").chmod(0o755)
+class Project:
+    """The folder that the page's introduction makes, with a shell that finds the installed package."""
 
-    def shell(script, cwd):
-        done = run("bash", "-c", script, cwd=cwd, PATH=f"{env / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    def __init__(self, parent):
+        self.env = install(parent)
+        snakemake = self.env / "bin/snakemake"
+        snakemake.write_text(f'#!/bin/sh\nexec "{self.env}/bin/python" -m snakemake "$@"\n')
+        snakemake.chmod(0o755)
+        self.folder = parent
+        self.shell(as_script(INTRODUCTION))
+        self.folder = parent / "project"
+
+    def shell(self, script):
+        path = f"{self.env / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        done = run("bash", "-c", script, cwd=self.folder, PATH=path)
         assert done.ok, done.stdout[-4000:]
         return done.stdout
 
-    assert len(re.findall(r"\.jpg\t\w+ \w+", shell(as_script(), tmp_path))) == 200
-    (claim,) = read_csv(project / "results/comparisons.csv")
-    before = read_csv(project / "results/table2.csv")
-    assert [row["model"] for row in before] == ["updown", "updown-bilinear", "convolutional"]
-    assert claim["method_cider"] == before[1]["cider"]
-    assert all(float(row["cider"]) > float(before[0]["cider"]) / 3 for row in before)
+    def table(self):
+        return read_csv(self.folder / "results/table2.csv")
 
-    module = project / "bilinear.py"
+    def assert_rows_learned(self, *models):
+        baseline, *others = table = self.table()
+        assert [row["model"] for row in table] == ["updown", *models]
+        assert all(float(row["cider"]) > float(baseline["cider"]) / 3 for row in others)
+
+
+def check_attention(project, output):
+    (claim,) = read_csv(project.folder / "results/comparisons.csv")
+    assert float(claim["method_cider"]) > 0
+
+
+def check_decoder(project, output):
+    assert len(re.findall(r"\.jpg\t\w+ \w+", output)) == 200
+    project.assert_rows_learned("updown-bilinear", "convolutional")
+    before = project.table()
+    (claim,) = read_csv(project.folder / "results/comparisons.csv")
+    assert claim["method_cider"] == before[1]["cider"]
+
+    module = project.folder / "bilinear.py"
     module.write_text(module.read_text().replace("bias=False", "bias=True"))
-    output = shell(re.findall(r"(?m)^snakemake .*", as_script())[-1], project)
+    output = project.shell(re.findall(r"(?m)^snakemake .*", SECTIONS["A decoder"])[-1])
     assert output.count("rule captioner:") == 1
-    after = read_csv(project / "results/table2.csv")
-    assert [then["run"] == now["run"] for then, now in zip(before, after, strict=True)] == [True, False, True]
+    is_same_run = [then["run"] == now["run"] for then, now in zip(before, project.table(), strict=True)]
+    assert is_same_run == [True, False, True]
+
+
+def check_boxes(project, output):
+    project.assert_rows_learned("updown-placed")
+
+
+def check_loss_term(project, output):
+    project.assert_rows_learned("updown-entropy")
+    assert output.count("rule captioner:") == 1
+    (curve,) = project.folder.glob("work/captioner/*-updown-entropy-xe-*/curve.csv")
+    assert all(float(epoch["confidence.Entropy"]) < 0 for epoch in read_csv(curve))
+
+
+def check_notebook(project, output):
+    (caption,) = re.findall(r"(?m)^caption: (.+)", output)
+    assert re.findall(r"(?m)^attention: (\w+)", output) == caption.split()
+    assert len(re.findall(r"(?m)^topic \d+: [01]\.\d\d(?: \w+){5}$", output)) == 3
+    assert re.findall(r"(?m)^rank: \S+ (.+)", output) == [caption, "A dog on a beach."]
+
+
+CHECKS = {
+    "An attention module": check_attention,
+    "A decoder": check_decoder,
+    "The regions' boxes": check_boxes,
+    "A loss term": check_loss_term,
+    "A model in a notebook": check_notebook,
+}
+
+
+def test_every_section_with_commands_has_a_check():
+    assert {heading for heading, text in SECTIONS.items() if "```sh" in text} == CHECKS.keys()
+
+
+@pytest.mark.slow
+def test_the_manual_works_as_written(tmp_path):
+    project = Project(tmp_path)
+    for heading, text in SECTIONS.items():
+        if heading in CHECKS:
+            CHECKS[heading](project, project.shell(as_script(text)))
