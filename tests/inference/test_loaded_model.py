@@ -14,8 +14,9 @@ from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_identities
 from topicap.features.join import open_split
 from topicap.inference.captions_file import read_captions
-from topicap.inference.explanations import AttentionMap, region_boxes
+from topicap.inference.explanations import AttentionMap
 from topicap.io.errors import InputError
+from topicap.models.boxes import region_boxes
 from topicap.models.classifier import TopicClassifier
 from topicap.models.order import OrderEmbeddings, all_violations
 from topicap.models.stored import load_model
@@ -128,9 +129,9 @@ def test_attention_has_a_distribution_over_the_regions_for_each_word(guided, pho
         guided.attention([photo])
 
 
-def test_the_boxes_of_a_cropped_grid_cover_only_the_centre(guided, photo):
+def test_the_boxes_of_a_cropped_grid_cover_only_the_centre():
     origin = {"grid": 2, "preprocessing": {"crop_share": 0.5}}
-    boxes = region_boxes(origin, features_of(guided, photo), (200, 100))
+    boxes = region_boxes(origin, None, (200, 100))
     np.testing.assert_allclose(boxes[[0, 3]], [[0.375, 0.25, 0.5, 0.5], [0.5, 0.5, 0.625, 0.75]])
 
 

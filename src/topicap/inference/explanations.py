@@ -1,8 +1,8 @@
 """What a loaded model can tell besides its captions: its attention, its topics, and a ranking of captions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from topicap.inference.captioner import Captioner
 from topicap.inference.model_folder import ORDER_EMBEDDINGS, TOPICS
 from topicap.io.errors import InputError
 from topicap.io.records import read_record
-from topicap.models.decoder import grid_cells
+from topicap.models.boxes import heatmaps, region_boxes, relative_boxes
 from topicap.models.ensemble import Ensemble
 from topicap.models.guided import GuidedDecoder
 from topicap.models.kernels.captions import in_batches
@@ -39,11 +39,7 @@ class AttentionMap(NamedTuple):
         """
         if self.boxes is None:
             raise InputError("These features came without boxes, so there is no map to draw. Use `weights`.")
-        maps = np.zeros((len(self.words), height, width))
-        pixel_boxes = (self.boxes * [width, height, width, height]).round().astype(int)
-        for (left, top, right, bottom), weights in zip(pixel_boxes, self.weights.T, strict=True):
-            maps[:, top:bottom, left:right] += weights[:, None, None]
-        return maps / np.maximum(maps.max((1, 2), keepdims=True), 1e-12)
+        return heatmaps(self.boxes, self.weights, height, width)
 
 
 class Topic(NamedTuple):
@@ -67,26 +63,14 @@ def attention_map(
             "This model has no attention over regions. Use a model that has, such as updown-xe or aoanet-xe."
         )
     if size:
-        boxes = region_boxes(captioner.origin, features, size)
+        boxes = region_boxes(captioner.origin, features.boxes, size)
     elif features.boxes is not None:  # the picture's size is unknown, so use the area that the boxes cover
-        boxes = captioner.collate([features]).boxes[0].numpy()
+        boxes = relative_boxes(features.boxes)
     else:
         boxes = None
     return AttentionMap(
         caption, captioner.tokenizer.words_of(caption), weights[0].float().cpu().numpy(), boxes
     )
-
-
-def region_boxes(origin: Mapping[str, Any], features: Features, size: tuple[int, int]) -> np.ndarray | None:
-    """Return the regions' boxes as fractions of a picture of this width and height, or None if unknown."""
-    if features.boxes is not None:
-        return (features.boxes / np.tile(size, 2)).clip(0, 1)
-    if "grid" not in origin:
-        return None
-    # The grid covers only the centre of the picture if the backbone cropped it.
-    crop_share = origin["preprocessing"]["crop_share"]
-    seen = crop_share * min(size) / np.array(size) if crop_share else np.ones(2)
-    return (0.5 + np.tile(seen, 2) * (grid_cells(origin["grid"]) - 0.5)).clip(0, 1)
 
 
 @torch.no_grad()

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from topicap.features.store import Features
 from topicap.io.errors import InputError
 from topicap.models.attention import Attended
+from topicap.models.boxes import grid_cells, relative_boxes
 from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.ops import draw
@@ -92,8 +93,7 @@ class Images:
                         "The decoder reads `images.boxes`, but these features came without boxes. "
                         "Use features that have a box for each region."
                     )
-                extent = pixels[:, 2:].max(0).clip(min=1e-6)
-                padded[: len(pixels)] = (pixels / np.tile(extent, 2)).clip(0, 1)
+                padded[: len(pixels)] = relative_boxes(pixels)
         return send(torch.from_numpy(boxes), self.regions.device)
 
     def to(self, device: torch.device) -> "Images":
@@ -109,12 +109,6 @@ class Images:
 
     def __len__(self) -> int:
         return len(self.regions)
-
-
-def grid_cells(side: int) -> np.ndarray:
-    """Return the boxes [side², 4] of a grid over the unit square, from left to right and top to bottom."""
-    top_left = np.array([(x, y) for y in range(side) for x in range(side)])
-    return np.concatenate([top_left, top_left + 1], 1) / side
 
 
 class Step(NamedTuple):

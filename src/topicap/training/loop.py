@@ -108,7 +108,7 @@ class _Trainer:
                     {"epoch": position.epoch + 1, "learning_rate": learning_rate} | means | position.times
                 )
                 self.position = Position(position.epoch + 1, curve=position.curve)
-                if count_plateaus(task.scores(position.curve), task.patience):
+                if count_plateaus(task.validation_scores(position.curve), task.patience):
                     log.info(
                         f"Stopping early: {task.patience} epochs have brought no better {task.criterion}."
                     )
@@ -213,7 +213,7 @@ def _validate(
     if model.samples:
         board.add_text(step, "captions", model.samples)
 
-    *earlier_scores, score = model.scores([*curve, record])
+    *earlier_scores, score = model.validation_scores([*curve, record])
     message = ", ".join(f"{name} {value:.4g}" for name, value in record.items())
     if all(score >= earlier for earlier in earlier_scores):
         model.save_best()

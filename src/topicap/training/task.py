@@ -30,7 +30,7 @@ class Evaluation:
         """Save the model. The loop calls this whenever validation is at least as good as before."""
         raise NotImplementedError
 
-    def scores(self, curve: Curve) -> list[float]:
+    def validation_scores(self, curve: Curve) -> list[float]:
         """Return the criterion of each epoch, negated if necessary so that higher is better."""
         sign = -1 if self.lower_is_better else 1
         return [sign * record[self.criterion] for record in curve]
@@ -64,7 +64,7 @@ class Task(Evaluation, Generic[Batch]):
 
     def learning_rate(self, epoch: int, curve: Curve, step: int | None = None) -> float:
         """Return the schedule's learning rate, given the curve so far. Without `step`, ignore warm-up."""
-        return self.schedule.learning_rate(epoch, self.scores(curve), step)
+        return self.schedule.learning_rate(epoch, self.validation_scores(curve), step)
 
     def load(self, examples: Sequence[int], rng: np.random.Generator) -> Batch:
         """Collate a batch on the CPU. This runs in another thread, so it must use only `rng` for sampling."""

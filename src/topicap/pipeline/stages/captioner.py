@@ -67,6 +67,7 @@ class CaptionerStage(TrainingStage):
     files = (*MODEL, "model/vocabulary.json", CURVE)
     optional_files = (f"model/{TRAINED_ON}",)
     criterion = "val_cider"
+    several_gpus = True
 
     text: TextSettings
     subset: Subset | None = None
@@ -165,8 +166,6 @@ class _FromModelSettings(CaptionerStage):
 
 class TrainedStage(CaptionerStage):
     """Runs the training loop, with the KL and auto-encoder terms in the loss if the row has them."""
-
-    several_gpus = True
 
     kl_weight: float = 0.0
     regulariser: RegulariserSettings | None = Field(default=None, serialization_alias="sae")
@@ -293,6 +292,8 @@ class SelfCriticalStage(TrainedStage):
 
 class _ValidatedStage(CaptionerStage):
     """Validates and saves a captioner without training it."""
+
+    several_gpus = False
 
     @property
     def epochs(self) -> int:
