@@ -15,16 +15,15 @@ from topicap.estimate.stand_ins import end_as_captions_do
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Sizes, build_decoder
-from topicap.models.sae import SAEBranch, SentenceDecoder
+from topicap.models.sae import SentenceDecoder
 from topicap.models.settings import CLTASettings
 from topicap.runtime.devices import computing_in
 from topicap.settings.load import load_settings
 from topicap.settings.rows import all_rows
 from topicap.settings.schema import Recipe
 from topicap.text.vocabulary import Vocabulary
-from topicap.training.captioning import CaptionData, CaptionTask
-from topicap.training.cross_entropy import CrossEntropy
-from topicap.training.priors import Priors
+from topicap.training.captioning import CaptionData, CaptionTask, CrossEntropy
+from topicap.training.losses import AutoEncoderLoss, Objective, TopicKL
 from topicap.training.self_critical import SelfCritical
 from topicap.training.update import Update
 
@@ -55,7 +54,7 @@ class Bench:
 
     def training(self, task: CaptionTask) -> Step:
         update = Update(task, self.device, self.precision)
-        update.set_rate(task.learning_rate(0, []))
+        update.set_learning_rate(task.learning_rate(0, []))
 
         def step(number: int) -> object:
             examples = range(number * task.batch_size, (number + 1) * task.batch_size)
@@ -69,15 +68,15 @@ def cross_entropy(model: str, bench: Bench) -> Step:
     branch = None
     if model.endswith("-sae"):
         pretrained = SentenceDecoder(corpus.OUTPUTS, SETTINGS.priors.sae.width)
-        branch = SAEBranch(captioner.decoder, pretrained, frozen=False)
-    priors = Priors(recipe.kl_weight, branch)
-    return bench.training(CrossEntropy(captioner, data, priors, bench.folder, recipe.xe))
+        branch = AutoEncoderLoss(captioner.decoder, pretrained)
+    objective = Objective({"kl": (TopicKL(), recipe.kl_weight)} if data.topics else {}, branch)
+    return bench.training(CrossEntropy(captioner, data, objective, bench.folder, recipe.xe))
 
 
 def _self_critical_task(model: str, bench: Bench) -> SelfCritical:
     recipe, captioner, data = bench.parts(model)
     assert recipe.scst
-    return SelfCritical(captioner, data, Priors(), bench.folder, recipe.scst)
+    return SelfCritical(captioner, data, Objective(), bench.folder, recipe.scst)
 
 
 def self_critical(model: str, bench: Bench) -> Step:

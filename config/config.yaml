@@ -75,6 +75,7 @@ recipes:
       label_smoothing: 0.0
       sampling_step: 0.05   # scheduled sampling: the chance of feeding the model its own word rises by this ...
       sampling_every: 5     # ... after this many epochs, up to 0.25
+      losses: {}            # your own loss terms with their weights, such as {"mine:Entropy": 0.1} (docs/extending.md)
     scst:                   # self-critical training, from the best cross-entropy epoch
       epochs: 20
       patience: null

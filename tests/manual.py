@@ -4,15 +4,25 @@ import re
 
 from configs import ROOT
 
-BLOCKS = re.findall(
-    r"(?: as `(\S+)`:)?\n\n```(\w+)\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL
-)
-FILES = {name: text for name, _, text in BLOCKS if name}
+PAGE = (ROOT / "docs/extending.md").read_text()
 
 
-def as_script():
-    """Save each file and run each command, in the page's order."""
-    steps = (
-        f"cat > {name} <<'END'\n{text}END\n" if name else text * (kind == "sh") for name, kind, text in BLOCKS
-    )
-    return "set -e\n" + "".join(steps)
+def blocks(text):
+    """Return each code block's file name, if the text says to save it, with its language and its code."""
+    return re.findall(r"(?: as `(\S+)`:)?\n\n```(\w+)\n(.*?)```", text, re.DOTALL)
+
+
+def as_script(text):
+    """Return a shell script that saves each file and runs each command of the text, in order."""
+    script = "set -e\n"
+    for name, language, code in blocks(text):
+        if name:
+            script += f"cat > {name} <<'END'\n{code}END\n"
+        elif language == "sh":
+            script += code
+    return script
+
+
+FILES = {name: code for name, _, code in blocks(PAGE) if name}
+INTRODUCTION, *_sections = PAGE.split("\n## ")
+SECTIONS = {text.partition("\n")[0]: text for text in _sections}

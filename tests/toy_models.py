@@ -6,8 +6,7 @@ import torch
 from topicap.features.store import Features
 from topicap.inference.beams import beam_search
 from topicap.models.decoder import Images, Sizes, build_decoder
-from topicap.models.kernels.active import ActiveCaptions
-from topicap.models.kernels.captions import Captions
+from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopMatrix
 from topicap.models.settings import model_settings
 from topicap.text.vocabulary import Vocabulary

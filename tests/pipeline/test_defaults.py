@@ -39,7 +39,12 @@ def defaults_of(cls, names, prefix=""):
 
 
 def state_of(stage):
-    return {"version": stage.version, "defaults": defaults_of(stage, stage.keys(Role.SETTING))}
+    """Include the subclasses that share the stage's rule, such as the four kinds of captioner."""
+    defaults = defaults_of(stage, stage.keys(Role.SETTING))
+    for subclass in stage.__subclasses__():
+        if subclass.rule == stage.rule:
+            defaults |= state_of(subclass)["defaults"]
+    return {"version": stage.version, "defaults": defaults}
 
 
 @pytest.mark.parametrize("rule", Stage.by_rule())

@@ -18,6 +18,7 @@ from toy_models import toy_decoder
 
 from topicap.data.stored import read_split
 from topicap.data.subset import subset
+from topicap.features.join import pooled_features
 from topicap.features.store import Features, FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
@@ -37,7 +38,6 @@ from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.retrieval import add_retrieval
 from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.vocabulary import add_vocabulary
-from topicap.pipeline.stores import pooled_features
 from topicap.text.vocabulary import Vocabulary
 from topicap.topics.stored import read_posteriors, top_words
 from topicap.training.auto_encoding import clean_loss
@@ -98,7 +98,9 @@ def test_a_frozen_sae_does_not_move_and_a_saved_model_holds_none_of_it(home, tmp
 
     task = stage.task(tmp_path)
     train(lambda: task, stage.set_up_training(Job(tmp_path)))
-    now = {name.replace(".pretrained", ""): value for name, value in task.priors.branch.state_dict().items()}
+    now = {
+        name.replace(".pretrained", ""): value for name, value in task.objective.branch.state_dict().items()
+    }
     assert {
         torch.equal(now[name], value) for name, value in pretrained.items() if name.startswith("decoder.")
     } == {frozen}
@@ -114,8 +116,8 @@ def test_each_caption_meets_its_own_prior_in_a_subset(home):
         read_posteriors(stage.topics, "train"),
         task.load([7, 2, 19], np.random.default_rng(0)),
     )
-    assert (task.examples, len(batch.topics)) == (20, 9)
-    for row, prior in enumerate(batch.topics.numpy()):
+    assert (task.examples, len(batch.captions.topic_prior)) == (20, 9)
+    for row, prior in enumerate(batch.captions.topic_prior.numpy()):
         (place,) = np.flatnonzero((posteriors == prior).all(1))
         assert batch.captions.targets[
             batch.captions.caption == row

@@ -16,11 +16,11 @@ from topicap.cli import main
 from topicap.cli.caption import BASE
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_split
-from topicap.features.from_pretrained import unobtainable
 from topicap.inference.captions_file import read_captions
 from topicap.io.base_model import MOVED
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
+from topicap.models.vlm.base import unobtainable
 from topicap.pipeline.results import closing
 from topicap.pipeline.results.closing import closing_words
 from topicap.pipeline.stages.captioner import add_captioner

@@ -23,7 +23,7 @@ from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.text.vocabulary import Vocabulary
-from topicap.training.cross_entropy import CrossEntropy
+from topicap.training.captioning import CrossEntropy
 from topicap.training.self_critical import SelfCritical
 
 CPU = torch.device("cpu")

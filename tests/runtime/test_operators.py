@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from benchmarks.launches import as_on_a_gpu
-from topicap.models.kernels.cells import gru_cell, lstm_cell
-from topicap.models.kernels.dropout import Dropout
+from topicap.models.kernels.ops import Dropout, gru_cell, lstm_cell
 from topicap.runtime import processor, products
 from topicap.runtime.operators import has_operators
 

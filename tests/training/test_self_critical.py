@@ -17,12 +17,12 @@ from topicap.data.stored import Example
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference import search as decoding
 from topicap.inference.captioner import Captioner
-from topicap.models.kernels.active import ActiveCaptions
+from topicap.models.kernels.captions import ActiveCaptions
 from topicap.text.settings import TextSettings
 from topicap.text.vocabulary import Vocabulary
 from topicap.training.captioning import CaptionData
 from topicap.training.loop import TrainingSetup, train
-from topicap.training.priors import Priors
+from topicap.training.losses import Objective
 from topicap.training.self_critical import SelfCritical
 from topicap.training.settings import SelfCriticalSettings
 
@@ -41,7 +41,7 @@ def task(folder, kind=KINDS[0], **settings):
     )
     settings = SelfCriticalSettings(**{"epochs": 1, "batch_images": 3, "learning_rate": 0.01} | settings)
     return SelfCritical(
-        captioner, CaptionData(FeatureStore(folder), images, images, text, 8), Priors(), folder, settings
+        captioner, CaptionData(FeatureStore(folder), images, images, text, 8), Objective(), folder, settings
     )
 
 

@@ -23,6 +23,8 @@ rule model:
     input:
         captioner=results.shows("models/{row}", "captioner"),
         backbone=results.shows("models/{row}", "backbone"),
+        topics=results.shows("models/{row}", "caption_topics", "image_topics"),
+        order_embeddings=results.shows("models/{row}", "retrieval", "vocabulary"),
         sweeps=results.shows("models/{row}", "sweep"),
         config=if_outdated("models/{row}"),
     output:

@@ -19,7 +19,13 @@ from topicap.models.stored import read_description
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.stage import Role, TrainingStage
 from topicap.pipeline.stages.caption_topics import CaptionTopicsStage
-from topicap.pipeline.stages.captioner import CaptionerStage
+from topicap.pipeline.stages.captioner import (
+    CaptionerStage,
+    CrossEntropyStage,
+    EnsembleStage,
+    TrainedStage,
+    UntrainedStage,
+)
 from topicap.pipeline.stages.classifier import ClassifierStage
 from topicap.pipeline.stages.image_topics import ImageTopicsStage
 from topicap.pipeline.stages.reconstructions import ReconstructionsStage
@@ -41,7 +47,7 @@ HELD_OUT = 50  # the images or captions on which validation and decoding are tim
 
 
 def captioner(rehearsal: Rehearsal, stage: CaptionerStage, folder: Path) -> Cost:
-    if not stage.epochs:
+    if not isinstance(stage, TrainedStage):
         return Cost(rehearsal.counts["val"] * _decoding(rehearsal, stage, 1))
     model = _untrained(rehearsal, stage, data := _data(rehearsal, stage))
     end_as_captions_do(model.decoder, rehearsal.captions, model.tokenizer.end, model.max_words)
@@ -68,20 +74,20 @@ def submission(rehearsal: Rehearsal, stage: SubmissionStage, folder: Path) -> Co
 
 def _decoding(rehearsal: Rehearsal, stage: CaptionerStage, beam: int) -> float:
     """The seconds for an image. No beam ends before a caption's mean length, and none goes on after it."""
-    if stage.members:
+    if isinstance(stage, EnsembleStage):
         return sum(
             _decoding(rehearsal, rehearsal.plan.stage(run, CaptionerStage), beam) for run in stage.members
         )
-    if stage.start:
-        return _decoding(rehearsal, rehearsal.plan.stage(stage.start, CaptionerStage), beam)
+    if "start" in stage.inputs:
+        return _decoding(rehearsal, rehearsal.plan.stage(stage.inputs["start"], CaptionerStage), beam)
+    assert isinstance(stage, CrossEntropyStage | UntrainedStage)
 
     def time_it() -> float:
-        model = _untrained(rehearsal, stage, _data(rehearsal, stage))
+        data = _data(rehearsal, stage)
+        model = _untrained(rehearsal, stage, data)
         model = replace(model, max_words=min(round(mean(map(len, rehearsal.captions))) + 1, model.max_words))
         end_as_captions_do(model.decoder.to(rehearsal.device), [], model.tokenizer.end, model.max_words)
-        images = [rehearse_store(rehearsal, stage.features).features] * min(
-            HELD_OUT, stage.compute.batch_images
-        )
+        images = [data.store["0"]] * min(HELD_OUT, stage.compute.batch_images)
         with computing_in(inference_precision(stage.compute.precision, rehearsal.device), rehearsal.device):
             return rehearsal.seconds(lambda: model.caption(images, beam)) / len(images)
 
@@ -132,7 +138,7 @@ def _training(
 
     def time_it() -> tuple[float, float]:
         update = Update(task, rehearsal.device, choose_precision(stage.compute.precision, rehearsal.device))
-        update.set_rate(0.0)  # so that stand-in data cannot make it diverge
+        update.set_learning_rate(0.0)  # so that stand-in data cannot make it diverge
         size = min(task.batch_size, math.ceil(examples))
 
         def step(number: int) -> None:
@@ -160,8 +166,9 @@ def _bytes(module: torch.nn.Module) -> int:
 
 def _untrained(rehearsal: Rehearsal, stage: CaptionerStage, data: CaptionData) -> Captioner:
     plan = rehearsal.plan
-    if stage.start:
-        return _untrained(rehearsal, plan.stage(stage.start, CaptionerStage), data)
+    if "start" in stage.inputs:
+        return _untrained(rehearsal, plan.stage(stage.inputs["start"], CaptionerStage), data)
+    assert isinstance(stage, CrossEntropyStage | UntrainedStage)
     guide = read_description(stage.start_folder)["sizes"].get("guide") if stage.start_folder else None
     if stage.classifier:
         guiding = plan.stage(stage.classifier, ClassifierStage)
@@ -171,7 +178,6 @@ def _untrained(rehearsal: Rehearsal, stage: CaptionerStage, data: CaptionData) -
             "classifier": sizes | guiding.classifier.model_dump(include={"widths", "dropout"}),
             "order": order and sizes | order.model_dump(include={"width", "absolute"}),
         }
-    assert stage.model
     return untrained(stage.model, data, rehearsal.vocabulary if stage.vocabulary else None, guide)
 
 
@@ -179,8 +185,10 @@ def _data(rehearsal: Rehearsal, stage: CaptionerStage) -> CaptionData:
     store, images, topics = Path(mkdtemp(dir=rehearsal.scratch)), rehearsal.images, None
     found = rehearse_store(rehearsal, stage.features)
     origin = {"identity": "stand-in", "base": found.base}
-    write_shard(store, dict.fromkeys(map(str, range(SAMPLE_PHOTOGRAPHS)), found.features), origin)
-    if stage.topics:
+    boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(found.features.regions), 1))
+    features = replace(found.features, boxes=boxes)  # for a decoder that reads boxes
+    write_shard(store, dict.fromkeys(map(str, range(SAMPLE_PHOTOGRAPHS)), features), origin)
+    if isinstance(stage, TrainedStage) and stage.topics:
         count = rehearsal.plan.stage(stage.topics, CaptionTopicsStage).topics
         topics = [np.full((len(image.tokens), count), 1 / count, np.float32) for image in images]
     batch = stage.compute.batch_images

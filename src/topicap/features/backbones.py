@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from topicap.features.preprocessing import Preprocessing
-from topicap.features.settings import USER_CLASS, source_of
+from topicap.features.settings import PRETRAINED, USER_CLASS, source_of
 from topicap.features.weights import WEIGHTS, load_local_weights, own_tensors
 from topicap.io.files import atomic, read_stored_json, write_json
 from topicap.runtime.user_code import PROJECT, REGISTERED, Code, import_class
@@ -41,6 +41,8 @@ class Backbone(nn.Module, ABC):
 
 def library_of(backbone: str) -> ModuleType:
     """The module with `fetch`, `load` and `unobtainable` for this backbone. Each takes seconds to import."""
+    if source_of(backbone) == PRETRAINED:  # that backbone is a part of a model, and is defined with it
+        return import_module("topicap.models.vlm.base")
     return import_module(f"topicap.features.from_{source_of(backbone)}")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from filelock import FileLock, Timeout
 
@@ -82,6 +82,7 @@ def read_stage(cls: type[S], folder: Path) -> S:
         name, in_tuple, _ = key.partition(".")
         inputs[name] = (*inputs.get(name, ()), path) if in_tuple else path
     stored = read_stored_json(folder / SETTINGS, FORMAT) | {"inputs": inputs}
+    cls = cast(type[S], cls.subclass_for(stored["settings"]))
     fields = ((name, stored[role.value], key) for role in Role for name, key in cls.keys(role).items())
     return cls.model_validate({name: values[key] for name, values, key in fields if key in values})
 

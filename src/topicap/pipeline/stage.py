@@ -65,6 +65,11 @@ class Stage(Section):
     def files_in(cls, folder: Path) -> tuple[str, ...]:
         return cls.files
 
+    @classmethod
+    def subclass_for(cls, settings: dict[str, Any]) -> type["Stage"]:
+        """Return the class that reads a run with these stored settings. Most stages have only one class."""
+        return cls
+
     def faults(self, folder: Path) -> Iterator[str]:
         """What this machine lacks in order to run the job."""
         yield from ()

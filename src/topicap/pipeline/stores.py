@@ -1,19 +1,14 @@
-"""What the stages that fill a feature store share, and what those that read one need."""
+"""What the stages that fill a feature store share."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-import numpy as np
-
-from topicap.data.dataset import Split
-from topicap.data.stored import Example, read_split
 from topicap.features.store import FeatureStore
 from topicap.features.writer import adopt_shards
 from topicap.io.digests import recall, walk
-from topicap.io.errors import InputError, some_of
-from topicap.io.records import read_record, write_record
+from topicap.io.errors import InputError
+from topicap.io.records import write_record
 from topicap.pipeline.cache import SETTINGS
 from topicap.pipeline.stage import Input, Job
 from topicap.pipeline.stages.dataset import ReadsRawData
@@ -64,37 +59,3 @@ class StoreStage(ReadsRawData):
 
 def _stores(work_dir: Path) -> set[Path]:
     return {store for rule in STORES for store in work_dir.glob(f"{rule}/*")}
-
-
-def skipped_keys(store: FeatureStore) -> list[str]:
-    return [image["key"] for image in read_record(store.folder, "skipped")["images"]]
-
-
-def examples_with_features(dataset: Path, store: FeatureStore, split: Split) -> list[Example]:
-    """A split's images, less the skipped ones. Any other that lacks features is an error."""
-    skipped = {"", *skipped_keys(store)}  # the missing and the unreadable
-    keyed = (replace(example, key=store.key_of(example)) for example in read_split(dataset, split))
-    examples = [example for example in keyed if example.key not in skipped]
-    if lacking := [example.file for example in examples if example.key not in store]:
-        raise InputError(
-            f"{store.folder} has no features for {some_of(lacking)}. "
-            "Delete its file finished.json and run again, to extract what it lacks."
-        )
-    if not examples:
-        raise InputError(f"None of the images of the {split} split is there and readable.")
-    return examples
-
-
-def open_split(dataset: Path, stores: Sequence[Path], split: Split) -> tuple[FeatureStore, list[Example]]:
-    """The first store and its images of a split. An ensemble has more stores, which are joined to it."""
-    first, *others = map(FeatureStore, stores)
-    images = examples_with_features(dataset, first, split)
-    for other in others:
-        theirs = {image.place: image.key for image in examples_with_features(dataset, other, split)}
-        images = [image for image in images if image.place in theirs]
-        first.join(other, {image.key: theirs[image.place] for image in images})
-    return first, images
-
-
-def pooled_features(store: FeatureStore, images: Sequence[Example]) -> np.ndarray:
-    return np.stack([store[image.key].pooled for image in images]).astype(np.float32)

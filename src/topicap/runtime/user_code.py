@@ -64,7 +64,10 @@ def import_class(name: str, base: type, code: Code) -> UserClass:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module_name]
         raise InputError(f"{file} has no class {class_name}. It defines {some_of(own) or 'no classes'}.")
     if not issubclass(cls, base):
-        raise InputError(f"{_place(cls, file)}: {class_name} should subclass topicap.models.{base.__name__}.")
+        package = {"LossTerm": "training", "Metric": "metrics"}.get(base.__name__, "models")
+        raise InputError(
+            f"{_place(cls, file)}: {class_name} should subclass topicap.{package}.{base.__name__}."
+        )
     if missing := sorted(getattr(cls, "__abstractmethods__", ())):
         raise InputError(f"{_place(cls, file)}: {class_name} should define {' and '.join(missing)}.")
     lines = {key: source.decode("latin-1").splitlines() for key, (_, source) in sources.items()}

@@ -43,11 +43,11 @@ from topicap.training.settings import (
 )
 
 
-def _check_class(name: Any, base: str) -> None:
+def _check_class(name: Any, base: str, package: str = "topicap.models") -> None:
     """Import a user's class now, so that a fault in it stops the run before any job."""
     if isinstance(name, str) and is_class_name(name):
         try:
-            import_class(name, resolve_name(f"topicap.models:{base}"), PROJECT)
+            import_class(name, resolve_name(f"{package}:{base}"), PROJECT)
         except InputError as error:
             place = place_of(name)
             raise ValueError(
@@ -67,6 +67,12 @@ def _check_model(values: dict[str, Any], info: ValidationInfo) -> dict[str, Any]
     return values
 
 
+def _check_losses(xe: CrossEntropySettings) -> CrossEntropySettings:
+    for name in xe.losses:
+        _check_class(name, "LossTerm", "topicap.training")
+    return xe
+
+
 def _check_backbone(features: FeatureSettings) -> FeatureSettings:
     if features.source == USER_CLASS:
         _check_class(features.backbone, "Backbone")
@@ -78,7 +84,7 @@ class Recipe(Section):
 
     features: Name
     model: Annotated[dict[str, Any], AfterValidator(_check_model)]  # as given, for overrides to build on
-    xe: CrossEntropySettings
+    xe: Annotated[CrossEntropySettings, AfterValidator(_check_losses)]
     beam: Few
     scst: SelfCriticalSettings | None = None
     kl_weight: Annotated[float, Field(ge=0), Number] = 0.1

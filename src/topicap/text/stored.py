@@ -1,4 +1,4 @@
-"""Opening whichever tokenizer a model's folder holds."""
+"""Opening the vocabulary that a model's folder holds."""
 
 from pathlib import Path
 
@@ -10,8 +10,4 @@ from topicap.text.whole_captions import WholeCaptions
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     stored = read_stored_json(folder / FILE, FORMAT)
-    if "base" in stored:
-        from topicap.text.subwords import Subwords  # it imports transformers, which takes seconds
-
-        return Subwords(stored["base"])
     return (WholeCaptions if stored.get("kind") == WholeCaptions.kind else Vocabulary)(stored["words"])

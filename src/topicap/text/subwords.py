@@ -11,16 +11,15 @@ from topicap.io.files import write_json
 from topicap.text.tokenizer import Captioned, Tokenizer
 from topicap.text.vocabulary import FILE, FORMAT
 
-END = "<end_of_utterance>"
 MOST_TOKENS = 256  # of a training caption. Without spaces, a whole caption counts as one word
 
 
 class Subwords(Tokenizer):
     unknown = None
 
-    def __init__(self, base: Base) -> None:
+    def __init__(self, base: Base, end_token: str) -> None:
         self.base, self._own = base, AutoTokenizer.from_pretrained(locate(base), trust_remote_code=False)
-        self.start = self.end = self._own.convert_tokens_to_ids(END)
+        self.start = self.end = self._own.convert_tokens_to_ids(end_token)
 
     def __len__(self) -> int:
         return len(self._own)

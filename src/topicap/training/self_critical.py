@@ -12,7 +12,6 @@ from topicap.metrics.cider import CiderD
 from topicap.runtime.devices import send
 from topicap.runtime.workers import weighted
 from topicap.training.captioning import Batch, CaptionTask
-from topicap.training.curve import Curve
 from topicap.training.settings import SelfCriticalSettings
 
 
@@ -27,11 +26,8 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
         tokenizer = self.captioner.tokenizer
         return CiderD([list(map(tokenizer.reference, tokenizer.captions_of(i))) for i in self.data.train])
 
-    def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate * 0.5 ** self.stalls(curve, self.settings.halve_after)
-
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
-        decoder, (examples, images, true_captions, topics) = self.captioner.decoder.eval(), batch.to(device)
+        decoder, (examples, images, true_captions) = self.captioner.decoder.eval(), batch.to(device)
         for layer in decoder.modules():
             if isinstance(layer, nn.RNNBase) and not layer.dropout:
                 layer.train()  # in a user's decoder: cuDNN has no backward pass in eval mode
@@ -46,10 +42,10 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
         own = weighted((advantages * drawn.negative_log_prob).sum() / words, words)
 
         reward = weighted(torch.tensor(rewards.mean()), len(examples))
-        if not self.priors.in_use:
+        if not self.objective.has_terms:
             return {"loss": own, "reward": reward}
         prediction = decoder.predict(memory, true_captions)
-        return self.priors(own, prediction, true_captions, topics, epoch) | {"reward": reward}
+        return self.objective(own, prediction, true_captions, epoch) | {"reward": reward}
 
     def _rewards(
         self, samples: list[list[int]], best: list[list[int]], examples: Sequence[int]

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from topicap.models.settings import GuidedSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import share_notes
@@ -33,7 +32,7 @@ def _diagnostic(
             if folder := prior(plan, row, stage):
                 threshold = row.guidance.classifier.label_threshold
                 # An auto-encoder learns from all the captions, unless it is restricted to the row's share.
-                saw_everything = folder == stage.sae and not row.priors.from_subset
+                saw_everything = folder == stage.inputs.get("sae") and not row.priors.from_subset
                 notes = [] if saw_everything else share_notes(row)
                 subjects.append(
                     Subject(row.name, seed, run, stage.features, folder, threshold, row.training, notes)
@@ -46,11 +45,7 @@ def _diagnostic(
 
 
 def _guiding_topics(plan: Plan, row: Row, stage: CaptionerStage) -> Path | None:
-    return (
-        add_image_topics(plan, row.guidance)
-        if isinstance(stage.model, GuidedSettings) and stage.classifier
-        else None
-    )
+    return add_image_topics(plan, row.guidance) if "classifier" in stage.inputs else None
 
 
 RESULTS: dict[str, Callable[[Plan], Writer]] = {
@@ -58,9 +53,9 @@ RESULTS: dict[str, Callable[[Plan], Writer]] = {
         plan, write_topic_leak, "the guided decoder", _guiding_topics
     ),
     "diagnostics/topic_agreement.csv": lambda plan: _diagnostic(
-        plan, write_topic_agreement, "CLTA", lambda _, __, stage: stage.topics
+        plan, write_topic_agreement, "CLTA", lambda _, __, stage: stage.inputs.get("topics")
     ),
     "diagnostics/auto_encoders.csv": lambda plan: _diagnostic(
-        plan, write_auto_encoders, "an auto-encoder", lambda _, __, stage: stage.sae
+        plan, write_auto_encoders, "an auto-encoder", lambda _, __, stage: stage.inputs.get("sae")
     ),
 }

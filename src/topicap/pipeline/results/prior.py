@@ -66,7 +66,7 @@ def table3(plan: Plan) -> Writer:
             recipe = row.recipe.model_copy(update={"train_share": share})
             row = replace(row, recipe=recipe)
             stage = plan.stage(add_captioner(plan, row, plan.settings.seeds[0]), CaptionerStage)
-            priors_from = source if stage.topics or stage.sae else ""
+            priors_from = source if stage.inputs.keys() & {"topics", "sae"} else ""
             published = published_cider_of(plan, row, table3_share=share)
             rows.append(table_row(plan, row, published, train_share=share, priors_from=priors_from))
     return partial(write_table, rows=rows)
@@ -90,7 +90,7 @@ def figure2(plan: Plan) -> Writer:
     from topicap.report.model_figures import draw_topic_words
 
     model = trained_model(plan, plan.row(f"{plan.settings.papers.prior.figure2}-xe"))
-    if not (topics := plan.stage(model.captioner, CaptionerStage).topics):
+    if not (topics := plan.stage(model.captioner, CaptionerStage).inputs.get("topics")):
         refuse([f"papers.prior.figure2: {plan.settings.papers.prior.figure2} has no topic prior"])
     return partial(draw_topic_words, gallery=gallery(plan), model=model, topics=topics)
 

@@ -57,7 +57,7 @@ class BackboneStage(Stage):
             if not (folder / DETECTORS[name].file).exists() and (cause := unreachable(url)):
                 yield f"{url} cannot be downloaded ({cause}). Fetch it elsewhere and name it in `weights`."
         elif source == PRETRAINED:
-            from topicap.features.from_pretrained import unobtainable
+            from topicap.models.vlm.base import unobtainable
 
             yield from filter(None, [self.weights and unobtainable(name)])
         elif source == "huggingface" or (source, self.weights) == ("torchvision", "pretrained"):
