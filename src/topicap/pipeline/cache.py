@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -94,6 +94,7 @@ def read_stage(cls: type[S], folder: Path) -> S:
         name, in_tuple, _ = key.partition(".")
         inputs[name] = (*inputs.get(name, ()), path) if in_tuple else path
     stored = read_stored_json(folder / SETTINGS, FORMAT) | {"inputs": inputs}
+    cls = cast(type[S], cls.subclass_for(stored["settings"]))
     fields: dict[str, Any] = {}
     for role in Role:
         values = stored[role.value]

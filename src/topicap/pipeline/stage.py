@@ -79,6 +79,11 @@ class Stage(Section):
         """Return the patterns of the files that the run in `folder` must have."""
         return cls.files
 
+    @classmethod
+    def subclass_for(cls, settings: dict[str, Any]) -> type["Stage"]:
+        """Return the class that reads a run with these stored settings. Most stages have only one class."""
+        return cls
+
     def faults(self, folder: Path) -> Iterator[str]:
         """Yield a message for each thing that this machine lacks to run the job."""
         yield from ()

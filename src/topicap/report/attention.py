@@ -1,14 +1,14 @@
 """Attention maps: the part of a photograph that each region covers, and a picture of each word's weights."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from topicap.models.boxes import heatmaps
 from topicap.report.figures import save
 
 THUMBNAIL_PIXELS = 256
@@ -20,37 +20,9 @@ class WordAttention(NamedTuple):
     weights: np.ndarray  # [words, regions]
 
 
-def region_boxes(
-    origin: Mapping[str, Any], boxes: np.ndarray | None, size: tuple[int, int]
-) -> np.ndarray | None:
-    """Return the regions' boxes as fractions of the photograph's `size`, or None if they are unknown.
-
-    `boxes` are a detector's, in pixels. Without them, the boxes are the cells of the backbone's grid, which
-    `origin` describes. Imported features may have neither.
-    """
-    fractions = _grid(origin, size) if boxes is None else boxes / np.tile(size, 2)
-    return None if fractions is None else fractions.clip(0, 1)
-
-
-def _grid(origin: Mapping[str, Any], size: tuple[int, int]) -> np.ndarray | None:
-    """Return the boxes of the grid's cells in reading order. They cover the crop that the backbone saw."""
-    if "grid" not in origin:
-        return None
-    side, crop_share = origin["grid"], origin["preprocessing"]["crop_share"]
-    crop = crop_share * min(size) / np.array(size) if crop_share else np.ones(2)
-    cells = np.array([(x, y) for y in range(side) for x in range(side)])
-    top_left = 0.5 + crop * (cells / side - 0.5)
-    bottom_right = 0.5 + crop * ((cells + 1) / side - 0.5)
-    return np.concatenate([top_left, bottom_right], axis=1)
-
-
 def brightness(attention: WordAttention, size: tuple[int, int]) -> np.ndarray:
     """Return [words, height, width]: the summed weights of the boxes over each pixel, scaled to at most 1."""
-    heat = np.zeros((len(attention.weights), size[1], size[0]))
-    boxes = (attention.boxes * np.tile(size, 2)).round().astype(int)
-    for (left, top, right, bottom), weights in zip(boxes, attention.weights.T, strict=True):
-        heat[:, top:bottom, left:right] += weights[:, None, None]
-    return heat / np.maximum(heat.max((1, 2), keepdims=True), 1e-12)
+    return heatmaps(attention.boxes, attention.weights, size[1], size[0])
 
 
 def draw_attention(path: Path, photo: Image.Image, words: list[str], attention: WordAttention) -> None:

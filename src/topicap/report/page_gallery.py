@@ -14,7 +14,8 @@ from topicap.data.stored import Example, read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.parquet import open_parquet
 from topicap.io.records import FORMAT, read_record
-from topicap.report.attention import WordAttention, region_boxes
+from topicap.models.boxes import region_boxes
+from topicap.report.attention import WordAttention
 from topicap.report.inputs import Gallery, TableRow
 
 MAX_LEVEL = 15  # a region's attention weight is stored in four bits

@@ -157,7 +157,6 @@ class WholeCaptions(Vocabulary):
         return [caption]
 
 
-END = "<end_of_utterance>"  # the pretrained model's token that ends an answer
 # The limit for one caption. A limit in words is not enough, as a caption without spaces counts as one word.
 MAX_SUBWORDS = 256
 
@@ -167,12 +166,12 @@ class Subwords(Tokenizer):
 
     unknown = None
 
-    def __init__(self, base: Base) -> None:
+    def __init__(self, base: Base, end_token: str) -> None:
         from transformers import AutoTokenizer  # imported late, because it takes seconds
 
         self.base = base
         self._tokenizer = AutoTokenizer.from_pretrained(locate(base), trust_remote_code=False)
-        self.start = self.end = self._tokenizer.convert_tokens_to_ids(END)
+        self.start = self.end = self._tokenizer.convert_tokens_to_ids(end_token)
 
     def __len__(self) -> int:
         return len(self._tokenizer)
@@ -200,10 +199,8 @@ class Subwords(Tokenizer):
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
-    """Load the tokenizer in a model's folder, whichever kind it is."""
+    """Load the vocabulary in a model's folder. A pretrained model's `Subwords` come from `models.vlm`."""
     stored = read_stored_json(folder / FILE, FORMAT)
-    if "base" in stored:
-        return Subwords(stored["base"])
     if stored.get("kind") == WholeCaptions.kind:
         return WholeCaptions(stored["words"])
     return Vocabulary(stored["words"])

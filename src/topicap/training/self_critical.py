@@ -18,7 +18,6 @@ from topicap.runtime.user_code import user_errors
 from topicap.runtime.workers import weighted
 from topicap.text.tokenizers import Tokenizer
 from topicap.training.captioning import Batch, CaptionTask
-from topicap.training.curve import Curve
 from topicap.training.settings import SelfCriticalSettings
 
 
@@ -80,12 +79,9 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
     def prepare(self) -> None:
         _ = self.reward
 
-    def learning_rate(self, epoch: int, curve: Curve) -> float:
-        return self.settings.learning_rate * 0.5 ** self.stalls(curve, self.settings.halve_after)
-
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder = self.captioner.decoder.eval()
-        examples, images, true_captions, topics = batch.to(device)
+        examples, images, true_captions = batch.to(device)
         for layer in decoder.modules():
             if isinstance(layer, nn.RNNBase) and not layer.dropout:
                 layer.train()  # a user's decoder may use cuDNN's RNNs, which have no backward in eval mode
@@ -100,10 +96,10 @@ class SelfCritical(CaptionTask[SelfCriticalSettings]):
         policy_loss = weighted((advantages * drawn.negative_log_prob).sum() / words, words)
 
         reward = weighted(torch.tensor(rewards.mean()), len(examples))
-        if not self.priors.in_use:
+        if not self.objective.has_terms:
             return {"loss": policy_loss, "reward": reward}
         prediction = decoder.predict(memory, true_captions)
-        return self.priors(policy_loss, prediction, true_captions, topics, epoch) | {"reward": reward}
+        return self.objective(policy_loss, prediction, true_captions, epoch) | {"reward": reward}
 
     def _rewards(
         self, samples: list[list[int]], greedy: list[list[int]], examples: Sequence[int]

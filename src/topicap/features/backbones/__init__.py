@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import save_file
 
 from topicap.features.backbones.base import Backbone, Preprocessing, load_local_weights, own_tensors
-from topicap.features.settings import DESCRIPTION, FORMAT, USER_CLASS, WEIGHTS, source_of
+from topicap.features.settings import DESCRIPTION, FORMAT, PRETRAINED, USER_CLASS, WEIGHTS, source_of
 from topicap.io.files import atomic, read_stored_json, write_json
 from topicap.runtime.user_code import PROJECT, REGISTERED, Code, import_class
 
@@ -25,6 +25,8 @@ def source_module(backbone: str) -> ModuleType:
 
     The modules are imported on demand, because torchvision and transformers each take seconds to import.
     """
+    if source_of(backbone) == PRETRAINED:  # This backbone is a part of a model, and is defined with it.
+        return import_module("topicap.models.vlm.base")
     return import_module(f"{__name__}.{source_of(backbone)}")
 
 

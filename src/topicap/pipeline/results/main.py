@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from topicap.io.shared_paths import shorten_paths
-from topicap.models.settings import CLTASettings, GuidedSettings
 from topicap.pipeline.cache import FINISHED
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
@@ -150,10 +149,10 @@ def _examined_prior(plan: Plan, kind: Kind, row: Row, seed: int) -> Path | None:
     """Return the run of the LDA model or auto-encoder that a diagnostic reads, or None if there is none."""
     stage = plan.stage(add_captioner(plan, row, seed), CaptionerStage)
     if kind == "auto_encoders":
-        return stage.sae
+        return stage.inputs.get("sae")
     if kind == "topic_agreement":
-        return stage.topics if isinstance(stage.model, CLTASettings) else None
-    is_guided = isinstance(stage.model, GuidedSettings) and stage.classifier
+        return stage.inputs.get("topics") if row.training == "xe" else None
+    is_guided = "classifier" in stage.inputs
     return add_image_topics(plan, row.guidance) if is_guided else None
 
 

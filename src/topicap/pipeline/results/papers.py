@@ -76,7 +76,7 @@ def prior_table3(plan: Plan) -> Writer:
         for share in wanted.table3_shares:
             row = replace(full_row, recipe=full_row.recipe.model_copy(update={"train_share": share}))
             stage = plan.stage(add_captioner(plan, row, plan.settings.seeds[0]), CaptionerStage)
-            priors_from = source if stage.topics or stage.sae else ""
+            priors_from = source if stage.inputs.keys() & {"topics", "sae"} else ""
             published = published_scores_of(plan, row, table3_share=share)
             rows.append(table_row(plan, row, published, train_share=share, priors_from=priors_from))
     return partial(write_table, rows=rows)
@@ -102,7 +102,7 @@ def prior_figure2(plan: Plan) -> Writer:
 
     model = plan.settings.papers.prior.figure2
     row = plan.row(f"{model}-xe")
-    topics = plan.stage(add_captioner(plan, row, plan.settings.seeds[0]), CaptionerStage).topics
+    topics = plan.stage(add_captioner(plan, row, plan.settings.seeds[0]), CaptionerStage).inputs.get("topics")
     if not topics or not isinstance(row.recipe.architecture, CLTASettings):
         refuse([f"papers.prior.figure2: {model} has no topic prior. Name a model with CLTA"])
     images = _figure_images(plan, "prior/figure2")

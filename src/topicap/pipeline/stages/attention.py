@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from topicap.features.join import open_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.parquet import write_parquet
 from topicap.io.progress import progress_bar
@@ -12,7 +13,6 @@ from topicap.io.records import FORMAT
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.captions import CaptionsStage, add_captions
-from topicap.pipeline.stores import open_split
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
 

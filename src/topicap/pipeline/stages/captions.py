@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from topicap.features.join import skipped_keys
 from topicap.inference.captions_file import FILE, write_captions
 from topicap.io.records import write_record
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
-from topicap.pipeline.stores import skipped_keys
 from topicap.settings.rows import Row
 
 
@@ -23,4 +23,5 @@ class CaptionsStage(DecodingStage):
 
 
 def add_captions(plan: Plan, row: Row, seed: int) -> Path:
+    """Plan the captioning of the test split by the row's model, and return the run's folder."""
     return CaptionsStage.add(plan, row, seed)

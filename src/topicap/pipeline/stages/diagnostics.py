@@ -9,7 +9,7 @@ import numpy as np
 
 from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_language, read_split
-from topicap.features.store import FeatureStore
+from topicap.features.join import open_split
 from topicap.io.records import write_record
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.plan import Plan
@@ -27,6 +27,7 @@ from topicap.topics.stored import read_posteriors, topic_of_captions
 if TYPE_CHECKING:
     import torch
 
+    from topicap.inference.captioner import Captioner
     from topicap.models.decoder import Images
 
 Kind = Literal["topic_leak", "topic_agreement", "auto_encoders"]
@@ -88,7 +89,7 @@ class DiagnosticsStage(TorchStage):
         one_topic = getattr(decoder.settings, "one_topic", False)
         labels = read_posteriors(self.topics, "val") >= self.label_threshold
         references, fair_captions, leaked_captions = [], [], []
-        for batch, images in self._batches("val", device):
+        for batch, images in self._batches("val", captioner):
             if one_topic:
                 true_topics = torch.tensor([own[0] for own in topic_of_captions(self.topics, "val", batch)])
             else:
@@ -126,7 +127,7 @@ class DiagnosticsStage(TorchStage):
         # LDA has a posterior for each caption. These are the indices of each image's first caption.
         first_captions = np.cumsum([0, *(len(image.tokens) for image in read_split(self.dataset, "train"))])
         mean_topics, indices = [], []
-        for batch, images in self._batches("train", device):
+        for batch, images in self._batches("train", captioner):
             targets = [[tokenizer.target(image.tokens[0], self.train_words)] for image in batch]
             captions = Captions.pack(targets, tokenizer.start).to(device)
             topics = decoder.predict(decoder.encode(images), captions).topics
@@ -171,18 +172,14 @@ class DiagnosticsStage(TorchStage):
             "exact": 100 * float(np.mean(exact)),
         }
 
-    def _batches(self, split: Split, device: "torch.device") -> Iterator[tuple[list[Example], "Images"]]:
+    def _batches(self, split: Split, captioner: "Captioner") -> Iterator[tuple[list[Example], "Images"]]:
         """Yield the split's first images in batches, each with its features on the device."""
-        from topicap.models.decoder import Images
-
-        assert self.features
-        store = FeatureStore(self.features)
-        images = [image for image in read_split(self.dataset, split) if store.key_of(image) in store][
-            :MAX_IMAGES
-        ]
+        assert self.features is not None
+        store, images = open_split(self.dataset, [self.features], split)
+        images = images[:MAX_IMAGES]
         for start in range(0, len(images), self.compute.batch_images):
             batch = images[start : start + self.compute.batch_images]
-            yield batch, Images.stack(store.take(map(store.key_of, batch))).to(device)
+            yield batch, captioner.collate(store.take(image.key for image in batch)).to(captioner.device)
 
 
 def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, prior: Path) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from topicap.features.join import open_split
 from topicap.features.store import Features
 from topicap.inference.captions_file import read_captions
 from topicap.inference.settings import SearchSettings
@@ -11,7 +12,6 @@ from topicap.io.records import write_record
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.captions import CaptionsStage, add_captions
-from topicap.pipeline.stores import open_split
 from topicap.report.images import captioned_images
 from topicap.report.inputs import Gallery
 from topicap.runtime.user_code import PROJECT

@@ -35,6 +35,7 @@ class SaeStage(LearnsFromText, TrainingStage):
 
 
 def add_sae(plan: Plan, kind: str, train_share: float = 1, priors: PriorSettings | None = None) -> Path:
+    """Plan a `vanilla` or `denoising` auto-encoder, and return the run's folder."""
     priors = priors or plan.settings.priors
     stage = SaeStage(
         sae=priors.sae,
