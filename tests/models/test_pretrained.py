@@ -9,7 +9,7 @@ from tiny_base import write_tiny_base
 
 from topicap.cli.caption import BASE
 from topicap.inference.photo_captioner import PhotoCaptioner
-from topicap.io.base_model import locate, pin
+from topicap.io.base_model import locate, pin_revision
 from topicap.io.errors import InputError
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
@@ -53,7 +53,7 @@ def test_so_does_the_real_model(real_data):
     except InputError as error:
         pytest.skip(str(error))
     photo = Image.open(min((real_data / "flickr8k/images").iterdir()))
-    expected = library_caption(locate(pin(BASE)), photo, model.captioner.max_words)
+    expected = library_caption(locate(pin_revision(BASE)), photo, model.captioner.max_words)
     assert model.caption(photo) == model.captioner.tokenizer.decode(expected)
 
 

@@ -11,7 +11,7 @@ from tiny_base import write_tiny_base
 
 import topicap
 from topicap.data.scenes import write_scenes
-from topicap.io.base_model import MOVED
+from topicap.io.base_model import BASE_MODEL_VARIABLE
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
 from topicap.io.shared_paths import run_path, shorten_path, shorten_paths_in_message
@@ -146,7 +146,7 @@ def test_no_result_holds_an_absolute_path_and_the_models_still_load(tmp_path, mo
     photo = next((secret / "data/test").iterdir())
     captions = {row: topicap.load(results / "models" / row).caption(photo) for row in ("mixed", "tuned")}
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
-    with pytest.raises(InputError, match=f"another machine. Set {MOVED}"):
+    with pytest.raises(InputError, match=f"another machine. Set {BASE_MODEL_VARIABLE}"):
         topicap.load(results / "models/tuned")
-    monkeypatch.setenv(MOVED, str(secret / "base"))
+    monkeypatch.setenv(BASE_MODEL_VARIABLE, str(secret / "base"))
     assert topicap.load(results / "models/tuned").caption(photo) == captions["tuned"]

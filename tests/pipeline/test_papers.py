@@ -22,8 +22,7 @@ from topicap.features.join import pooled_features
 from topicap.features.store import Features, FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
-from topicap.io.files import read_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_csv, read_record
 from topicap.metrics.scoring import score_captions
 from topicap.models.classifier import TopicClassifier
 from topicap.models.sae import AutoEncoder

@@ -17,7 +17,7 @@ from topicap.cli.caption import BASE
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
-from topicap.io.base_model import MOVED
+from topicap.io.base_model import BASE_MODEL_VARIABLE
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
 from topicap.models.vlm.base import unobtainable
@@ -118,9 +118,9 @@ def test_a_folder_holds_the_adapter_names_its_base_and_captions_the_same_elsewhe
 
     moved = (home / "base").rename(tmp_path / "moved")
     try:
-        with pytest.raises(InputError, match=f"base is gone or has changed.*{MOVED}"):
+        with pytest.raises(InputError, match=f"base is gone or has changed.*{BASE_MODEL_VARIABLE}"):
             topicap.load(folder)
-        monkeypatch.setenv(MOVED, str(moved))
+        monkeypatch.setenv(BASE_MODEL_VARIABLE, str(moved))
         assert topicap.load(folder).caption(photos[0]) == next(iter(stored.values()))
     finally:
         moved.rename(home / "base")

@@ -14,8 +14,7 @@ from topicap.data.stored import read_split
 from topicap.features.store import FeatureStore
 from topicap.inference.captioner import Captioner
 from topicap.inference.captions_file import read_captions
-from topicap.io.files import read_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_csv, read_record
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.scores import add_scores

@@ -10,8 +10,7 @@ import pytest
 from configs import config, nested
 
 from topicap.inference.captions_file import write_captions
-from topicap.io.files import read_csv, write_csv
-from topicap.io.records import write_record
+from topicap.io.files import read_csv, write_csv, write_record
 from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import add_result
 from topicap.report import published

@@ -7,8 +7,7 @@ import pytest
 from configs import make, tiny_plan
 
 from topicap.inference.captions_file import write_captions
-from topicap.io.files import read_csv, write_csv
-from topicap.io.records import write_record
+from topicap.io.files import read_csv, write_csv, write_record
 from topicap.metrics.scoring import COLUMNS
 from topicap.pipeline.results import closing
 from topicap.pipeline.results.rows import table_row

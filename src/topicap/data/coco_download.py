@@ -18,10 +18,9 @@ from topicap.data.fingerprint import Fingerprint
 from topicap.data.names import coco_id, is_image
 from topicap.data.settings import DatasetSettings, Mirror
 from topicap.data.split_lists import has_split_lists
-from topicap.io.digests import recall
 from topicap.io.download import fetch, file_checksum, has_checksum, unpack, unreachable
 from topicap.io.errors import InputError
-from topicap.io.files import write_json, write_text
+from topicap.io.files import read_json_or_empty, write_json, write_text
 from topicap.io.folders import walk
 from topicap.io.text import parse_json, read_text
 
@@ -310,8 +309,8 @@ def _placeholders(root: Path, found: Fingerprint, work_dir: Path) -> dict[str, s
     The copy serves when the dataset's own record is lost. It applies to the folder that it was copied from,
     and to any folder with exactly the same content, so it changes the hashes of no other dataset.
     """
-    copy = recall(work_dir / RECORD_COPY)
-    if names := recall(root / RECORD).get("names"):
+    copy = read_json_or_empty(work_dir / RECORD_COPY)
+    if names := read_json_or_empty(root / RECORD).get("names"):
         current = {"format": 1, "root": os.path.relpath(root), "names": names}
         if copy != current:
             with suppress(OSError):  # Planning must also work in a folder that is read-only.

@@ -10,9 +10,9 @@ from topicap.data.read import read_dataset
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import with_missing
 from topicap.data.subset import limit_dataset
-from topicap.io.digests import digest, recall, walk
+from topicap.io.digests import digest, file_stats
 from topicap.io.errors import InputError
-from topicap.io.files import write_json
+from topicap.io.files import read_json_or_empty, write_json
 
 log = logging.getLogger(__name__)
 READER_VERSION = 9  # raise it when the readers would read the same files differently
@@ -81,7 +81,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
 
 
 def _stamps(source: Path) -> str:
-    return "\n".join(sorted(f"{file} {size} {time}" for file, size, time in walk(source)))
+    return "\n".join(sorted(f"{file} {size} {time}" for file, size, time in file_stats(source)))
 
 
 def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path) -> Fingerprint:
@@ -91,7 +91,7 @@ def fingerprint(path: Path, root: Path, settings: DatasetSettings, memory: Path)
     how = settings.model_dump(mode="json", include={*settings.reading, "limit"})
     remembered = memory / f"dataset-{digest([str(sources[0]), how, READER_VERSION])}.json"
     signature = digest([_stamps(source) for source in dict.fromkeys(sources[1:])])
-    known = recall(remembered)
+    known = read_json_or_empty(remembered)
     if known.get("signature") == signature:
         found = Fingerprint(**known["fingerprint"])
     else:

@@ -16,9 +16,9 @@ from PIL import ExifTags, Image, ImageFile
 
 from topicap.data.embedded import is_embedded, read_embedded
 from topicap.data.names import UNSUPPORTED
-from topicap.io.digests import digest, recall
+from topicap.io.digests import digest
 from topicap.io.errors import InputError
-from topicap.io.files import write_text
+from topicap.io.files import read_json_or_empty, write_text
 from topicap.io.progress import progress_bar
 
 # This admits a phone's 108 megapixels, and takes 0.5 GB when decoded. Pillow's own limit also applies. By
@@ -180,7 +180,7 @@ def keys_with_bit_depth(
     folder, each file is examined only once.
     """
     cache_file = memory / f"bit-depths-{digest(str(root.resolve()))}.json" if memory else None
-    suffixes = recall(cache_file) if cache_file else {}
+    suffixes = read_json_or_empty(cache_file) if cache_file else {}
     new = {
         key: file
         for key, file in zip(digests, files, strict=True)

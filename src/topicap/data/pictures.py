@@ -21,9 +21,9 @@ from PIL import Image
 from topicap.data.dataset import Dataset
 from topicap.data.embedded import is_embedded, read_embedded
 from topicap.data.images import keys_with_bit_depth, open_image
-from topicap.io.digests import content_digest, digest, file_digests, recall
+from topicap.io.digests import content_digest, digest, file_digests
 from topicap.io.errors import InputError
-from topicap.io.files import write_text
+from topicap.io.files import read_json_or_empty, write_text
 from topicap.io.progress import progress_bar
 from topicap.runtime.prefetch import prefetch
 
@@ -88,7 +88,7 @@ def file_signatures(root: Path, files: Sequence[str], memory: Path | None = None
     if memory is None:
         return list(_read_signatures(root, files))
     remembered = memory / f"signatures-{digest(str(root.resolve()))}.json"
-    known, keys = recall(remembered), file_keys(root, files, memory)
+    known, keys = read_json_or_empty(remembered), file_keys(root, files, memory)
     new = {key: file for key, file in zip(keys, files, strict=True) if key not in known}
     try:
         for key, signature in zip(new, _read_signatures(root, list(new.values())), strict=True):
@@ -102,7 +102,11 @@ def file_signatures(root: Path, files: Sequence[str], memory: Path | None = None
 
 def remembered_signatures(memory: Path) -> dict[str, str]:
     """Return the signature of every file that `file_signatures` has opened, by the file's key."""
-    return {key: found for file in memory.glob("signatures-*.json") for key, found in recall(file).items()}
+    return {
+        key: found
+        for file in memory.glob("signatures-*.json")
+        for key, found in read_json_or_empty(file).items()
+    }
 
 
 def _read_signatures(root: Path, files: Sequence[str]) -> Iterator[str]:

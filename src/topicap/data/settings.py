@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from topicap.io.hints import one_of
-from topicap.io.settings import Count, Location, Natural, Section, Share
+from topicap.io.errors import one_of
+from topicap.io.settings import Count, Location, NonNegativeInt, Section, Share
 
 ARCHIVE_NAMES = ("caption_datasets.zip", "annotations_trainval2014.zip", "val2014.zip", "train2014.zip")
 Mirror = str | dict[str, str]
@@ -56,7 +56,7 @@ class Limit(Section):
 class DatasetSettings(Section):
     path: Location | None
     splits: Location | None
-    seed: Natural
+    seed: NonNegativeInt
     val_share: Annotated[Share, Field(gt=0)]
     test_share: Annotated[Share, Field(gt=0)]
     skip_bad_images: bool

@@ -17,7 +17,7 @@ from topicap.features.importers import sample_features
 from topicap.features.settings import DETECTORS, DETECTRON2, FeatureSettings
 from topicap.features.store import Features
 from topicap.io.base_model import Base
-from topicap.io.digests import walk
+from topicap.io.digests import file_stats
 from topicap.io.errors import InputError
 from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.stages.backbone import BackboneStage
@@ -81,7 +81,7 @@ def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
 
     seconds = rehearsal.seconds_each(step) / batch
     return Extraction(
-        seconds, found[0], sum(size for _, size, _ in walk(folder)), extractor.describe().get("base")
+        seconds, found[0], sum(size for _, size, _ in file_stats(folder)), extractor.describe().get("base")
     )
 
 

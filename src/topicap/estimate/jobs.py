@@ -12,7 +12,7 @@ from topicap.estimate import training
 from topicap.estimate.extraction import rehearse_store
 from topicap.estimate.rehearsal import Cost, Rehearsal
 from topicap.features.importers import sample_features
-from topicap.io.digests import walk
+from topicap.io.digests import file_stats
 from topicap.io.progress import progress_bar
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.cache import Run
@@ -123,7 +123,7 @@ def _extraction(rehearsal: Rehearsal, stage: ExtractionStage, folder: Path) -> C
 def _imported(rehearsal: Rehearsal, stage: ImportedStage, folder: Path) -> Cost:
     sample = sample_features(stage.path)
     image_bytes = mean(features.regions.nbytes + features.pooled.nbytes for features in sample)
-    source_bytes = sum(size for _, size, _ in walk(stage.path))
+    source_bytes = sum(size for _, size, _ in file_stats(stage.path))
     regions, width = mean(len(features.regions) for features in sample), len(sample[0].pooled)
     note = f"{regions:.0f} regions of width {width}, {READING}"
     return Cost(source_bytes / DISK, image_bytes * sum(rehearsal.counts.values()), note)

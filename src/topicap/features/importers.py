@@ -26,7 +26,7 @@ from topicap.data.stored import Identity
 from topicap.features.settings import IMPORTED
 from topicap.features.store import Features, FeatureStore
 from topicap.features.writer import StoreWriter
-from topicap.io.digests import walk
+from topicap.io.digests import file_stats
 from topicap.io.errors import InputError, some_of
 from topicap.io.progress import progress_bar
 
@@ -173,7 +173,7 @@ def feature_files(source: Path) -> dict[str, Reader]:
         r"\.(hdf5|h5)$": _hdf5_records,
     }
     patterns = {re.compile(pattern, re.IGNORECASE): reader for pattern, reader in readers.items()}
-    files = sorted(file for file, _, _ in walk(source) if "__MACOSX" not in file)
+    files = sorted(file for file, _, _ in file_stats(source) if "__MACOSX" not in file)
     found = {file: reader for file in files for pattern, reader in patterns.items() if pattern.search(file)}
     if not found:
         raise InputError(

@@ -10,7 +10,7 @@ from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_split
 from topicap.features.store import FeatureStore
 from topicap.io.errors import InputError, some_of
-from topicap.io.records import read_record
+from topicap.io.files import read_record
 
 
 def open_split(dataset: Path, stores: Sequence[Path], split: Split) -> tuple[FeatureStore, list[Example]]:

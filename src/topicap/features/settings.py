@@ -4,8 +4,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from topicap.io.hints import CLOSE, nearest, one_of
-from topicap.io.settings import Count, Few, Location, Section, Width
+from topicap.io.errors import TYPO_SIMILARITY, closest_name, one_of
+from topicap.io.settings import Count, Location, Section, SmallCount, Width
 from topicap.runtime.user_code import is_class_name
 
 # The folder of a fetched backbone or detector holds these two files.
@@ -91,7 +91,7 @@ DETECTORS = {
 
 def _is_misspelt(source: str, name: str) -> bool:
     """Return whether this is a typo like `torchvison:resnet50`, which would pass for a user's class."""
-    return name in TORCHVISION_BACKBONES and bool(nearest(source, SOURCES, CLOSE))
+    return name in TORCHVISION_BACKBONES and bool(closest_name(source, SOURCES, TYPO_SIMILARITY))
 
 
 class FeatureSettings(Section):
@@ -101,7 +101,7 @@ class FeatureSettings(Section):
     weights: str = "pretrained"
     image_size: Annotated[Count, Field(ge=32, le=4_096)] = 224
     crop: bool = True
-    grid: Few = 7
+    grid: SmallCount = 7
     min_regions: Count = 36
     max_regions: Count = 36
     proposals: Width = 300

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from topicap.io.files import write_json
-from topicap.io.integrity import is_whole
+from topicap.io.files import is_complete, write_json
 from topicap.io.text import read_json
 
 FILE, VALIDATION = "test_captions.json", "val_captions.json"
@@ -22,4 +21,4 @@ def read_captions(folder: Path, file: str = FILE) -> dict[int | str, str]:
 
 def read_validation_captions(run: Path) -> dict[int | str, str]:
     """Return the validation captions of a training run's best epoch, or {} if the run did not store them."""
-    return read_captions(run / "model", VALIDATION) if is_whole(run / "model" / VALIDATION) else {}
+    return read_captions(run / "model", VALIDATION) if is_complete(run / "model" / VALIDATION) else {}

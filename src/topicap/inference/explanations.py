@@ -11,7 +11,7 @@ from topicap.features.store import Features
 from topicap.inference.captioner import Captioner
 from topicap.inference.model_folder import ORDER_EMBEDDINGS, TOPICS
 from topicap.io.errors import InputError
-from topicap.io.records import read_record
+from topicap.io.files import read_record
 from topicap.models.boxes import heatmaps, region_boxes, relative_boxes
 from topicap.models.ensemble import Ensemble
 from topicap.models.guided import GuidedDecoder

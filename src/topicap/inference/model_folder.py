@@ -13,9 +13,7 @@ from typing import Any
 
 from topicap.io.digests import content_digest
 from topicap.io.errors import InputError
-from topicap.io.files import give_usual_mode, link_or_copy
-from topicap.io.integrity import is_whole
-from topicap.io.records import write_record
+from topicap.io.files import is_complete, link_or_copy, set_default_permissions, write_record
 
 TOPICS, ORDER_EMBEDDINGS = "topics", "order_embeddings"
 RANKING_WEIGHTS = "ranking_weights"  # the key of row.json for the weights that do not affect captions
@@ -50,13 +48,13 @@ def _gather(sources: Iterable[Path], target: Path, root: Path) -> dict[str, str]
     """
     digests = {}
     for source in sources:
-        if not is_whole(source):
+        if not is_complete(source):
             raise InputError(f"{source} is missing or truncated. Run the command again to rebuild it.")
         target.mkdir(parents=True, exist_ok=True)
         copy = target / source.name
         if source.suffix == ".safetensors":
             link_or_copy(source, copy)
-            give_usual_mode(copy)
+            set_default_permissions(copy)
             digests[copy.relative_to(root).as_posix()] = content_digest(copy)
         else:
             copy.write_bytes(source.read_bytes())

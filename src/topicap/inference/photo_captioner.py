@@ -34,11 +34,11 @@ from topicap.inference.explanations import (
 )
 from topicap.inference.model_folder import RANKING_WEIGHTS, backbone_folder, check_weights
 from topicap.inference.settings import PLAIN, SearchSettings
-from topicap.io.base_model import pin
+from topicap.io.base_model import pin_revision
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
-from topicap.io.records import read_record
-from topicap.io.settings import FEW
+from topicap.io.files import read_record
+from topicap.io.settings import MAX_SMALL_COUNT
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.settings import model_settings
 from topicap.runtime.devices import computing_in, inference_precision
@@ -112,9 +112,9 @@ class PhotoCaptioner:
         from topicap.models.vlm.base import VisionEncoder, load_subwords, read_config
 
         config, family = read_config(
-            pin(name, with_weights=False)
+            pin_revision(name, with_weights=False)
         )  # refuse a wrong model before its download
-        base, width = pin(name), family.token_width(config)
+        base, width = pin_revision(name), family.token_width(config)
         settings = FeatureSettings(backbone=f"{PRETRAINED}:{name}")
         extractor = GridExtractor(
             VisionEncoder(base), settings, device, precision=inference_precision("auto", device)
@@ -213,8 +213,8 @@ class PhotoCaptioner:
     ) -> Iterator[Captioned | InputError]:
         """Yield each image's captions in order. For an unreadable image, yield the error and go on."""
         for what, number in {"beam": beam, "count": count}.items():
-            if number is not None and not 1 <= number <= FEW:
-                raise InputError(f"The {what} is {number}, and should be from 1 to {FEW:,}.")
+            if number is not None and not 1 <= number <= MAX_SMALL_COUNT:
+                raise InputError(f"The {what} is {number}, and should be from 1 to {MAX_SMALL_COUNT:,}.")
         search, beam = self._search(options), beam or self.beam
         limits = [extractor.max_batch_size or MAX_BATCH_IMAGES for extractor in self.extractors]
         size = max(1, min(MAX_BATCH_IMAGES, MAX_BATCH_BEAMS // max(beam, count), *limits))

@@ -4,18 +4,18 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from topicap.io.settings import Count, Factor, Few, Natural, Number, Positive, Section
+from topicap.io.settings import Count, Factor, NonNegativeInt, Number, Positive, Section, SmallCount
 
 
 class SearchSettings(Section):
     length_penalty: Annotated[float, Field(ge=0, le=10), Number] = 0.0
-    no_repeat_ngram: Few | None = None
-    groups: Few = 1
+    no_repeat_ngram: SmallCount | None = None
+    groups: SmallCount = 1
     diversity: Annotated[float, Field(ge=0), Number] = 0.5
     top_k: Count | None = None
     top_p: Factor | None = None
     temperature: Positive = 1.0
-    seed: Natural = 0
+    seed: NonNegativeInt = 0
 
     @property
     def samples(self) -> bool:

@@ -9,13 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
-from topicap.io.digests import content_digest, digest, recall, walk
+from topicap.io.digests import content_digest, digest, file_stats
 from topicap.io.errors import InputError
-from topicap.io.files import write_json
+from topicap.io.files import read_json_or_empty, write_json
 
 # A reference to a base model: its `name` and `revision`, and `weights: untrained` if it has random weights.
 Base: TypeAlias = dict[str, str]
-MOVED = "TOPICAP_BASE_MODEL"  # the environment variable that gives the new folder of a local base
+BASE_MODEL_VARIABLE = (
+    "TOPICAP_BASE_MODEL"  # the environment variable that gives the new folder of a local base
+)
 # Only these files are downloaded, so never a pickle or code.
 SETTINGS = ["*.json", "*.txt", "*.jinja"]
 WEIGHTS = ["*.safetensors"]
@@ -26,7 +28,7 @@ def is_local(name: str) -> bool:
     return name.startswith(("/", ".", "~")) or Path(name).is_dir()
 
 
-def pin(name: str, with_weights: bool = True) -> Base:
+def pin_revision(name: str, with_weights: bool = True) -> Base:
     """Return a reference to the named model that fixes its exact revision.
 
     A hub model gets the revision in the cache, or else the latest. A folder gets the hash of its files.
@@ -60,12 +62,14 @@ def locate(base: Base) -> Path:
     name = base["name"]
     if not (Path(name).is_absolute() or name.startswith("./")):
         return _from_hub(name, base["revision"], "weights" not in base)
-    for folder in map(Path, filter(None, [name, os.environ.get(MOVED), *_remembered_folders(base)])):
+    for folder in map(
+        Path, filter(None, [name, os.environ.get(BASE_MODEL_VARIABLE), *_remembered_folders(base)])
+    ):
         if folder.is_dir() and _folder_digest(folder) == base["revision"]:
             return folder
     raise InputError(
         f"The local base model {name.removeprefix('./')} is gone or has changed since it was tuned, or it "
-        f"was tuned on another machine. Set {MOVED} to the folder of a copy."
+        f"was tuned on another machine. Set {BASE_MODEL_VARIABLE} to the folder of a copy."
     )
 
 
@@ -76,12 +80,12 @@ def _location_file(base: Base) -> Path:
 
 
 def _remembered_folders(base: Base) -> list[str]:
-    return recall(_location_file(base)).get("folders", [])
+    return read_json_or_empty(_location_file(base)).get("folders", [])
 
 
 def _folder_digest(folder: Path) -> str:
     """Return a hash of the settings and weights that lie directly in a model's folder."""
-    files = sorted(Path(file) for file, _, _ in walk(folder))
+    files = sorted(Path(file) for file, _, _ in file_stats(folder))
     used = [file for file in files if file.parent == folder and any(map(file.match, SETTINGS + WEIGHTS))]
     return digest({file.name: content_digest(file) for file in used})
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from topicap.io import folders
 from topicap.io.errors import InputError
-from topicap.io.files import write_text
+from topicap.io.files import read_json_or_empty, write_text
 from topicap.io.progress import progress_bar
 
 
@@ -20,7 +20,7 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def walk(path: Path) -> Iterator[tuple[str, int, int]]:
+def file_stats(path: Path) -> Iterator[tuple[str, int, int]]:
     """Yield the path, size and modification time of a file, or of every file below a folder.
 
     Hidden files and unreadable folders are skipped. Symbolic links are followed, to each folder only once.
@@ -33,14 +33,6 @@ def walk(path: Path) -> Iterator[tuple[str, int, int]]:
             file = os.path.join(folder, name)  # noqa: PTH118 (pathlib is slow for COCO's 123,000 files)
             status = os.stat(file)  # noqa: PTH116
             yield file, status.st_size, status.st_mtime_ns
-
-
-def recall(path: Path) -> dict[str, Any]:
-    """Return the JSON object in a cache file, or an empty one if the file is missing or damaged."""
-    try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 def content_digest(content: Path | bytes) -> str:
@@ -56,7 +48,7 @@ def file_digests(root: Path, files: Sequence[str], memory: Path) -> list[str]:
     has changed.
     """
     cache_file = memory / f"files-{digest(str(root.resolve()))}.json"
-    cached = recall(cache_file)
+    cached = read_json_or_empty(cache_file)
 
     def entry(file: str) -> list[Any]:
         """Return the file's size, modification time and hash."""
@@ -83,5 +75,5 @@ def path_digest(path: Path, memory: Path) -> str:
     """Return the hash of a file or of a whole folder. Moving or renaming `path` itself does not change it."""
     if path.is_file():
         return file_digests(path.parent, [path.name], memory)[0]
-    files = sorted(Path(file).relative_to(path).as_posix() for file, _, _ in walk(path))
+    files = sorted(Path(file).relative_to(path).as_posix() for file, _, _ in file_stats(path))
     return digest([files, file_digests(path, files, memory)])

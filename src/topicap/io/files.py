@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -134,7 +135,7 @@ def link_or_copy(source: Path, target: Path) -> None:
             shutil.copyfile(source, temporary)
 
 
-def give_usual_mode(path: Path) -> None:
+def set_default_permissions(path: Path) -> None:
     """Give a file the default permissions. safetensors writes files that only their owner can read."""
     # The umask cannot be read without setting it, so a new file shows what it gives.
     probe = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -143,3 +144,53 @@ def give_usual_mode(path: Path) -> None:
     probe.unlink()
     with suppress(PermissionError):  # a hard link to another user's file cannot be changed
         path.chmod(mode)
+
+
+def read_json_or_empty(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a cache file, or an empty one if the file is missing or damaged."""
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+_ENDINGS = {".parquet": b"PAR1", ".arrow": b"ARROW1", ".csv": b"\n", ".txt": b"\n", ".jpg": b"\xff\xd9"}
+
+
+def is_complete(path: Path, size: int | None = None) -> bool:
+    """Return whether a file exists and is not truncated.
+
+    If `size` is given, the file must have that size. Otherwise it must end as files of its format do.
+    """
+    try:
+        actual_size = path.stat().st_size
+        if size is not None:
+            return actual_size == size
+        with path.open("rb") as file:
+            if path.suffix == ".safetensors":
+                header_end = 8 + int.from_bytes(file.read(8), "little")
+                tensors = json.loads(file.read(min(header_end, actual_size) - 8)).values()
+                data_size = max(tensor.get("data_offsets", [0])[-1] for tensor in tensors)
+                return actual_size == header_end + data_size
+            if path.suffix == ".json":
+                return json.load(file) is not None
+            if path.suffix == ".pt":
+                return zipfile.is_zipfile(file)
+            ending = _ENDINGS.get(path.suffix, b"")
+            file.seek(-len(ending), 2)
+            return actual_size > 2 * len(ending) and file.read() == ending
+    except (OSError, ValueError):
+        return False
+
+
+RECORD_FORMAT = 1
+
+
+def write_record(folder: Path, name: str, **values: Any) -> None:
+    """Save a stage's results, such as its scores, as `<name>.json` in the folder."""
+    write_json(folder / f"{name}.json", {"format": RECORD_FORMAT, **values})
+
+
+def read_record(folder: Path, name: str) -> dict[str, Any]:
+    """Return the values that `write_record` saved under this name."""
+    return read_stored_json(folder / f"{name}.json", RECORD_FORMAT)

@@ -36,9 +36,9 @@ Number = BeforeValidator(_reject_bool)
 Count = Annotated[int, Field(ge=1), Number]
 # These limits are far above any real setting, so that a typo stops the run before it fills the memory.
 Width = Annotated[Count, Field(le=16_384)]  # a layer's width, or a number of topics or proposals
-FEW = 1_000
-Few = Annotated[Count, Field(le=FEW)]  # a number of beams, samples, words or grid cells
-Natural = Annotated[int, Field(ge=0, lt=2**32), Number]
+MAX_SMALL_COUNT = 1_000
+SmallCount = Annotated[Count, Field(le=MAX_SMALL_COUNT)]  # a number of beams, samples, words or grid cells
+NonNegativeInt = Annotated[int, Field(ge=0, lt=2**32), Number]
 Positive = Annotated[float, Field(gt=0), Number]
 Share = Annotated[float, Field(ge=0, lt=1), Number]
 Factor = Annotated[float, Field(gt=0, le=1), Number]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from topicap.io.hints import one_of
+from topicap.io.errors import one_of
 from topicap.io.settings import Distinct, Number, Section
 from topicap.runtime.user_code import is_class_name
 

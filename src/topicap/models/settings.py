@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from topicap.io.hints import one_of
-from topicap.io.settings import Count, Few, Natural, Section, Share, Width
+from topicap.io.errors import one_of
+from topicap.io.settings import Count, NonNegativeInt, Section, Share, SmallCount, Width
 from topicap.runtime.user_code import REGISTERED, Code, UserClass, import_class, is_class_name
 
 
@@ -73,7 +73,7 @@ class UpDownSettings(ModelSettings):
 
 
 class AoANetSettings(UpDownSettings, MultiHeadSettings):
-    refiner_layers: Annotated[Natural, Field(le=100)] = 6
+    refiner_layers: Annotated[NonNegativeInt, Field(le=100)] = 6
 
 
 class GuidedSettings(ModelSettings):
@@ -92,7 +92,7 @@ class GuidedSettings(ModelSettings):
 
 
 class TransformerSettings(UpDownSettings, MultiHeadSettings):
-    encoder_layers: Annotated[Natural, Field(le=100)] = 6
+    encoder_layers: Annotated[NonNegativeInt, Field(le=100)] = 6
     decoder_layers: Annotated[Count, Field(le=100)] = 6
     feed_forward_width: Width = 2048
     region_dropout: Share = 0.5
@@ -116,11 +116,11 @@ class PretrainedSettings(_WithoutLayers):
     """The settings of a pretrained decoder. The backbone of the row's features names the model."""
 
     prompt: str = "Give a brief caption."
-    rank: Few = 8
+    rank: SmallCount = 8
 
 
 class NearestSettings(_WithoutLayers):
-    neighbours: Few = 10
+    neighbours: SmallCount = 10
 
 
 class BuiltIn(NamedTuple):

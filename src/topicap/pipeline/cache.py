@@ -13,10 +13,8 @@ from typing import Any, NamedTuple, TypeVar, cast
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from topicap.io.digests import recall
 from topicap.io.errors import InputError, some_of
-from topicap.io.files import link_or_copy, read_stored_json, write_json
-from topicap.io.integrity import is_whole
+from topicap.io.files import is_complete, link_or_copy, read_json_or_empty, read_stored_json, write_json
 from topicap.pipeline.stage import CHECKPOINT, LAST_STATE, MODEL, Role, Stage, TrainingStage
 from topicap.training.curve import CURVE, TENSORBOARD, read_curve
 
@@ -83,7 +81,8 @@ def run_name(folder: Path) -> str:
 def stored_inputs(folder: Path) -> dict[str, Path]:
     """Return the input folders that a run's `settings.json` names. They are stored relative to `work/`."""
     return {
-        key: folder.parents[1] / path for key, path in recall(folder / SETTINGS).get("inputs", {}).items()
+        key: folder.parents[1] / path
+        for key, path in read_json_or_empty(folder / SETTINGS).get("inputs", {}).items()
     }
 
 
@@ -111,18 +110,18 @@ def files_of(cls: type[Stage], folder: Path) -> list[Path]:
 
 def damaged_files(cls: type[Stage], folder: Path) -> list[Path]:
     """Return the files that are missing or truncated, by their recorded sizes if the run has those."""
-    if sizes := recall(folder / FINISHED).get("sizes"):
-        return [folder / name for name, size in sizes.items() if not is_whole(folder / name, size)]
-    return [path for path in files_of(cls, folder) if not is_whole(path)]
+    if sizes := read_json_or_empty(folder / FINISHED).get("sizes"):
+        return [folder / name for name, size in sizes.items() if not is_complete(folder / name, size)]
+    return [path for path in files_of(cls, folder) if not is_complete(path)]
 
 
 def has_whole_files(cls: type[Stage], folder: Path) -> bool:
-    return bool(recall(folder / FINISHED)) and not damaged_files(cls, folder)
+    return bool(read_json_or_empty(folder / FINISHED)) and not damaged_files(cls, folder)
 
 
 def build_id(folder: Path | None) -> str:
     """Return the random id that a run got when it finished, which is new after each retraining."""
-    return recall(folder / FINISHED).get("id", "") if folder else ""
+    return read_json_or_empty(folder / FINISHED).get("id", "") if folder else ""
 
 
 def is_running(folder: Path) -> bool:
@@ -136,12 +135,12 @@ def is_running(folder: Path) -> bool:
 
 def divergence(folder: Path) -> str:
     """Return the error message of a trial that diverged, or an empty string for any other run."""
-    return recall(folder / DIVERGED).get("message", "")
+    return read_json_or_empty(folder / DIVERGED).get("message", "")
 
 
 def is_finished(cls: type[Stage], folder: Path, inputs: dict[str, Path]) -> bool:
     """Return whether the run's files are intact, and the input that it evaluated has not been rebuilt."""
-    record = recall(folder / FINISHED)
+    record = read_json_or_empty(folder / FINISHED)
     is_whole_run = bool(record) and not damaged_files(cls, folder)
     return is_whole_run and record.get("evaluated", "") == build_id(inputs.get(cls.evaluates))
 
@@ -157,11 +156,11 @@ def clear_damage(stage: Stage, folder: Path) -> None:
         for path in (*damaged, folder / FINISHED):
             path.unlink(missing_ok=True)
         return
-    lost_best_epoch = (folder / CURVE).exists() and not all(is_whole(folder / name) for name in MODEL)
+    lost_best_epoch = (folder / CURVE).exists() and not all(is_complete(folder / name) for name in MODEL)
     left = [path for path in folder.iterdir() if path.name not in (SETTINGS, LOCK, MARKER)]
     if [path.name for path in left] == [TENSORBOARD]:  # it was stopped before its first checkpoint
         shutil.rmtree(left[0])
-    elif left and (was_finished or lost_best_epoch or not is_whole(folder / CHECKPOINT)):
+    elif left and (was_finished or lost_best_epoch or not is_complete(folder / CHECKPOINT)):
         aside = folder.parents[1] / DAMAGED / stage.rule / f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S.%f}"
         aside.mkdir(parents=True)
         shutil.copy(folder / SETTINGS, aside)
@@ -221,7 +220,7 @@ def continue_shorter_run(stage: TrainingStage, folder: Path) -> None:
 
 def _origin(folder: Path) -> tuple[object, dict[str, object]]:
     """Return the parts of a run's hash other than its settings: the stage's version and the inputs."""
-    stored = recall(folder / SETTINGS)
+    stored = read_json_or_empty(folder / SETTINGS)
     inputs = {key: hash_of(Path(path)) for key, path in stored.get("inputs", {}).items()}
     return stored.get("version"), inputs | stored.get("parts", {})
 
@@ -230,7 +229,7 @@ def _as_start_of(stage: TrainingStage, other: Path) -> _ShorterRun | None:
     """Return the other run's checkpoint if `stage` would have reached the same state, or else None."""
     finished = has_whole_files(type(stage), other)
     checkpoint, curve = other / (LAST_STATE if finished else CHECKPOINT), read_curve(other)
-    if not (curve and all(map(is_whole, [checkpoint, *(other / name for name in MODEL)]))):
+    if not (curve and all(map(is_complete, [checkpoint, *(other / name for name in MODEL)]))):
         return None
     done = int(curve[-1]["epoch"])
     # A finished run's checkpoint is from before its last validation, and a stopped run's is within an epoch.

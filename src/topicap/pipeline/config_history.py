@@ -14,9 +14,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from topicap.io.digests import content_digest, digest, recall
+from topicap.io.digests import content_digest, digest
 from topicap.io.errors import InputError
-from topicap.io.files import read_stored_json, write_json
+from topicap.io.files import read_json_or_empty, read_stored_json, write_json
 from topicap.pipeline.cache import run_name
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
@@ -104,7 +104,7 @@ def record_config(command: Command, plan: Plan, results: Iterable[str], finished
     path = record.path_in(work_dir)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(".lock")):
-        if recall(path):  # A damaged record is replaced.
+        if read_json_or_empty(path):  # A damaged record is replaced.
             record = ConfigRecord.load(path)
         record.files = command.files
         record.config = plan.settings.model_dump(mode="json")

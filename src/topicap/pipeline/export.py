@@ -9,8 +9,7 @@ from typing import Any
 from topicap.features.settings import IMPORTED
 from topicap.inference.model_folder import ORDER_EMBEDDINGS, TOPICS, write_model_folder
 from topicap.io.base_model import for_export
-from topicap.io.files import write_json
-from topicap.io.records import write_record
+from topicap.io.files import write_json, write_record
 from topicap.io.shared_paths import shorten_path
 from topicap.io.text import read_json
 from topicap.models.settings import CLTASettings, GuidedSettings

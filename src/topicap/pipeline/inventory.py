@@ -9,7 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from topicap.io.digests import recall, walk
+from topicap.io.digests import file_stats
+from topicap.io.files import read_json_or_empty
 from topicap.pipeline.cache import (
     FINISHED,
     LOCK,
@@ -68,7 +69,7 @@ def inventory(usage: Usage) -> list[Entry]:
             folder,
             usage.last_names.get(hash_of(folder), ""),
             state_of(folder),
-            sum(size for _, size, _ in walk(folder)),
+            sum(size for _, size, _ in file_stats(folder)),
             uses[folder],
             _score(folder),
             differs[folder],
@@ -136,7 +137,7 @@ def _settings_with_inputs(folder: Path) -> dict[str, str]:
 
 def _settings(folder: Path, prefix: str) -> Iterator[tuple[str, str]]:
     if STAGES[folder.parent.name].shows_settings:
-        settings = recall(folder / SETTINGS).get("settings", {})
+        settings = read_json_or_empty(folder / SETTINGS).get("settings", {})
         if folder.parent.name == CaptionerStage.rule:  # A run on all images is shown as `subset=1`.
             settings["subset"] = (settings.get("subset") or {}).get("share", 1)
         yield from _flatten(settings, prefix)

@@ -15,9 +15,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from topicap.io.digests import recall
 from topicap.io.errors import Diverged, InputError
-from topicap.io.files import write_json, write_text
+from topicap.io.files import read_json_or_empty, write_json, write_text
 from topicap.io.progress import JOB_NAME
 from topicap.pipeline import cache
 from topicap.pipeline.registry import STAGES
@@ -74,7 +73,7 @@ def run_job(cls: type[Stage], job: Job, log_file: Path, request: GpuRequest | No
             else:
                 _make_run(cache.read_stage(cls, job.folder), job, lease, log_file)
         except Diverged as error:
-            if not recall(job.folder / cache.SETTINGS).get("trial"):
+            if not read_json_or_empty(job.folder / cache.SETTINGS).get("trial"):
                 raise
             write_json(job.folder / cache.DIVERGED, {"message": str(error)})
             log.warning(f"{error} The sweep continues without this trial.")
@@ -117,7 +116,7 @@ def _make_run(stage: Stage, job: Job, lease: GpuLease, log_file: Path) -> None:
 
 def _run_torch_stage(stage: TorchStage, job: Job, lease: GpuLease, log_file: Path) -> None:
     """Run the stage on the CPU, on one GPU that it may share, or on GPUs of its own."""
-    job = replace(job, needs_gpu=recall(job.folder / cache.SETTINGS).get("needs_gpu", False))
+    job = replace(job, needs_gpu=read_json_or_empty(job.folder / cache.SETTINGS).get("needs_gpu", False))
     wanted = stage.compute.gpus if stage.several_gpus else 1
     if stage.compute.device == "cpu":
         _run_in_processes(stage, job, wanted, log_file)

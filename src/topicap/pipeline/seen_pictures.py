@@ -11,7 +11,7 @@ from pathlib import Path
 from topicap.data import stored, trained_on
 from topicap.data.pictures import remembered_signatures
 from topicap.data.trained_on import UNKNOWN, Picture, read_trained_on, write_trained_on
-from topicap.io.digests import recall
+from topicap.io.files import read_json_or_empty
 from topicap.pipeline.cache import DIGESTS, SETTINGS, stored_inputs
 
 
@@ -37,12 +37,12 @@ def pictures_of_folder(folder: Path, work_dir: Path) -> list[Picture]:
     if (folder / trained_on.FILE).is_file():
         return _with_signatures(read_trained_on(folder), work_dir)
     runs = [folder.resolve().parent]
-    name = Path(recall(folder / "row.json").get("run", "")).name
+    name = Path(read_json_or_empty(folder / "row.json").get("run", "")).name
     if name:
         work_dirs = [work_dir, *(above / "work" for above in folder.resolve().parents)]
         runs += [work / "captioner" / name for work in work_dirs]
     for run in runs:
-        if recall(run / SETTINGS).get("stage") == "captioner":
+        if read_json_or_empty(run / SETTINGS).get("stage") == "captioner":
             return _with_signatures(_pictures_of_run(run), work_dir)
     return [UNKNOWN]
 
@@ -61,7 +61,7 @@ def _pictures_of_run(run: Path) -> list[Picture]:
     """Return the pictures that a run in work/captioner/ has learned from."""
     if (run / "model" / trained_on.FILE).is_file():
         return read_trained_on(run / "model")
-    record = recall(run / SETTINGS)
+    record = read_json_or_empty(run / SETTINGS)
     if not record:
         return [UNKNOWN]
     settings, work_dir = record["settings"], run.parents[1]
@@ -70,7 +70,9 @@ def _pictures_of_run(run: Path) -> list[Picture]:
     start = record["context"].get("start_folder")
     if start:
         folder = work_dir.parent / start
-        if recall(folder / "row.json").get("run") == run.name:  # this run's export overwrote that folder
+        if (
+            read_json_or_empty(folder / "row.json").get("run") == run.name
+        ):  # this run's export overwrote that folder
             pictures.append(UNKNOWN)
         else:
             pictures += pictures_of_folder(folder, work_dir)

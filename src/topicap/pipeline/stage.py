@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from topicap.io.errors import InputError
-from topicap.io.settings import Natural, Section
+from topicap.io.settings import NonNegativeInt, Section
 from topicap.runtime.gpu_sharing import GpuLease
 from topicap.runtime.nvidia import unusable_gpu
 from topicap.runtime.settings import ComputeSettings
@@ -150,7 +150,7 @@ class TorchStage(Stage):
 class TrainingStage(TorchStage):
     """A stage that trains a model. It resumes from its checkpoint, and its damaged runs are never deleted."""
 
-    seed: Natural
+    seed: NonNegativeInt
 
     criterion: ClassVar[str]  # the column of curve.csv that picks the best epoch
     shares_gpu: ClassVar[bool] = True

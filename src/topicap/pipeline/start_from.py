@@ -13,9 +13,9 @@ from topicap.data.pictures import with_signatures
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_pictures
 from topicap.data.trained_on import Picture, among, pictures_of
-from topicap.io.digests import content_digest, digest, file_digests, recall
+from topicap.io.digests import content_digest, digest, file_digests
 from topicap.io.errors import InputError, some_of
-from topicap.io.files import write_json
+from topicap.io.files import read_json_or_empty, write_json
 from topicap.io.shared_paths import shorten_path
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.seen_pictures import pictures_of_folder
@@ -44,7 +44,7 @@ def _start_error(plan: Plan, row: Row) -> str:
         theirs: dict[str, Any] = row.start.recipe.architecture.model_dump()
     else:
         assert row.start
-        stored = recall(row.start / FILES[0])
+        stored = read_json_or_empty(row.start / FILES[0])
         if "features" not in stored or not all((row.start / name).is_file() for name in FILES):
             return f"it is neither a row nor a model folder, which holds {', '.join(FILES)}."
         folder = row.start.resolve()
@@ -96,7 +96,7 @@ def _held_out_error(plan: Plan, folder: Path) -> str:
     seen = pictures_of_folder(folder, plan.settings.work_dir)
     inputs = [seen, data.name, data.images, data.files, settings.near_copies]
     remembered = plan.digests / f"seen-{digest(inputs)}.json"
-    known = recall(remembered)
+    known = read_json_or_empty(remembered)
     if "files" not in known:
         dataset = read_dataset(settings.path, **settings.reading, memory=plan.digests)
         held_out = replace(

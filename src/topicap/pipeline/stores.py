@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from topicap.features.store import FeatureStore
 from topicap.features.writer import adopt_shards
-from topicap.io.digests import recall, walk
+from topicap.io.digests import file_stats
 from topicap.io.errors import InputError
-from topicap.io.records import write_record
+from topicap.io.files import read_json_or_empty, write_record
 from topicap.pipeline.cache import SETTINGS
 from topicap.pipeline.stage import Input, Job
 from topicap.pipeline.stages.dataset import ReadsRawData
@@ -56,9 +56,11 @@ class StoreStage(ReadsRawData):
 
     def disk_bytes(self, work_dir: Path, images: int) -> dict[Path, int]:
         """Return the store's size, minus the files that can be linked from stores with the same identity."""
-        identities = {s: recall(s / SETTINGS).get("settings", {}).get("identity") for s in _stores(work_dir)}
+        identities = {
+            s: read_json_or_empty(s / SETTINGS).get("settings", {}).get("identity") for s in _stores(work_dir)
+        }
         alike = (store for store, identity in identities.items() if identity == self.identity)
-        stored = {Path(file).name: size for store in alike for file, size, _ in walk(store)}
+        stored = {Path(file).name: size for store in alike for file, size, _ in file_stats(store)}
         return {work_dir: max(0, 2 * images * self.numbers_per_image() - sum(stored.values()))}
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from topicap.io.digests import recall
 from topicap.io.errors import InputError, some_of
+from topicap.io.files import read_json_or_empty
 from topicap.pipeline.cache import SETTINGS, hash_of, is_running, run_name, stored_inputs
 from topicap.pipeline.config_history import (
     ConfigRecord,
@@ -145,7 +145,7 @@ def _hashes(runs: Iterable[str]) -> set[str]:
 def _pictures_of(folder: Path) -> str | None:
     """Return the digest of the pictures that a run was made from. A backbone, for example, has none."""
     if folder.parent.name == DatasetStage.rule:
-        return recall(folder / SETTINGS).get("settings", {}).get("pictures")
+        return read_json_or_empty(folder / SETTINGS).get("settings", {}).get("pictures")
     inputs = stored_inputs(folder)
     sources = [inputs["dataset"]] if "dataset" in inputs else inputs.values()
     return next(filter(None, map(_pictures_of, sources)), None)

@@ -12,9 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from topicap.io.digests import recall
 from topicap.io.errors import InputError
-from topicap.io.files import write_text
+from topicap.io.files import read_json_or_empty, write_text
 from topicap.io.progress import QUIET
 from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_files, stored_inputs
 from topicap.pipeline.config_history import Command, record_config, save_last_config
@@ -112,7 +111,7 @@ class Work:
 
     def _compute(self, run: str) -> ComputeSettings:
         return self.compute or ComputeSettings(
-            **recall(self._folder_of(run) / SETTINGS)["context"]["compute"]
+            **read_json_or_empty(self._folder_of(run) / SETTINGS)["context"]["compute"]
         )
 
     def _find_inputs(self, run: str) -> list[Path]:
@@ -301,7 +300,9 @@ class Results:
             require_all([*(plan.faults or []), *machine_faults(plan, checked, self.on_cluster)])
             self._record_config(plan)
             without_settings = [
-                run for run in plan.runs.values() if run.folder.exists() and not recall(run.folder / SETTINGS)
+                run
+                for run in plan.runs.values()
+                if run.folder.exists() and not read_json_or_empty(run.folder / SETTINGS)
             ]
             for run in (*without_settings, *to_make):
                 run.write_settings(is_trial=run.folder not in self.needed, needs_gpu=needs_gpu(plan))

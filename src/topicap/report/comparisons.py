@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from topicap.inference.captions_file import read_captions
-from topicap.io.files import write_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_record, write_csv
 from topicap.metrics.comparison import NEEDS_SEEDS, Comparison, compare
 from topicap.report.inputs import Pair, TableRow
 from topicap.report.notes import SEEN, join_notes, named_caveats

@@ -16,9 +16,8 @@ from matplotlib.ticker import MaxNLocator
 from topicap.data.images import open_image
 from topicap.data.stored import Example, read_split
 from topicap.inference.captions_file import read_captions
-from topicap.io.files import atomic, is_number
+from topicap.io.files import RECORD_FORMAT, atomic, is_number, read_record
 from topicap.io.parquet import open_parquet
-from topicap.io.records import FORMAT, read_record
 from topicap.report.images import captioned_images
 from topicap.report.inputs import Gallery, Sweep
 from topicap.report.labels import DATASETS, model_name
@@ -180,7 +179,7 @@ def _draw_curves(path: Path, curves: Mapping[str, list[tuple[float, float]]], ti
 
 def draw_violations(path: Path, dataset: str, run: Path) -> None:
     """Plot histograms of the three order violations, for matching pairs and for random ones."""
-    with open_parquet(run / "violations.parquet", FORMAT) as file:
+    with open_parquet(run / "violations.parquet", RECORD_FORMAT) as file:
         table = file.read()
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     figure.suptitle(f"Order violations on validation images ({DATASETS.get(dataset, dataset)})")

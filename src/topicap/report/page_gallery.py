@@ -12,8 +12,8 @@ import numpy as np
 from topicap.data.images import open_image
 from topicap.data.stored import Example, read_split
 from topicap.inference.captions_file import read_captions
+from topicap.io.files import RECORD_FORMAT, read_record
 from topicap.io.parquet import open_parquet
-from topicap.io.records import FORMAT, read_record
 from topicap.models.boxes import region_boxes
 from topicap.report.attention import WordAttention
 from topicap.report.inputs import Gallery, TableRow
@@ -99,7 +99,7 @@ def _read_attention(
     run: Path, sizes: Mapping[int | str, tuple[int, int]]
 ) -> Iterator[tuple[int | str, list[str], WordAttention]]:
     """Yield the id, the words and the maps of each image in `sizes` whose regions have known boxes."""
-    with open_parquet(run / "attention.parquet", FORMAT) as file:
+    with open_parquet(run / "attention.parquet", RECORD_FORMAT) as file:
         origin = json.loads(file.schema_arrow.metadata[b"origin"])
         for batch in file.iter_batches(100):
             for record in batch.to_pylist():

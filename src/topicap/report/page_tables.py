@@ -7,7 +7,7 @@ from typing import Any
 
 from topicap.data.stored import read_language, read_split
 from topicap.inference.captions_file import read_captions
-from topicap.io.records import read_record
+from topicap.io.files import read_record
 from topicap.metrics.validation import variety
 from topicap.report.inputs import Provenance, Sweep, TableRow
 from topicap.report.labels import METRICS

@@ -8,8 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from topicap.io.files import write_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_record, write_csv
 from topicap.io.shared_paths import run_path, shorten_paths_in_message
 from topicap.report.inputs import Encoder, Pair, TableRow
 from topicap.report.labels import DIFFERENCE, TRAININGS

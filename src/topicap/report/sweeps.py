@@ -6,8 +6,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from topicap.io.files import write_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_record, write_csv
 from topicap.io.shared_paths import shorten_paths, shorten_paths_in_message
 from topicap.report.inputs import Sweep
 from topicap.report.notes import join_notes, kept_weights_note

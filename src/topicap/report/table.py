@@ -9,8 +9,7 @@ import numpy as np
 
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
-from topicap.io.files import write_csv
-from topicap.io.records import read_record
+from topicap.io.files import read_record, write_csv
 from topicap.io.shared_paths import run_path, shorten_paths_in_message
 from topicap.metrics.comparison import bootstrap_interval
 from topicap.report.inputs import Diagnostic, TableRow

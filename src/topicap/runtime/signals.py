@@ -21,7 +21,7 @@ from pathlib import Path
 from time import monotonic
 from types import FrameType
 
-from topicap.io.digests import recall
+from topicap.io.files import read_json_or_empty
 
 CLEAN_UP_SECONDS = 10  # how long a job that is exiting ignores further signals
 FORMAT = 1
@@ -139,7 +139,7 @@ def unlock_after_kill() -> None:
     if any(map(_is_held, files)):
         return
     for file in files:
-        record = recall(file)
+        record = read_json_or_empty(file)
         if record.get("format") == FORMAT and record.get("host") == socket.gethostname():
             if record.get("locks") == _snakemake_locks():
                 for name in record["locks"]:

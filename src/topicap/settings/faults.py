@@ -7,8 +7,7 @@ from typing import Any, NoReturn, TypeVar, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from topicap.io.errors import InputError
-from topicap.io.hints import CLOSE, nearest, one_of
+from topicap.io.errors import TYPO_SIMILARITY, InputError, closest_name, one_of
 from topicap.io.settings import Section
 from topicap.models.settings import settings_class
 from topicap.runtime.user_code import PROJECT
@@ -56,7 +55,7 @@ def _describe(details: ErrorDetails, root: type[Section], values: Mapping[str, A
     cause = re.sub(r"^(Value error, |Input |String )", "", details["msg"])
     if kind == "literal_error":
         choices = re.findall(r"'(.+?)'", cause)
-        cause += f"; the nearest is {nearest(given, choices)!r}"
+        cause += f"; the nearest is {closest_name(given, choices)!r}"
     elif kind in WRONG_SHAPE:
         cause = WRONG_SHAPE[kind].format(given)
     whole_section = isinstance(given, Mapping) and kind == "value_error"
@@ -75,9 +74,9 @@ def _nearest_key(path: list[str], root: type[Section], values: Mapping[str, Any]
         return "".join(f"{part}: {{" for part in outer) + f"{inner}: ..." + "}" * len(outer)
     siblings = _keys_at(parents, root, values)
     elsewhere = [key for key in _dotted(values) if key.rpartition(".")[2] == leaf and key != ".".join(path)]
-    if elsewhere and not nearest(leaf, siblings, CLOSE):
-        return str(nearest(".".join(path), elsewhere))
-    return ".".join([*parents, str(nearest(leaf, siblings))])
+    if elsewhere and not closest_name(leaf, siblings, TYPO_SIMILARITY):
+        return str(closest_name(".".join(path), elsewhere))
+    return ".".join([*parents, str(closest_name(leaf, siblings))])
 
 
 def _keys_at(path: list[str], kind: Any, values: Any) -> list[str]:

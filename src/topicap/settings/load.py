@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from topicap.io.hints import CLOSE, nearest
+from topicap.io.errors import TYPO_SIMILARITY, closest_name
 from topicap.settings.faults import refuse, require, validate
 from topicap.settings.files import own_model_keys
 from topicap.settings.rows import Rows, all_rows, select_rows
@@ -63,7 +63,7 @@ def _misspelt_names(config: Mapping[str, Any]) -> Iterator[str]:
         earlier: list[str] = []
         for name, entry in entries.items():
             has_base = isinstance(entry, Mapping) and entry.keys() & BASES
-            meant = nearest(name, earlier, CLOSE)
+            meant = closest_name(name, earlier, TYPO_SIMILARITY)
             if meant and not has_base and name not in mentioned:
                 yield f"{group}.{name}: nothing uses this name; the nearest valid key is {group}.{meant}"
             earlier.append(str(name))

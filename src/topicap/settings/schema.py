@@ -14,15 +14,15 @@ from topicap.io.settings import (
     Count,
     Distinct,
     Factor,
-    Few,
     Location,
     Name,
     Names,
-    Natural,
+    NonNegativeInt,
     Number,
     Positive,
     Section,
     Share,
+    SmallCount,
     Width,
 )
 from topicap.metrics.settings import EvaluationSettings
@@ -85,7 +85,7 @@ class Recipe(Section):
     features: Name
     model: Annotated[dict[str, Any], AfterValidator(_check_model)]  # as given, for overrides to build on
     xe: Annotated[CrossEntropySettings, AfterValidator(_check_losses)]
-    beam: Few
+    beam: SmallCount
     scst: SelfCriticalSettings | None = None
     kl_weight: Annotated[float, Field(ge=0), Number] = 0.1
     sae: RegulariserSettings = RegulariserSettings()
@@ -103,7 +103,7 @@ class Recipe(Section):
 class PriorSettings(Section):
     """The LDA and the auto-encoder that the prior-knowledge paper trains on captions alone."""
 
-    seed: Natural
+    seed: NonNegativeInt
     extra_captions: Location | None
     from_subset: bool
     lda: LdaSettings
@@ -114,7 +114,7 @@ class PriorSettings(Section):
 class GuidanceSettings(Section):
     """The LDA, the topic classifier and the order embeddings that guide the guided-attention decoder."""
 
-    seed: Natural
+    seed: NonNegativeInt
     topics: Annotated[Width, Field(ge=2)]
     lda: LdaSettings
     classifier: ClassifierSettings
@@ -178,8 +178,8 @@ class Sweep(Section):
     row: str
     settings: Annotated[dict[str, Any], Field(min_length=1)]  # `trials_of` reads and checks them
     trials: Count | None = None
-    seed: Natural = 0
-    seeds: Annotated[tuple[Natural, ...], Distinct] | None = None
+    seed: NonNegativeInt = 0
+    seeds: Annotated[tuple[NonNegativeInt, ...], Distinct] | None = None
     overrides: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -193,7 +193,7 @@ class Settings(Section):
 
     dataset: DatasetSettings
     rows: Annotated[tuple[str, ...], Distinct]
-    seeds: Annotated[tuple[Natural, ...], Distinct]
+    seeds: Annotated[tuple[NonNegativeInt, ...], Distinct]
     work_dir: Location
     results_dir: Location
     text: TextSettings

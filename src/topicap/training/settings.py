@@ -7,7 +7,17 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from topicap.io.settings import Count, Factor, Few, Natural, Number, Positive, Section, Share, Width
+from topicap.io.settings import (
+    Count,
+    Factor,
+    NonNegativeInt,
+    Number,
+    Positive,
+    Section,
+    Share,
+    SmallCount,
+    Width,
+)
 from topicap.metrics.settings import RewardWeights
 from topicap.runtime.user_code import PROJECT, UserClass, import_class, is_class_name
 from topicap.training.curve import count_plateaus
@@ -55,7 +65,7 @@ class Schedule(Section):
 
 
 class CrossEntropySettings(Schedule):
-    epochs: Natural
+    epochs: NonNegativeInt
     batch_images: Count
     learning_rate: Positive
     decay: Factor
@@ -65,7 +75,7 @@ class CrossEntropySettings(Schedule):
     sampling_step: Share
     sampling_every: Count
     patience: Count | None = None
-    warmup_steps: Natural = 0
+    warmup_steps: NonNegativeInt = 0
     weight_decay: Annotated[float, Field(ge=0), Number] = 0.0
     losses: dict[str, Annotated[float, Number]] = Field(default_factory=dict)  # a user's term -> its weight
 
@@ -105,7 +115,7 @@ class SelfCriticalSettings(Schedule):
     epochs: Count
     batch_images: Count
     learning_rate: Positive
-    samples: Few = 5
+    samples: SmallCount = 5
     baseline: Literal["greedy", "mean"] = "greedy"
     halve_after: Count | None = None
     clip_value: Positive | None = 0.1

@@ -14,9 +14,9 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModelForImageTextTo
 
 from topicap.features.backbones import Backbone
 from topicap.features.backbones.base import Preprocessing
-from topicap.io.base_model import Base, locate, pin
+from topicap.io.base_model import Base, locate, pin_revision
 from topicap.io.errors import InputError
-from topicap.io.records import read_record, write_record
+from topicap.io.files import read_record, write_record
 from topicap.models.vlm.family import Family
 from topicap.models.vlm.idefics3 import Idefics3
 from topicap.text.tokenizers import Subwords
@@ -91,7 +91,7 @@ class VisionEncoder(Backbone):
 
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
     """Download the model if necessary, record its revision in `folder`, and return its preprocessing."""
-    base = pin(name, with_weights=weights != "untrained")
+    base = pin_revision(name, with_weights=weights != "untrained")
     preprocessing = VisionEncoder(base).preprocessing
     write_record(folder, "base", base=base)
     return preprocessing
@@ -105,7 +105,7 @@ def load(name: str, folder: Path) -> Backbone:
 def unobtainable(name: str) -> str | None:
     """Return why the model cannot be downloaded or used, or None if it can. This downloads no weights."""
     try:
-        read_config(pin(name, with_weights=False))
+        read_config(pin_revision(name, with_weights=False))
     except InputError as error:
         return str(error)
     return None

@@ -5,8 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from topicap.io.errors import InputError
-from topicap.io.hints import nearest
+from topicap.io.errors import InputError, closest_name
 from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import main, models, papers
@@ -36,7 +35,7 @@ def add_result(plan: Plan, name: str) -> Result:
         return Result.of(plan, name, partial(write_submission, row=submitted[1], run=run))
     if topics := re.fullmatch(r"prior/topics([2-9]|[1-9]\d+)\.csv", name):
         return Result.of(plan, name, partial(write_topics, topics=add_caption_topics(plan, int(topics[1]))))
-    raise InputError(f"There is no result {name}. The nearest is {nearest(name, RESULTS)}.")
+    raise InputError(f"There is no result {name}. The nearest is {closest_name(name, RESULTS)}.")
 
 
 def sweeps_to_run(plan: Plan, name: str, first: Path) -> list[Path]:

@@ -7,9 +7,8 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
-from topicap.io.digests import content_digest, digest, recall
-from topicap.io.files import write_json
-from topicap.io.integrity import is_whole
+from topicap.io.digests import content_digest, digest
+from topicap.io.files import is_complete, read_json_or_empty, write_json
 from topicap.pipeline.cache import FINISHED, build_id, run_name
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
@@ -47,8 +46,8 @@ class Result:
 
     def is_current(self) -> bool:
         """Return whether the result was written from the planned runs, and no weights in it are truncated."""
-        record = recall(self.record)
-        whole = (is_whole(self.path / name, size) for name, size in record.get("weights", {}).items())
+        record = read_json_or_empty(self.record)
+        whole = (is_complete(self.path / name, size) for name, size in record.get("weights", {}).items())
         return self.matches(record) and all(whole)
 
     def matches(self, record: dict[str, Any]) -> bool:
@@ -81,7 +80,7 @@ def write_table_as_text(results_dir: Path, table: Path, output: Path) -> None:
     """Write a table as Markdown or LaTeX, with a record that goes out of date when the table's does."""
     convert(table, output)
     name = output.relative_to(results_dir).as_posix()
-    if record := recall(record_path(results_dir, str(Path(name).with_suffix(".csv")))):
+    if record := read_json_or_empty(record_path(results_dir, str(Path(name).with_suffix(".csv")))):
         write_json(record_path(results_dir, name), record | {"files": content_digests(output)})
 
 

@@ -13,9 +13,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from topicap.io.digests import recall
 from topicap.io.errors import InputError, some_of
-from topicap.io.files import write_json
+from topicap.io.files import read_json_or_empty, write_json
 from topicap.pipeline.cache import build_id, has_whole_files
 from topicap.pipeline.config_history import paths_named_in
 from topicap.pipeline.plan import Plan, Undecided
@@ -37,7 +36,7 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
     """
     results_dir, work_dir = plan.settings.results_dir, plan.settings.work_dir
     dataset_record, dataset_now = results_dir / ".dataset.json", dataset_identity(plan)
-    dataset_before = recall(dataset_record)
+    dataset_before = read_json_or_empty(dataset_record)
     stale = dict(_stale_records(plan, asked_for, to_make))
     # A config may read a file from among the results, such as a table of captions or a backbone's weights.
     inputs = paths_named_in(plan.settings.model_dump(mode="json"))
@@ -79,7 +78,7 @@ def _stale_records(
     folder = plan.settings.results_dir / RECORDS
     records: dict[str, dict[str, Any]] = {name: {} for name in asked_for}
     for path in sorted(folder.rglob("[!.]*.json")):
-        records[path.relative_to(folder).as_posix().removesuffix(".json")] = recall(path)
+        records[path.relative_to(folder).as_posix().removesuffix(".json")] = read_json_or_empty(path)
     # A record without a format version is from a release that kept no records for .md and .tex files.
     for name, record in list(records.items()):
         if name.endswith(".csv") and record and "format" not in record:
@@ -121,9 +120,9 @@ def _is_copy_of_nearest(path: Path, work_dir: Path) -> bool:
 
     Such a folder contains the training captions, so it should not be left in `results/earlier/`.
     """
-    if recall(path / "model.json").get("model", {}).get("decoder") != "nearest":
+    if read_json_or_empty(path / "model.json").get("model", {}).get("decoder") != "nearest":
         return False
-    run = work_dir / CaptionerStage.rule / recall(path / "row.json").get("run", "")
+    run = work_dir / CaptionerStage.rule / read_json_or_empty(path / "row.json").get("run", "")
     sources = [run / "model", *work_dir.glob("backbone/*")]
     stored = {found for source in sources for found in content_digests(source).values()}
     return all(found in stored for name, found in content_digests(path).items() if name != "row.json")

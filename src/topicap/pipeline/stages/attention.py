@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from topicap.features.join import open_split
 from topicap.inference.captions_file import read_captions
+from topicap.io.files import RECORD_FORMAT
 from topicap.io.parquet import write_parquet
 from topicap.io.progress import progress_bar
-from topicap.io.records import FORMAT
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.captions import CaptionsStage, add_captions
@@ -73,7 +73,7 @@ class AttentionStage(TorchStage):
             }
         )
         table = pa.Table.from_pylist(records, schema)
-        write_parquet(job.folder / FILE, [table], FORMAT, origin=json.dumps(captioner.origin))
+        write_parquet(job.folder / FILE, [table], RECORD_FORMAT, origin=json.dumps(captioner.origin))
 
 
 def add_attention(plan: Plan, row: Row, seed: int) -> Path:

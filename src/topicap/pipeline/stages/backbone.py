@@ -9,7 +9,7 @@ from pydantic import Field
 
 from topicap.features.settings import DESCRIPTION, DETECTORS, DETECTRON2, PRETRAINED, USER_CLASS, source_of
 from topicap.io.base_model import is_local
-from topicap.io.digests import recall
+from topicap.io.files import read_json_or_empty
 from topicap.pipeline.cache import Run
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage, Unhashed
@@ -42,7 +42,7 @@ class BackboneStage(Stage):
         """
         if (folder / "base.json").exists():
             return (DESCRIPTION, "base.json")
-        if source_of(recall(folder / DESCRIPTION).get("backbone", "")) == "builtin":
+        if source_of(read_json_or_empty(folder / DESCRIPTION).get("backbone", "")) == "builtin":
             return (DESCRIPTION,)
         return cls.files
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from topicap.features.join import skipped_keys
 from topicap.inference.captions_file import FILE, write_captions
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job

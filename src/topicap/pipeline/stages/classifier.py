@@ -5,7 +5,7 @@ from pathlib import Path
 from topicap.data.dataset import Split
 from topicap.features.join import examples_with_features, pooled_features
 from topicap.features.store import FeatureStore
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.metrics.validation import label_scores
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage

@@ -23,9 +23,8 @@ from topicap.data.read import locate
 from topicap.data.settings import DatasetSettings
 from topicap.data.stored import FILE, write_dataset
 from topicap.data.subset import limit_dataset
-from topicap.io.digests import recall
 from topicap.io.errors import InputError
-from topicap.io.integrity import is_whole
+from topicap.io.files import is_complete, read_json_or_empty
 from topicap.io.settings import Section
 from topicap.pipeline.cache import DIGESTS, SETTINGS, hash_of
 from topicap.pipeline.plan import Plan
@@ -98,8 +97,12 @@ class DatasetStage(ReadsRawData):
         files = sorted(job.folder.parent.glob(f"*/{FILE}"), key=lambda file: file.stat().st_mtime)
         latest = None
         for file in files:
-            settings = recall(file.parent / SETTINGS).get("settings", {})
-            if file.parent == job.folder or settings.get("pictures") != self.pictures or not is_whole(file):
+            settings = read_json_or_empty(file.parent / SETTINGS).get("settings", {})
+            if (
+                file.parent == job.folder
+                or settings.get("pictures") != self.pictures
+                or not is_complete(file)
+            ):
                 continue
             same_images = all(settings["images"][split] == self.images[split] for split in ("train", "val"))
             if same_images and settings["captions"]["train"] == self.captions["train"]:

@@ -10,7 +10,7 @@ import numpy as np
 from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_language, read_split
 from topicap.features.join import open_split
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage

@@ -8,7 +8,7 @@ from topicap.features.join import open_split
 from topicap.features.store import Features
 from topicap.inference.captions_file import read_captions
 from topicap.inference.settings import SearchSettings
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, Stage
 from topicap.pipeline.stages.captions import CaptionsStage, add_captions

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from topicap.data.stored import read_split
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage

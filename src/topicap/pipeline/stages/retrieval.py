@@ -8,8 +8,8 @@ import pyarrow as pa
 from topicap.data.dataset import Split
 from topicap.features.join import examples_with_features, pooled_features
 from topicap.features.store import FeatureStore
+from topicap.io.files import RECORD_FORMAT, write_record
 from topicap.io.parquet import write_parquet
-from topicap.io.records import FORMAT, write_record
 from topicap.metrics.validation import FOLD, recall_at, recall_in_folds
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import MODEL, Input, Job, TrainingStage
@@ -80,7 +80,7 @@ class RetrievalStage(TrainingStage):
             )
         write_record(job.folder, "scores", pools=pools)
         write_parquet(
-            job.folder / "violations.parquet", [pa.table(pair_violations(embedded, val.owner))], FORMAT
+            job.folder / "violations.parquet", [pa.table(pair_violations(embedded, val.owner))], RECORD_FORMAT
         )
 
 

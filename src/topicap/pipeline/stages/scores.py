@@ -11,7 +11,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io import base_model
 from topicap.io.download import unreachable
 from topicap.io.errors import InputError
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.metrics import meteor, siglip, spice
 from topicap.metrics.java import HOW_TO_INSTALL, has_java
 from topicap.metrics.metric import check_sources_unchanged, source_digests

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from topicap.io.errors import InputError
-from topicap.io.records import read_record, write_record
+from topicap.io.files import read_record, write_record
 from topicap.pipeline.cache import divergence, stored_inputs
 from topicap.pipeline.plan import Plan, Undecided
 from topicap.pipeline.stage import Input, Job, Stage

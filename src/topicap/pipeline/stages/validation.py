@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from topicap.io.records import write_record
+from topicap.io.files import write_record
 from topicap.metrics.validation import Validation
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.plan import Plan
