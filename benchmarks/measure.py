@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from topicap.runtime.products import library
+from topicap.runtime.matmul import library
 
 
 def operations(work: Callable[[], object]) -> int:

@@ -15,7 +15,7 @@ from topicap.runtime.devices import (
     choose_device,
     choose_precision,
     inference_precision,
-    product_rate,
+    matmul_flops,
     seconds,
     tune_for_steps,
     use_threads,
@@ -43,7 +43,7 @@ def summarise(times: list[float]) -> str:
     """Operations are counted on a few of the timed batches, and set against those batches' times."""
     bench, step = _running[0]
     side = 2048 if bench.device.type == "cpu" else 8192
-    peak, rate = measure.peak_bytes(bench.device), product_rate(bench.device, bench.precision, side)
+    peak, rate = measure.peak_bytes(bench.device), matmul_flops(bench.device, bench.precision, side)
     some = times[:3]
     operations = sum(measure.operations(lambda n=n: step(n + 1)) for n in range(len(some)))  # type: ignore[misc]
     share = f", {operations / sum(some) / rate:.0%} of {rate / 1e9:,.0f} GFLOPS" if operations else ""

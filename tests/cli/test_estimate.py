@@ -9,7 +9,7 @@ from configs import DEMO, TINY, config, make, tiny_plan
 from tiny_base import write_tiny_base
 
 from topicap.cli import main
-from topicap.estimate import jobs, rehearsal
+from topicap.estimate import jobs, timing
 from topicap.pipeline.registry import make_plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.features import add_features
@@ -20,11 +20,11 @@ from topicap.settings.load import load_settings
 def clock(monkeypatch, tmp_path):
     """Every piece of work is done, and is said to take one second. Processes start at once."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(rehearsal, "seconds", lambda work, device: (work(), 1.0)[1])
-    monkeypatch.setattr(rehearsal, "SECONDS_TO_TIME", 0)
-    monkeypatch.setattr(rehearsal.Rehearsal, "start_seconds", lambda *_: 0.0)
-    monkeypatch.setattr(rehearsal, "tune_for_steps", lambda: None)
-    monkeypatch.setattr(rehearsal, "use_threads", lambda wanted: torch.get_num_threads())
+    monkeypatch.setattr(timing, "seconds", lambda work, device: (work(), 1.0)[1])
+    monkeypatch.setattr(timing, "SECONDS_TO_TIME", 0)
+    monkeypatch.setattr(timing.Timer, "start_seconds", lambda *_: 0.0)
+    monkeypatch.setattr(timing, "tune_for_steps", lambda: None)
+    monkeypatch.setattr(timing, "use_threads", lambda wanted: torch.get_num_threads())
 
 
 def estimate(tmp_path, capsys, settings, *options):
@@ -112,10 +112,10 @@ def test_imported_features_are_estimated_at_their_real_size(tmp_path, capsys):
 
 
 def test_gpu_hours_are_those_of_the_jobs_that_use_torch(tmp_path, monkeypatch):
-    monkeypatch.setattr(rehearsal, "choose_device", lambda _: torch.device("cuda"))
-    monkeypatch.setattr(rehearsal, "choose_precision", lambda *_: torch.bfloat16)
+    monkeypatch.setattr(timing, "choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr(timing, "choose_precision", lambda *_: torch.bfloat16)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "NVIDIA A100")
-    monkeypatch.setattr(jobs, "COSTS", {rule: lambda *_: rehearsal.Cost(3600) for rule in jobs.COSTS})
+    monkeypatch.setattr(jobs, "COSTS", {rule: lambda *_: timing.Cost(3600) for rule in jobs.COSTS})
     plan = tiny_plan(tmp_path)
     found = jobs.forecast(plan, plan.unfinished([add_captioner(plan, plan.row("updown-clta-xe"), 1)]))
     assert {job.rule for job in found.jobs if job.device == "gpu"} == {"features", "captioner"}

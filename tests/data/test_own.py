@@ -324,7 +324,7 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "bytes",
 )
-def test_a_fault_or_an_ambiguity_is_named(root, name, content, message):
+def test_an_error_or_an_ambiguity_is_named(root, name, content, message):
     (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         read_dataset(root)

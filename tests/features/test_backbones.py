@@ -15,7 +15,7 @@ from topicap.features.extractor import GridExtractor
 from topicap.features.settings import FeatureSettings
 from topicap.features.store import FeatureStore, write_shard
 from topicap.io.errors import InputError
-from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.preflight import machine_errors
 from topicap.pipeline.stages.backbone import add_backbone
 
 PHOTO = Image.fromarray(np.random.default_rng(0).integers(0, 256, (9, 14, 3), np.uint8)).resize((410, 290))
@@ -140,8 +140,8 @@ def test_a_model_without_a_feature_map_is_refused_by_name_before_any_job(tmp_pat
     (config := getattr(transformers, f"{kind}Config")(**sizes)).save_pretrained(tmp_path / "own")
     own = {"backbone": "huggingface:own", "weights": str(tmp_path / "own")}
     plan = tiny_plan(tmp_path, {"features": {"regions": own}})
-    (fault,) = machine_faults(plan, [plan.runs[add_backbone(plan, "regions")]])
-    assert f"{tmp_path / 'own'} is a {config.model_type} model" in fault
+    (message,) = machine_errors(plan, [plan.runs[add_backbone(plan, "regions")]])
+    assert f"{tmp_path / 'own'} is a {config.model_type} model" in message
 
 
 def test_a_folder_with_no_model_is_named(tmp_path):

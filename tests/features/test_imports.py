@@ -86,8 +86,8 @@ def run(source, images=COCO, rule="auto"):
 @pytest.mark.parametrize("write", [anderson, lxmert, npz, npz_by_stem, in_lmdb, hdf5])
 def test_each_form_gives_the_same_store(source, write):
     write(source)
-    faults, store = run(source)
-    assert faults == [] and "999" not in store
+    errors, store = run(source)
+    assert errors == [] and "999" not in store
     for n in IDS:
         found = store[str(n)]
         np.testing.assert_array_equal(found.regions, regions(n).astype(np.float16))
@@ -129,8 +129,8 @@ def test_flickr_is_known_by_imgid_or_name_and_a_clash_is_refused(source):
 )
 def test_a_bad_row_is_named_by_file_line_and_id(source, last, cause):
     (source / "a.tsv").write_text(line(7) + line(42) + last)
-    (fault,), store = run(source)
-    assert fault.startswith(f"{source}/a.tsv, line 3: image 300 ") and cause in fault
+    (message,), store = run(source)
+    assert message.startswith(f"{source}/a.tsv, line 3: image 300 ") and cause in message
     assert "42" in store and "300" not in store
 
 
@@ -147,8 +147,8 @@ def test_a_bad_row_is_named_by_file_line_and_id(source, last, cause):
 def test_a_bad_array_is_named(source, arrays, cause):
     npz(source)
     np.savez(source / "7.npz", **arrays)
-    (fault,), _ = run(source)
-    assert "7.npz" in fault and cause in fault
+    (message,), _ = run(source)
+    assert "7.npz" in message and cause in message
 
 
 @pytest.mark.parametrize("write", [in_lmdb, hdf5])
@@ -201,16 +201,16 @@ def narrow_line(n, width, count=3):
 @pytest.mark.parametrize("width", [1, 30, 1024, 2054])
 def test_a_tsv_may_have_any_width(source, width):
     (source / "a.tsv").write_text("".join(narrow_line(n, width)[0] for n in IDS))
-    faults, store = run(source)
-    assert faults == []
+    errors, store = run(source)
+    assert errors == []
     np.testing.assert_array_equal(store["42"].regions, narrow_line(42, width)[1].astype(np.float16))
 
 
 def test_a_first_line_that_is_cut_to_a_smaller_whole_width_does_not_set_the_width(source):
     cut = narrow_line(7, 30)[0][: -1 - 16 * 10] + "\n"  # 16 characters hold one float for each of 3 boxes
     (source / "a.tsv").write_text(cut + narrow_line(42, 30)[0] + narrow_line(300, 30)[0])
-    (fault,), store = run(source)
-    assert "line 1: image 7 has 60 floats where 3 boxes need 90" in fault and store.widths == (30, 30)
+    (message,), store = run(source)
+    assert "line 1: image 7 has 60 floats where 3 boxes need 90" in message and store.widths == (30, 30)
 
 
 @pytest.mark.parametrize(

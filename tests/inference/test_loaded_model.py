@@ -12,11 +12,11 @@ from PIL import Image
 import topicap
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import read_identities
+from topicap.features.boxes import region_boxes
 from topicap.features.join import open_split
 from topicap.inference.captions_file import read_captions
 from topicap.inference.explanations import AttentionMap
 from topicap.io.errors import InputError
-from topicap.models.boxes import region_boxes
 from topicap.models.classifier import TopicClassifier
 from topicap.models.order import OrderEmbeddings, all_violations
 from topicap.models.stored import load_model

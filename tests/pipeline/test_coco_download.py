@@ -16,7 +16,7 @@ from loopback import zipped
 from topicap.data import coco_download
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError
-from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.preflight import machine_errors
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.download import add_download
 from topicap.pipeline.stages.scores import add_scores
@@ -150,8 +150,8 @@ def test_an_image_folder_may_be_a_link_to_another_disk(plan, tmp_path, monkeypat
     planned = plan()
     folder = add_download(planned)
     stage = planned.runs[folder].stage
-    (fault,) = stage.faults(tmp_path)
-    assert "train2014 is a link" in fault and "does not exist" in fault
+    (message,) = stage.preflight_errors(tmp_path)
+    assert "train2014 is a link" in message and "does not exist" in message
 
     def within_one_disk(move):
         def checked(source, target):
@@ -192,7 +192,7 @@ def test_the_split_has_a_second_source(plan, server, first_source):
         server.files["caption_datasets.zip"] = first_source
     before = plan()
     folder = add_download(before)
-    assert not list(before.runs[folder].stage.faults(folder))
+    assert not list(before.runs[folder].stage.preflight_errors(folder))
     download(before)
     ours, original = ({i.id: i.split for i in read_dataset(Path(p)).images} for p in (COCO, "origin"))
     assert ours == original and add_download(plan()) is None and folders(plan()) == folders(before)
@@ -237,10 +237,12 @@ def test_a_users_own_dataset_in_the_default_folder_is_left_alone(plan):
 def test_an_archive_that_cannot_be_had_is_named_before_any_job(plan, server):
     del server.files["val2014.zip"]
     planned = plan()
-    faults = [
-        fault for fault in machine_faults(planned, [planned.runs[add_download(planned)]]) if "GB" not in fault
+    errors = [
+        message
+        for message in machine_errors(planned, [planned.runs[add_download(planned)]])
+        if "GB" not in message
     ]
-    assert len(faults) == 1 and "404" in faults[0] and "Put val2014.zip into data/coco" in faults[0]
+    assert len(errors) == 1 and "404" in errors[0] and "Put val2014.zip into data/coco" in errors[0]
 
 
 def test_each_archive_can_have_a_mirror_of_its_own(plan, server):

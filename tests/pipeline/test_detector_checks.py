@@ -9,7 +9,7 @@ from configs import config, make, nested, tiny_plan
 from topicap.data import coco_download
 from topicap.features.detector import environment
 from topicap.pipeline.registry import make_plan
-from topicap.pipeline.stages.detector_env import add_detector_env, python_faults
+from topicap.pipeline.stages.detector_env import add_detector_env, python_errors
 from topicap.pipeline.stages.features import add_features
 from topicap.settings.load import load_settings
 
@@ -22,8 +22,8 @@ def in_an_empty_project(tmp_path, monkeypatch):
 
 
 def planned(**regions):
-    plan = make_plan(load_settings(config(nested("features.regions", regions))), faults=[])
-    return add_features(plan, "regions"), plan.faults
+    plan = make_plan(load_settings(config(nested("features.regions", regions))), errors=[])
+    return add_features(plan, "regions"), plan.errors
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_a_detector_is_refused_where_it_has_seen_test_images(
 ):
     data = replace(coco_download.placeholder_fingerprint(), name=dataset, split_name=split)
     monkeypatch.setattr(coco_download, "placeholder_fingerprint", lambda: data)
-    store, faults = planned(backbone=backbone)
-    assert ["overlap this split's test images" in fault for fault in faults] == [True] * is_refused
+    store, errors = planned(backbone=backbone)
+    assert ["overlap this split's test images" in message for message in errors] == [True] * is_refused
     assert planned(backbone=backbone, allow_seen_images=True) == (store, [])
     assert planned(backbone=backbone, weights="untrained")[1] == []
 
@@ -71,13 +71,13 @@ def detector_plan(folder, **compute):
 
 
 def test_a_named_python_is_tried_on_the_gpu_that_the_jobs_would_use(cpu_only_python, tmp_path):
-    def faults(device):
+    def errors(device):
         plan = detector_plan(tmp_path, device=device, detector_env=str(cpu_only_python))
         runs = plan.unfinished([add_features(plan, "regions")])
-        return {fault for run in runs for fault in run.stage.faults(run.folder)}
+        return {message for run in runs for message in run.stage.preflight_errors(run.folder)}
 
-    (fault,) = faults("auto")
-    assert "cannot run it on this machine's GPU (no kernel image)" in fault and not faults("cpu")
+    (message,) = errors("auto")
+    assert "cannot run it on this machine's GPU (no kernel image)" in message and not errors("cpu")
 
 
 def test_an_environment_is_tried_once_it_is_built_and_before_later_runs(
@@ -89,18 +89,20 @@ def test_an_environment_is_tried_once_it_is_built_and_before_later_runs(
     monkeypatch.setattr(environment, "create", create)
     plan = detector_plan(tmp_path, device="auto", detector_env="cuda")
     python, (folder,) = add_detector_env(plan)
-    assert python_faults(python, "auto") == []
+    assert python_errors(python, "auto") == []
     with pytest.raises(SystemExit):
         make(plan, folder)
     assert "no kernel image" in capsys.readouterr().err and not plan.is_finished(folder)
 
     on_cpu = detector_plan(tmp_path, device="cpu", detector_env="cuda")
     assert make(on_cpu, add_detector_env(on_cpu)[1][0]) == folder
-    python_faults.cache_clear()
-    assert "no kernel image" in python_faults(python, "auto")[0]
+    python_errors.cache_clear()
+    assert "no kernel image" in python_errors(python, "auto")[0]
 
 
 def test_the_cpu_build_is_refused_for_a_gpu_before_it_is_built(cpu_only_python, tmp_path):
     plan = detector_plan(tmp_path, device="auto", detector_env="cpu")
     _, (folder,) = add_detector_env(plan)
-    assert any("detector_env is cpu" in fault for fault in plan.runs[folder].stage.faults(folder))
+    assert any(
+        "detector_env is cpu" in message for message in plan.runs[folder].stage.preflight_errors(folder)
+    )

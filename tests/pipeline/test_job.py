@@ -171,7 +171,7 @@ def test_a_clusters_job_for_coco_does_not_fall_back_to_the_cpu(tmp_path, monkeyp
 @pytest.mark.parametrize("name", ["demo", "flickr8k", "photos", "best"])
 def test_the_other_configs_need_no_gpu(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    plan = make_plan(load_settings(config(ROOT / f"config/{name}.yaml")), faults=[])
+    plan = make_plan(load_settings(config(ROOT / f"config/{name}.yaml")), errors=[])
     assert plan.settings.compute.device == "auto" and not preflight.needs_gpu(plan)
 
 

@@ -7,7 +7,7 @@ from configs import DEMO, TINY, config, make, nested, tiny_plan
 from torchvision import models
 
 from topicap.features import settings as registry
-from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.preflight import machine_errors
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.features import add_features
 from topicap.pipeline.workflow import open_workflow
@@ -53,8 +53,8 @@ def test_one_message_lists_all_that_is_missing(tmp_path, monkeypatch, server, ca
 def test_a_python_without_detectron2_is_named(tmp_path):
     untrained = nested("features.regions.weights", "untrained")
     plan = tiny_plan(tmp_path, DETECTOR, untrained, nested("compute.detector_env", "/no/python"))
-    (fault,) = machine_faults(plan, plan.unfinished([add_features(plan, "regions")]))
-    assert "/no/python cannot run detectron2" in fault
+    (message,) = machine_errors(plan, plan.unfinished([add_features(plan, "regions")]))
+    assert "/no/python cannot run detectron2" in message
 
 
 def test_the_estimate_of_a_store_is_its_size_and_stored_features_are_not_counted_again(tmp_path):
@@ -83,12 +83,12 @@ def test_a_gpu_that_torch_cannot_use_stops_the_workflow_and_a_clusters_job(tmp_p
     monkeypatch.setattr(nvidia, "try_torch", lambda: nvidia.Trial("2.14.1", "13.0", "the driver is too old"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
-    def faults(device):
+    def errors(device):
         plan = tiny_plan(tmp_path, nested("compute.device", device))
-        return plan, list(machine_faults(plan, plan.unfinished([add_features(plan, "regions")])))
+        return plan, list(machine_errors(plan, plan.unfinished([add_features(plan, "regions")])))
 
-    plan, (fault,) = faults("auto")
-    assert "Tesla V100" in fault and "535.104.05" in fault and faults("cpu")[1] == []
+    plan, (message,) = errors("auto")
+    assert "Tesla V100" in message and "535.104.05" in message and errors("cpu")[1] == []
     with pytest.raises(SystemExit):
         make(plan, add_features(plan, "regions"))
-    assert fault in capsys.readouterr().err
+    assert message in capsys.readouterr().err

@@ -158,8 +158,8 @@ def test_the_command_captions_with_no_trained_model(home, capsys):
 
 @pytest.mark.slow
 def test_the_real_model_learns_a_style_from_a_few_photographs(real_data, tmp_path):
-    if fault := unobtainable(BASE):
-        pytest.skip(fault)
+    if message := unobtainable(BASE):
+        pytest.skip(message)
     photos, splits = sorted((real_data / "flickr8k/images").iterdir()), ["train"] * 6 + ["val", "test"]
     for number, split in enumerate(splits):
         (tmp_path / "data" / split).mkdir(parents=True, exist_ok=True)

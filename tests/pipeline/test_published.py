@@ -18,7 +18,7 @@ def in_an_empty_project(tmp_path, monkeypatch):
 
 
 def plan_of(*layers):
-    return make_plan(load_settings(config(*layers)), faults=[])
+    return make_plan(load_settings(config(*layers)), errors=[])
 
 
 def published(row, *layers):

@@ -104,20 +104,20 @@ def test_own_metrics_reach_the_table_and_the_comparisons(capsys):
 
 
 def test_missing_tools_are_named_before_the_first_job(tmp_path, monkeypatch, server):
-    def faults(metrics, corenlp=f"{server.url}/absent.zip"):
+    def errors(metrics, corenlp=f"{server.url}/absent.zip"):
         _, run = scoring_run({"evaluation": {"metrics": metrics, "corenlp": corenlp}})
-        return list(run.stage.faults(run.folder))
+        return list(run.stage.preflight_errors(run.folder))
 
     remove_java(monkeypatch, tmp_path)
-    assert faults(["bleu", "rouge_l", "cider"]) == []
-    java, download = faults(["meteor", "spice"])
+    assert errors(["bleu", "rouge_l", "cider"]) == []
+    java, download = errors(["meteor", "spice"])
     assert "Install Java" in java and "take meteor and spice out of evaluation.metrics" in java
     assert "absent.zip cannot be downloaded" in download and "into work/corenlp" in download
 
     fake_java(monkeypatch, tmp_path, "")
-    (folder,) = faults(["spice"], "jars")
+    (folder,) = errors(["spice"], "jars")
     assert "jars should hold stanford-corenlp-3.6.0.jar" in folder
-    assert faults(["spice"], str(fake_corenlp(tmp_path))) == []
+    assert errors(["spice"], str(fake_corenlp(tmp_path))) == []
 
 
 @pytest.mark.usefixtures("without_java")

@@ -202,7 +202,7 @@ def test_an_installed_package_serves_a_config_and_a_model_folder_only_if_it_regi
         (("bilinear.py", "from torch", "from troch"), "bilinear.py, line 1, .*No module named 'troch'"),
     ],
 )
-def test_a_fault_in_a_name_or_a_module_is_placed_before_any_job(change, message):
+def test_an_error_in_a_name_or_a_module_is_placed_before_any_job(change, message):
     edit(*change)
     with pytest.raises(InputError, match=message):
         load_settings(config(DEMO, TINY, read_config(Path("bilinear.yaml"))))

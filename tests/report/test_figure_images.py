@@ -10,7 +10,7 @@ from configs import make, nested, tiny_plan
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError
 from topicap.io.files import write_json
-from topicap.pipeline.preflight import machine_faults
+from topicap.pipeline.preflight import machine_errors
 from topicap.pipeline.results import add_result
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.dataset import add_dataset
@@ -84,7 +84,7 @@ def test_a_submission_that_lacks_images_stops_before_any_job_and_is_never_packed
         tmp_path, {"submission": dict.fromkeys(("val2014", "test2014"), str(tmp_path / "images"))}
     )
     (folder,) = add_result(plan, "submission/updown-xe.zip").needs
-    errors = "\n".join(machine_faults(plan, [plan.runs[folder]]))
+    errors = "\n".join(machine_errors(plan, [plan.runs[folder]]))
     assert "exactly the 40,504 of val2014" in errors and "exactly the 40,775 of test2014" in errors
     with pytest.raises(InputError, match="holds 1 images"):
         plan.runs[folder].stage.run(Job(folder))

@@ -66,18 +66,18 @@ def address(plan):
 
 @pytest.fixture
 def page(browser, address):
-    """On a phone with no network. It must ask for nothing, and report no fault."""
-    page, asked, faults = (
+    """On a phone with no network. It must ask for nothing, and report no error."""
+    page, asked, errors = (
         browser.new_context(offline=True, viewport={"width": 390, "height": 700}).new_page(),
         [],
         [],
     )
     page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.goto(address)
     yield page
-    assert (asked, faults, page.title()) == ([address], [], "Captions for your photographs")
+    assert (asked, errors, page.title()) == ([address], [], "Captions for your photographs")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     page.close()
 

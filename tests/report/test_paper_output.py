@@ -60,7 +60,7 @@ def make_up_run(run, rule, rng):
 
 def write_tables(folder, names, *layers):
     with chdir(folder):
-        plan, rng = make_plan(load_settings(config(GENOME, *layers)), faults=[]), np.random.default_rng(0)
+        plan, rng = make_plan(load_settings(config(GENOME, *layers)), errors=[]), np.random.default_rng(0)
         results = {name: add_result(plan, f"{name}.csv") for name in names}
         for run in plan.runs.values():
             make_up_run(run.folder, run.stage.rule, rng)

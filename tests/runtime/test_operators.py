@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.launches import as_on_a_gpu
 from topicap.models.kernels.ops import Dropout, gru_cell, lstm_cell
-from topicap.runtime import processor, products
+from topicap.runtime import matmul, processor
 from topicap.runtime.operators import has_operators
 
 
@@ -52,10 +52,10 @@ def test_matrix_products_are_the_same_without(operator, cpu, monkeypatch):
     weight, bias = (torch.randn(512, 1024) / 32).requires_grad_(), torch.randn(512, requires_grad=True)
 
     def results():
-        outputs = products.linear(inputs, weight, bias)
+        outputs = matmul.linear(inputs, weight, bias)
         gradients = torch.autograd.grad(outputs.sin().sum(), [inputs, weight, bias])
         with torch.no_grad():
-            fixed = products.FixedLinear(weight, bias)
+            fixed = matmul.FixedLinear(weight, bias)
             return [outputs, *gradients, fixed(inputs), fixed(inputs)], fixed.packed is not None
 
     expected, was_packed = results()

@@ -20,7 +20,7 @@ def test_any_encoding_and_anchors(tmp_path, encoding):
         ("- a", "should hold keys"),
     ],
 )
-def test_a_fault_is_named_with_its_line(tmp_path, text, message):
+def test_an_error_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=f"c.yaml.*{message}"):
         read_config(tmp_path / "c.yaml")

@@ -94,7 +94,7 @@ def test_the_default_config_shows_every_key():
         ("dataset.val_share", 0.95, "leave no images to train on"),
     ],
 )
-def test_a_fault_names_its_key_and_the_nearest_valid_one(key, value, message):
+def test_an_error_names_its_key_and_the_nearest_valid_one(key, value, message):
     with pytest.raises(InputError) as raised:
         load_settings(config(nested(key, value)))
     assert message in str(raised.value)
@@ -105,7 +105,7 @@ def test_a_dotted_key_is_shown_as_nested():
         load_settings(config({"dataset.path": "photos"}))
 
 
-def test_all_faults_come_in_one_message():
+def test_all_errors_come_in_one_message():
     with pytest.raises(InputError) as raised:
         load_settings(config({"sedes": [1], "text": {"min_count": 0}}))
     assert "sedes" in str(raised.value) and "text.min_count" in str(raised.value)

@@ -50,7 +50,7 @@ def test_random_trials_follow_their_seed_and_their_ranges_and_more_of_them_keep_
         ({"settings": {"beam": [1]}, "row": "winner-xe"}, "go round in a circle"),
     ],
 )
-def test_a_fault_in_a_sweep_names_its_key(sweep, message):
+def test_an_error_in_a_sweep_names_its_key(sweep, message):
     with pytest.raises(InputError) as raised:
         load_settings(
             config(nested("sweeps.s", {"row": "updown-xe"} | sweep), nested("models.winner.winner_of", "s"))

@@ -235,7 +235,7 @@ def _draw_attention(
     if folder is None:
         return ""
     from topicap.data.images import open_image
-    from topicap.models.boxes import region_boxes
+    from topicap.features.boxes import region_boxes
     from topicap.report.attention import WordAttention, draw_attention
 
     photo = open_image(path)

@@ -53,9 +53,9 @@ def reading_settings(config: Path, flags: dict[str, Any]) -> dict[str, Any]:
     try:
         return DatasetSettings(**section | flags).reading
     except ValidationError as error:
-        fault = error.errors()[0]
+        details = error.errors()[0]
         raise InputError(
-            f"{config}: {'.'.join(map(str, ['dataset', *fault['loc']]))}: {fault['msg']}"
+            f"{config}: {'.'.join(map(str, ['dataset', *details['loc']]))}: {details['msg']}"
         ) from None
 
 

@@ -36,13 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # These are imported here so that other commands start sooner.
     from topicap.estimate.jobs import forecast
-    from topicap.pipeline.preflight import gpu_faults, require_all
+    from topicap.pipeline.preflight import gpu_errors, require_all
     from topicap.settings.load import load_settings
     from topicap.settings.project import project_config
 
     plan = make_plan(load_settings(project_config(*args.configfile)), guess=True)
     runs = _unfinished_runs(plan, args.target or ["table2.csv"])
-    require_all(list(gpu_faults(runs)))
+    require_all(list(gpu_errors(runs)))
     found = forecast(plan, runs)
     print(_as_json(found) if args.json else _as_text(found))
     return 0

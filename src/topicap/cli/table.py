@@ -50,10 +50,10 @@ def _finished_rows() -> tuple[Lines, list[str]]:
 
     if not config_history.LAST_RUN.exists():
         return _from_file(MAIN), []
-    plan = make_plan(config_history.last_settings(), faults=[])
+    plan = make_plan(config_history.last_settings(), errors=[])
     with suppress(Undecided):
         table = add_result(plan, MAIN.name)
-        if plan.faults or (table.is_current() and table.path.is_file()):
+        if plan.errors or (table.is_current() and table.path.is_file()):
             return _from_file(table.path), []
     rows, waiting = [], []
     for name in plan.settings.rows:

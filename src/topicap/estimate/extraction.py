@@ -10,7 +10,7 @@ from PIL import Image
 from torch import nn
 from torchvision import models
 
-from topicap.estimate.rehearsal import Rehearsal
+from topicap.estimate.timing import Timer
 from topicap.features.backbones import fetch_backbone
 from topicap.features.extractor import GridExtractor
 from topicap.features.importers import sample_features
@@ -38,14 +38,14 @@ class Extraction(NamedTuple):
     base: Base | None = None  # of a pretrained model's vision encoder
 
 
-def rehearse_store(rehearsal: Rehearsal, store: Path) -> Extraction:
-    stage = rehearsal.plan.stage(store, StoreStage)
+def time_extraction(timer: Timer, store: Path) -> Extraction:
+    stage = timer.plan.stage(store, StoreStage)
     if isinstance(stage, ImportedStage):
-        return rehearsal.once(stage.identity, lambda: _imported(stage.path))
+        return timer.once(stage.identity, lambda: _imported(stage.path))
     assert isinstance(stage, ExtractionStage)
     if stage.features.source == DETECTRON2:
-        return rehearsal.once(stage.identity, lambda: _detector(rehearsal, stage.features))
-    return rehearsal.once(stage.identity, lambda: _grid(rehearsal, stage))
+        return timer.once(stage.identity, lambda: _detector(timer, stage.features))
+    return timer.once(stage.identity, lambda: _grid(timer, stage))
 
 
 def _imported(source: Path) -> Extraction:
@@ -58,37 +58,37 @@ def _regions(count: int) -> Features:
     return Features.of_regions(np.random.default_rng(0).random((count, DETECTOR_WIDTH)))
 
 
-def _grid(rehearsal: Rehearsal, stage: ExtractionStage) -> Extraction:
+def _grid(timer: Timer, stage: ExtractionStage) -> Extraction:
     """For a network from the Hugging Face hub, its two small files of settings are fetched."""
-    folder, device = stage.backbone, rehearsal.device
-    if not rehearsal.plan.is_finished(folder):
-        backbone, folder = rehearsal.plan.stage(folder, BackboneStage), Path(mkdtemp(dir=rehearsal.scratch))
+    folder, device = stage.backbone, timer.device
+    if not timer.plan.is_finished(folder):
+        backbone, folder = timer.plan.stage(folder, BackboneStage), Path(mkdtemp(dir=timer.scratch))
         weights = "untrained" if backbone.weights == "pretrained" else backbone.weights_path
         fetch_backbone(backbone.backbone, weights, folder)
-    precision = inference_precision(rehearsal.compute.precision, device)
+    precision = inference_precision(timer.compute.precision, device)
     extractor = GridExtractor(folder, stage.features, device, PROJECT, precision)
     batch = min(
-        rehearsal.compute.batch_images,
+        timer.compute.batch_images,
         CPU_IMAGES if device.type == "cpu" else 1_000,
         extractor.max_batch_size or 1_000,
     )
-    files, blank = (rehearsal.photographs * batch)[:batch], extractor.prepare(Image.new("RGB", (32, 32)))
+    files, blank = (timer.photographs * batch)[:batch], extractor.prepare(Image.new("RGB", (32, 32)))
     found: list[Features] = []
 
     def step(_: int) -> None:
-        read = prefetch(extractor.try_to_read, files, threads=rehearsal.threads, ahead=batch)
+        read = prefetch(extractor.try_to_read, files, threads=timer.threads, ahead=batch)
         found[:] = extractor([blank if isinstance(image, InputError) else image for image in read])
 
-    seconds = rehearsal.seconds_each(step) / batch
+    seconds = timer.seconds_each(step) / batch
     return Extraction(
         seconds, found[0], sum(size for _, size, _ in file_stats(folder)), extractor.describe().get("base")
     )
 
 
 @torch.inference_mode()
-def _detector(rehearsal: Rehearsal, settings: FeatureSettings) -> Extraction:
+def _detector(timer: Timer, settings: FeatureSettings) -> Extraction:
     """detectron2 may not be installed yet. Nearly all of its time goes to the same layers of ResNet-101."""
-    known, device = DETECTORS[settings.network], rehearsal.device
+    known, device = DETECTORS[settings.network], timer.device
     net = models.resnet101(replace_stride_with_dilation=[False, False, settings.network == "visual-genome"])
     for stage in (net.layer2, net.layer3, net.layer4):  # detectron2 takes its stride a layer earlier
         stage[0].conv1.stride, stage[0].conv2.stride = stage[0].conv2.stride, stage[0].conv1.stride
@@ -101,7 +101,7 @@ def _detector(rehearsal: Rehearsal, settings: FeatureSettings) -> Extraction:
     timed = min(settings.proposals, CPU_PROPOSALS) if device.type == "cpu" else settings.proposals
     proposals = torch.rand(timed, 1024, 14, 14, device=device)
     with torch.backends.cudnn.flags(torch.backends.cudnn.enabled, allow_tf32=False):
-        seconds = rehearsal.seconds_each(lambda _: body(pixels))
-        seconds += rehearsal.seconds_each(lambda _: head(proposals)) * settings.proposals / timed
+        seconds = timer.seconds_each(lambda _: body(pixels))
+        seconds += timer.seconds_each(lambda _: head(proposals)) * settings.proposals / timed
     weights = sum(4 * weight.numel() for part in (body, head) for weight in part.parameters())
     return Extraction(seconds, _regions((settings.min_regions + settings.max_regions) // 2), weights)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from topicap.data.coco_download import ARCHIVES, DEFAULT_PATH, local_archive
 from topicap.estimate import training
-from topicap.estimate.extraction import rehearse_store
-from topicap.estimate.rehearsal import Cost, Rehearsal
+from topicap.estimate.extraction import time_extraction
+from topicap.estimate.timing import Cost, Timer
 from topicap.features.importers import sample_features
 from topicap.io.digests import file_stats
 from topicap.io.progress import progress_bar
@@ -64,17 +64,17 @@ def forecast(plan: Plan, runs: Sequence[Run]) -> Forecast:
         return Forecast([], "")
     jobs = []
     with TemporaryDirectory() as scratch, progress_bar("timing", len(runs), "job") as bar:
-        rehearsal = Rehearsal(plan, Path(scratch))
+        timer = Timer(plan, Path(scratch))
         for run in runs:
-            cost = COSTS[run.stage.cost](rehearsal, run.stage, run.folder)
-            seconds = cost.seconds + rehearsal.start_seconds(_slowest_import(run.stage))
-            on_gpu = isinstance(run.stage, TorchStage) and rehearsal.device.type != "cpu"
+            cost = COSTS[run.stage.cost](timer, run.stage, run.folder)
+            seconds = cost.seconds + timer.start_seconds(_slowest_import(run.stage))
+            on_gpu = isinstance(run.stage, TorchStage) and timer.device.type != "cpu"
             device = "gpu" if on_gpu else "cpu"
             jobs.append(
                 Estimate(run.stage.rule, run.name, device, seconds / 3600, cost.bytes / 1e9, cost.note)
             )
             bar.update()
-    return Forecast(jobs, rehearsal.hardware())
+    return Forecast(jobs, timer.hardware())
 
 
 def _slowest_import(stage: Stage) -> str:
@@ -83,85 +83,85 @@ def _slowest_import(stage: Stage) -> str:
     return "torch" if isinstance(stage, TorchStage) else "topicap.pipeline.stages.dataset"
 
 
-def _reading(rehearsal: Rehearsal, stage: Stage, folder: Path) -> Cost:
+def _reading(timer: Timer, stage: Stage, folder: Path) -> Cost:
     """The jobs that make one pass over the captions or over the names of the images."""
-    return Cost(rehearsal.reading_seconds)
+    return Cost(timer.reading_seconds)
 
 
-def _download(rehearsal: Rehearsal, stage: DownloadStage, folder: Path) -> Cost:
+def _download(timer: Timer, stage: DownloadStage, folder: Path) -> Cost:
     archives = [ARCHIVES[part] for part in stage.parts]
     to_fetch = sum(a.gigabytes for a in archives if not local_archive(DEFAULT_PATH, a).exists())
     size = 1e9 * sum(archive.gigabytes for archive in archives)
     return Cost(1e9 * to_fetch / NETWORK + size / DISK, size, DOWNLOADING)
 
 
-def _detector_env(rehearsal: Rehearsal, stage: DetectorEnvStage, folder: Path) -> Cost:
+def _detector_env(timer: Timer, stage: DetectorEnvStage, folder: Path) -> Cost:
     size = sum(stage.disk_bytes(folder, 0).values())
     return Cost(size / 2 / NETWORK, size, DOWNLOADING)  # its packages are about half as large
 
 
-def _backbone(rehearsal: Rehearsal, stage: BackboneStage, folder: Path) -> Cost:
-    runs = rehearsal.plan.runs.values()
+def _backbone(timer: Timer, stage: BackboneStage, folder: Path) -> Cost:
+    runs = timer.plan.runs.values()
     store = next(
         run for run in runs if isinstance(run.stage, ExtractionStage) and run.stage.backbone == folder
     )
-    size = rehearse_store(rehearsal, store.folder).weight_bytes
+    size = time_extraction(timer, store.folder).weight_bytes
     return (
         Cost(size / NETWORK, size, DOWNLOADING) if stage.weights == "pretrained" else Cost(size / DISK, size)
     )
 
 
-def _extraction(rehearsal: Rehearsal, stage: ExtractionStage, folder: Path) -> Cost:
+def _extraction(timer: Timer, stage: ExtractionStage, folder: Path) -> Cost:
     """Less the images that the job has stored already."""
-    each, shards = rehearse_store(rehearsal, folder), stage.shard[1] if isinstance(stage, RegionsStage) else 1
+    each, shards = time_extraction(timer, folder), stage.shard[1] if isinstance(stage, RegionsStage) else 1
     size = each.features.regions.nbytes + each.features.pooled.nbytes
     stored = sum(path.stat().st_size for path in folder.glob("*.arrow")) / size
-    images = max(0, sum(rehearsal.counts.values()) / shards - stored)
+    images = max(0, sum(timer.counts.values()) / shards - stored)
     return Cost(images * each.seconds, images * size)
 
 
-def _imported(rehearsal: Rehearsal, stage: ImportedStage, folder: Path) -> Cost:
+def _imported(timer: Timer, stage: ImportedStage, folder: Path) -> Cost:
     sample = sample_features(stage.path)
     image_bytes = mean(features.regions.nbytes + features.pooled.nbytes for features in sample)
     source_bytes = sum(size for _, size, _ in file_stats(stage.path))
     regions, width = mean(len(features.regions) for features in sample), len(sample[0].pooled)
     note = f"{regions:.0f} regions of width {width}, {READING}"
-    return Cost(source_bytes / DISK, image_bytes * sum(rehearsal.counts.values()), note)
+    return Cost(source_bytes / DISK, image_bytes * sum(timer.counts.values()), note)
 
 
-def _topics(rehearsal: Rehearsal, stage: CaptionTopicsStage | ImageTopicsStage, folder: Path) -> Cost:
+def _topics(timer: Timer, stage: CaptionTopicsStage | ImageTopicsStage, folder: Path) -> Cost:
     """Each pass infers every document's topics, and so does writing the posteriors."""
     if isinstance(stage, CaptionTopicsStage):
-        sample, documents = rehearsal.captions[:LDA_DOCUMENTS], rehearsal.captions_in("train")
+        sample, documents = timer.captions[:LDA_DOCUMENTS], timer.captions_in("train")
     else:
-        sample, documents = [list(chain(*i.tokens)) for i in rehearsal.images], rehearsal.counts["train"]
+        sample, documents = [list(chain(*i.tokens)) for i in timer.images], timer.counts["train"]
     one_pass = stage.lda.model_copy(update={"passes": 1})
-    seconds = rehearsal.seconds(lambda: TopicModel(sample, stage.topics, one_pass, stage.seed))
+    seconds = timer.seconds(lambda: TopicModel(sample, stage.topics, one_pass, stage.seed))
     return Cost(seconds * documents / len(sample) * (stage.lda.passes + 1), 4 * documents * stage.topics)
 
 
-def _scores(rehearsal: Rehearsal, stage: ScoresStage, folder: Path) -> Cost:
+def _scores(timer: Timer, stage: ScoresStage, folder: Path) -> Cost:
     """Java's metrics spend their time on loading their tables, and the others on each image."""
-    references = [image.texts for image in rehearsal.images[:SCORED_IMAGES]]
+    references = [image.texts for image in timer.images[:SCORED_IMAGES]]
     metrics = set(stage.metrics)
 
     def time_it() -> float:
         def seconds(names: set[str], images: int) -> float:
             some = references[:images]
-            return rehearsal.seconds(lambda: score_captions([texts[0] for texts in some], some, names))
+            return timer.seconds(lambda: score_captions([texts[0] for texts in some], some, names))
 
         quick = metrics - {"meteor", "spice"}
         each = max(0, seconds(quick, len(references)) - seconds(quick, 2)) / len(references)
-        return seconds(metrics - {"spice"}, 2) + each * rehearsal.counts["test"]
+        return seconds(metrics - {"spice"}, 2) + each * timer.counts["test"]
 
-    return Cost(rehearsal.once(stage.rule, time_it), note="without SPICE" * ("spice" in metrics))
-
-
-def _diagnostics(rehearsal: Rehearsal, stage: Stage, folder: Path) -> Cost:
-    return Cost(rehearsal.reading_seconds, note="without the model's pass over 1,000 images")
+    return Cost(timer.once(stage.rule, time_it), note="without SPICE" * ("spice" in metrics))
 
 
-COSTS: dict[str, Callable[[Rehearsal, Any, Path], Cost]] = {  # by `Stage.cost`
+def _diagnostics(timer: Timer, stage: Stage, folder: Path) -> Cost:
+    return Cost(timer.reading_seconds, note="without the model's pass over 1,000 images")
+
+
+COSTS: dict[str, Callable[[Timer, Any, Path], Cost]] = {  # by `Stage.cost`
     "reading": _reading,
     "download": _download,
     "conda environment": _detector_env,

@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 import numpy as np
 import torch
 
-from topicap.estimate.extraction import rehearse_store
-from topicap.estimate.rehearsal import SAMPLE_PHOTOGRAPHS, Cost, Rehearsal
+from topicap.estimate.extraction import time_extraction
 from topicap.estimate.stand_ins import end_as_captions_do
+from topicap.estimate.timing import SAMPLE_PHOTOGRAPHS, Cost, Timer
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.sae import SentenceDecoder
@@ -47,104 +47,100 @@ COPIES = 4  # of the weights: the best, the last, and Adam's two averages of tho
 HELD_OUT = 50  # the images or captions on which validation and decoding are timed
 
 
-def captioner(rehearsal: Rehearsal, stage: CaptionerStage, folder: Path) -> Cost:
+def captioner(timer: Timer, stage: CaptionerStage, folder: Path) -> Cost:
     if not isinstance(stage, TrainedStage):
-        return Cost(rehearsal.counts["val"] * _decoding(rehearsal, stage, 1))
-    model = _untrained(rehearsal, stage, data := _data(rehearsal, stage))
-    end_as_captions_do(model.decoder, rehearsal.captions, model.tokenizer.end, model.max_words)
-    width = rehearsal.plan.stage(stage.sae, SaeStage).sae.width if stage.sae else 0
+        return Cost(timer.counts["val"] * _decoding(timer, stage, 1))
+    model = _untrained(timer, stage, data := _data(timer, stage))
+    end_as_captions_do(model.decoder, timer.captions, model.tokenizer.end, model.max_words)
+    width = timer.plan.stage(stage.sae, SaeStage).sae.width if stage.sae else 0
     task = stage.task_on(model, data, SentenceDecoder(len(model.tokenizer), width) if width else None, folder)
-    images = rehearsal.counts["train"] * (stage.subset.share if stage.subset else 1)
-    cost = _training(rehearsal, stage, folder, task, images, rehearsal.counts["val"] / len(data.val))
+    images = timer.counts["train"] * (stage.subset.share if stage.subset else 1)
+    cost = _training(timer, stage, folder, task, images, timer.counts["val"] / len(data.val))
     return cost._replace(note="if it does not stop early" * bool(task.patience))
 
 
-def captions(rehearsal: Rehearsal, stage: DecodingStage, folder: Path) -> Cost:
-    trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
-    return Cost(rehearsal.counts[stage.split] * _decoding(rehearsal, trained, stage.beam))
+def captions(timer: Timer, stage: DecodingStage, folder: Path) -> Cost:
+    trained = timer.plan.stage(stage.captioner, CaptionerStage)
+    return Cost(timer.counts[stage.split] * _decoding(timer, trained, stage.beam))
 
 
-def attention(rehearsal: Rehearsal, stage: AttentionStage, folder: Path) -> Cost:
+def attention(timer: Timer, stage: AttentionStage, folder: Path) -> Cost:
     """Feeding a caption back to its model costs about as much as greedy decoding."""
-    trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
-    return Cost(rehearsal.counts["test"] * _decoding(rehearsal, trained, 1))
+    trained = timer.plan.stage(stage.captioner, CaptionerStage)
+    return Cost(timer.counts["test"] * _decoding(timer, trained, 1))
 
 
-def submission(rehearsal: Rehearsal, stage: SubmissionStage, folder: Path) -> Cost:
-    trained = rehearsal.plan.stage(stage.captioner, CaptionerStage)
+def submission(timer: Timer, stage: SubmissionStage, folder: Path) -> Cost:
+    trained = timer.plan.stage(stage.captioner, CaptionerStage)
     extraction = sum(
-        rehearse_store(rehearsal, store).seconds for store in (trained.features, *trained.more_features)
+        time_extraction(timer, store).seconds for store in (trained.features, *trained.more_features)
     )
     images = sum(len(list(own.glob("*.jpg"))) for own in stage.folders.values())
-    return Cost(images * (extraction + _decoding(rehearsal, trained, stage.beam)))
+    return Cost(images * (extraction + _decoding(timer, trained, stage.beam)))
 
 
-def _decoding(rehearsal: Rehearsal, stage: CaptionerStage, beam: int) -> float:
+def _decoding(timer: Timer, stage: CaptionerStage, beam: int) -> float:
     """The seconds for an image. No beam ends before a caption's mean length, and none goes on after it."""
     if isinstance(stage, EnsembleStage):
-        return sum(
-            _decoding(rehearsal, rehearsal.plan.stage(run, CaptionerStage), beam) for run in stage.members
-        )
+        return sum(_decoding(timer, timer.plan.stage(run, CaptionerStage), beam) for run in stage.members)
     if "start" in stage.inputs:
-        return _decoding(rehearsal, rehearsal.plan.stage(stage.inputs["start"], CaptionerStage), beam)
+        return _decoding(timer, timer.plan.stage(stage.inputs["start"], CaptionerStage), beam)
     assert isinstance(stage, CrossEntropyStage | UntrainedStage)
 
     def time_it() -> float:
-        data = _data(rehearsal, stage)
-        model = _untrained(rehearsal, stage, data)
-        model = replace(model, max_words=min(round(mean(map(len, rehearsal.captions))) + 1, model.max_words))
-        end_as_captions_do(model.decoder.to(rehearsal.device), [], model.tokenizer.end, model.max_words)
+        data = _data(timer, stage)
+        model = _untrained(timer, stage, data)
+        model = replace(model, max_words=min(round(mean(map(len, timer.captions))) + 1, model.max_words))
+        end_as_captions_do(model.decoder.to(timer.device), [], model.tokenizer.end, model.max_words)
         images = [data.store["0"]] * min(HELD_OUT, stage.compute.batch_images)
-        with computing_in(inference_precision(stage.compute.precision, rehearsal.device), rehearsal.device):
-            return rehearsal.seconds(lambda: model.caption(images, beam)) / len(images)
+        with computing_in(inference_precision(stage.compute.precision, timer.device), timer.device):
+            return timer.seconds(lambda: model.caption(images, beam)) / len(images)
 
-    return rehearsal.once(repr([stage.model, stage.features, beam]), time_it)
+    return timer.once(repr([stage.model, stage.features, beam]), time_it)
 
 
-def auto_encoder(rehearsal: Rehearsal, stage: SaeStage, folder: Path) -> Cost:
-    task, sentences = _auto_encoding(rehearsal, stage, folder), rehearsal.captions_in("train")
+def auto_encoder(timer: Timer, stage: SaeStage, folder: Path) -> Cost:
+    task, sentences = _auto_encoding(timer, stage, folder), timer.captions_in("train")
     sentences = min(sentences * (stage.subset.share if stage.subset else 1), task.epoch_examples or math.inf)
-    return _training(rehearsal, stage, folder, task, sentences, rehearsal.captions_in("val") / len(task.val))
+    return _training(timer, stage, folder, task, sentences, timer.captions_in("val") / len(task.val))
 
 
-def reconstructions(rehearsal: Rehearsal, stage: ReconstructionsStage, folder: Path) -> Cost:
-    task = _auto_encoding(rehearsal, rehearsal.plan.stage(stage.sae, SaeStage), folder)
-    model, words = task.model.to(rehearsal.device).eval(), round(mean(map(len, task.val)))
-    seconds = rehearsal.seconds(
-        lambda: (reconstruct(model, task.vocabulary, task.val, words), task.validate())
-    )
-    return Cost(seconds * rehearsal.captions_in("test") / len(task.val))
+def reconstructions(timer: Timer, stage: ReconstructionsStage, folder: Path) -> Cost:
+    task = _auto_encoding(timer, timer.plan.stage(stage.sae, SaeStage), folder)
+    model, words = task.model.to(timer.device).eval(), round(mean(map(len, task.val)))
+    seconds = timer.seconds(lambda: (reconstruct(model, task.vocabulary, task.val, words), task.validate()))
+    return Cost(seconds * timer.captions_in("test") / len(task.val))
 
 
-def classifier(rehearsal: Rehearsal, stage: ClassifierStage, folder: Path) -> Cost:
-    pooled, topics = (torch.rand(HELD_OUT, width) for width in _classifier_widths(rehearsal, stage))
+def classifier(timer: Timer, stage: ClassifierStage, folder: Path) -> Cost:
+    pooled, topics = (torch.rand(HELD_OUT, width) for width in _classifier_widths(timer, stage))
     images = Labelled(pooled, topics.round())
-    task, counts = Classifying(images, images, stage.classifier, folder), rehearsal.counts
-    return _training(rehearsal, stage, folder, task, counts["train"], counts["val"] / HELD_OUT)
+    task, counts = Classifying(images, images, stage.classifier, folder), timer.counts
+    return _training(timer, stage, folder, task, counts["train"], counts["val"] / HELD_OUT)
 
 
-def retrieval(rehearsal: Rehearsal, stage: RetrievalStage, folder: Path) -> Cost:
-    widths = _classifier_widths(rehearsal, rehearsal.plan.stage(stage.classifier, ClassifierStage))
-    kept = [image.tokens[: stage.captions_per_image] for image in rehearsal.images]
+def retrieval(timer: Timer, stage: RetrievalStage, folder: Path) -> Cost:
+    widths = _classifier_widths(timer, timer.plan.stage(stage.classifier, ClassifierStage))
+    kept = [image.tokens[: stage.captions_per_image] for image in timer.images]
     triples = Triples(
         torch.rand(len(kept), widths[0]),
         torch.rand(len(kept), widths[1]),
-        [rehearsal.vocabulary.target(words, stage.train_words) for image in kept for words in image],
+        [timer.vocabulary.target(words, stage.train_words) for image in kept for words in image],
         np.repeat(np.arange(len(kept)), [len(image) for image in kept]),
     )
     val = triples.first(HELD_OUT)
-    task = Retrieval(rehearsal.vocabulary, triples, val, stage.retrieval, folder)
-    examples = rehearsal.counts["train"] * len(triples.captions) / len(kept)
-    return _training(rehearsal, stage, folder, task, examples, rehearsal.counts["val"] / len(val.pooled))
+    task = Retrieval(timer.vocabulary, triples, val, stage.retrieval, folder)
+    examples = timer.counts["train"] * len(triples.captions) / len(kept)
+    return _training(timer, stage, folder, task, examples, timer.counts["val"] / len(val.pooled))
 
 
 def _training(
-    rehearsal: Rehearsal, stage: TrainingStage, folder: Path, task: Task, examples: float, validations: float
+    timer: Timer, stage: TrainingStage, folder: Path, task: Task, examples: float, validations: float
 ) -> Cost:
     """An epoch has `examples`, and its validation takes `validations` times as long as the task's."""
 
     def time_it() -> tuple[float, float]:
-        update = Update(task, rehearsal.device, choose_precision(stage.compute.precision, rehearsal.device))
+        update = Update(task, timer.device, choose_precision(stage.compute.precision, timer.device))
         update.set_learning_rate(0.0)  # so that stand-in data cannot make it diverge
         size = min(task.batch_size, math.ceil(examples))
 
@@ -153,14 +149,14 @@ def _training(
             update(task.load(batch, np.random.default_rng(number)), task.epochs // 2)
 
         task.module.train()
-        seconds = rehearsal.seconds_each(step)
+        seconds = timer.seconds_each(step)
         task.module.eval()
         with torch.no_grad():
-            return seconds, rehearsal.seconds(task.validate)
+            return seconds, timer.seconds(task.validate)
 
     settings = {key: value for key, value in stage.dump(Role.SETTING).items() if key != "seed"}
     weights = [tuple(weight.shape) for weight in task.module.parameters()]
-    step, validation = rehearsal.once(repr([settings, weights, stage.inputs.get("features")]), time_it)
+    step, validation = timer.once(repr([settings, weights, stage.inputs.get("features")]), time_it)
     curve = read_curve(folder)
     epochs = task.epochs - (int(curve[-1]["epoch"]) if curve else 0)
     seconds = epochs * (math.ceil(examples / task.batch_size) * step + validations * validation)
@@ -171,44 +167,44 @@ def _bytes(module: torch.nn.Module) -> int:
     return sum(4 * weight.numel() for weight in module.parameters() if weight.requires_grad)
 
 
-def _untrained(rehearsal: Rehearsal, stage: CaptionerStage, data: CaptionData) -> Captioner:
-    plan = rehearsal.plan
+def _untrained(timer: Timer, stage: CaptionerStage, data: CaptionData) -> Captioner:
+    plan = timer.plan
     if "start" in stage.inputs:
-        return _untrained(rehearsal, plan.stage(stage.inputs["start"], CaptionerStage), data)
+        return _untrained(timer, plan.stage(stage.inputs["start"], CaptionerStage), data)
     assert isinstance(stage, CrossEntropyStage | UntrainedStage)
     guide = read_description(stage.start_folder)["sizes"].get("guide") if stage.start_folder else None
     if stage.classifier:
         guiding = plan.stage(stage.classifier, ClassifierStage)
-        sizes = dict(zip(("pooled", "topics"), _classifier_widths(rehearsal, guiding), strict=True))
+        sizes = dict(zip(("pooled", "topics"), _classifier_widths(timer, guiding), strict=True))
         order = plan.stage(stage.retrieval, RetrievalStage).retrieval if stage.retrieval else None
         guide = {
             "classifier": sizes | guiding.classifier.model_dump(include={"widths", "dropout"}),
             "order": order and sizes | order.model_dump(include={"width", "absolute"}),
         }
-    return untrained(stage.model, data, rehearsal.vocabulary if stage.vocabulary else None, guide)
+    return untrained(stage.model, data, timer.vocabulary if stage.vocabulary else None, guide)
 
 
-def _data(rehearsal: Rehearsal, stage: CaptionerStage) -> CaptionData:
-    store, images, topics = Path(mkdtemp(dir=rehearsal.scratch)), rehearsal.images, None
-    found = rehearse_store(rehearsal, stage.features)
+def _data(timer: Timer, stage: CaptionerStage) -> CaptionData:
+    store, images, topics = Path(mkdtemp(dir=timer.scratch)), timer.images, None
+    found = time_extraction(timer, stage.features)
     origin = {"identity": "stand-in", "base": found.base}
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (len(found.features.regions), 1))
     features = replace(found.features, boxes=boxes)  # for a decoder that reads boxes
     write_shard(store, dict.fromkeys(map(str, range(SAMPLE_PHOTOGRAPHS)), features), origin)
     if isinstance(stage, TrainedStage) and stage.topics:
-        count = rehearsal.plan.stage(stage.topics, CaptionTopicsStage).topics
+        count = timer.plan.stage(stage.topics, CaptionTopicsStage).topics
         topics = [np.full((len(image.tokens), count), 1 / count, np.float32) for image in images]
     batch = stage.compute.batch_images
     return CaptionData(FeatureStore(store), images, images[:HELD_OUT], stage.text, batch, topics)
 
 
-def _auto_encoding(rehearsal: Rehearsal, stage: SaeStage, folder: Path) -> AutoEncoding:
-    vocabulary = rehearsal.vocabulary
-    sentences = [vocabulary.target(words, stage.train_words) for words in rehearsal.captions]
+def _auto_encoding(timer: Timer, stage: SaeStage, folder: Path) -> AutoEncoding:
+    vocabulary = timer.vocabulary
+    sentences = [vocabulary.target(words, stage.train_words) for words in timer.captions]
     return AutoEncoding(vocabulary, sentences, sentences[: 5 * HELD_OUT], stage.sae, stage.word_drop, folder)
 
 
-def _classifier_widths(rehearsal: Rehearsal, stage: ClassifierStage) -> tuple[int, int]:
+def _classifier_widths(timer: Timer, stage: ClassifierStage) -> tuple[int, int]:
     """Of the pooled feature, and of the topics."""
-    pooled = rehearse_store(rehearsal, stage.features).features.pooled
-    return len(pooled), rehearsal.plan.stage(stage.topics, ImageTopicsStage).topics
+    pooled = time_extraction(timer, stage.features).features.pooled
+    return len(pooled), timer.plan.stage(stage.topics, ImageTopicsStage).topics

@@ -19,8 +19,8 @@ from topicap.features.writer import StoreWriter
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.runtime.devices import computing_in
+from topicap.runtime.matmul import use_fastest_matmul
 from topicap.runtime.prefetch import prefetch
-from topicap.runtime.products import use_fastest_products
 from topicap.runtime.user_code import REGISTERED, Code
 
 log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class GridExtractor(Extractor[np.ndarray]):
         precision: torch.dtype = torch.float32,
     ) -> None:
         network = load_backbone(backbone, code) if isinstance(backbone, Path) else backbone
-        use_fastest_products(network)
+        use_fastest_matmul(network)
         self.max_batch_size = network.max_batch_size
         self.base = {}
         if settings.source == PRETRAINED:  # A vision-language model has a fixed image size and grid.

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from topicap.features.boxes import heatmaps, region_boxes, relative_boxes
 from topicap.features.store import Features
 from topicap.inference.captioner import Captioner
 from topicap.inference.model_folder import ORDER_EMBEDDINGS, TOPICS
 from topicap.io.errors import InputError
 from topicap.io.files import read_record
-from topicap.models.boxes import heatmaps, region_boxes, relative_boxes
 from topicap.models.ensemble import Ensemble
 from topicap.models.guided import GuidedDecoder
 from topicap.models.kernels.captions import in_batches

@@ -16,7 +16,7 @@ from topicap.models.kernels.loop_layers import LoopLinear
 from topicap.models.kernels.ops import Dropout
 from topicap.models.layers import LSTMCell, feature_embedding, gate_projection, mean_region, word_embedding
 from topicap.models.settings import AoANetSettings
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 
 class RefinerLayer(nn.Module):

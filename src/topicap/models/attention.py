@@ -16,7 +16,7 @@ from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
 from topicap.models.kernels.ops import Dropout, additive_scores
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import AdditiveSettings, ModelSettings, MultiHeadSettings
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 
 class Prepared(NamedTuple):

@@ -29,7 +29,7 @@ from topicap.models.kernels.loop_layers import LoopLinear, LoopMatrix
 from topicap.models.kernels.ops import Dropout, reciprocal_and_ratio
 from topicap.models.kernels.route import without_autocast
 from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 MIN_FACTOR = 1e-18  # added to A. The b sum to 1, so Z is at least this, and 1 / Z² does not overflow
 

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from topicap.features.boxes import grid_cells, relative_boxes
 from topicap.features.store import Features
 from topicap.io.errors import InputError
 from topicap.models.attention import Attended
-from topicap.models.boxes import grid_cells, relative_boxes
 from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.ops import draw

@@ -16,7 +16,7 @@ from topicap.models.kernels.ops import Dropout
 from topicap.models.layers import LSTMCell, gate_projection
 from topicap.models.order import OrderEmbeddings, OrderProjection
 from topicap.models.settings import GuidedSettings
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 
 class Balance(nn.Module):

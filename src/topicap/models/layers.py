@@ -7,7 +7,7 @@ from torch.nn.utils.rnn import PackedSequence
 from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.kernels.ops import Dropout, lstm_cell
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 
 def gate_projection(in_features: int, width: int, bias: bool = False) -> LoopLinear:

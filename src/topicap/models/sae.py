@@ -8,7 +8,7 @@ from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.kernels.ops import gru_cell
 from topicap.models.layers import SentenceEncoder
-from topicap.runtime.products import Linear
+from topicap.runtime.matmul import Linear
 
 
 class SentenceDecoder(StepDecoder[Tensor]):

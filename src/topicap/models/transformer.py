@@ -26,7 +26,7 @@ from topicap.models.kernels.ops import Dropout
 from topicap.models.kernels.route import saves_launches
 from topicap.models.layers import feature_embedding
 from topicap.models.settings import TransformerSettings
-from topicap.runtime.products import Linear, product_type
+from topicap.runtime.matmul import Linear, matmul_dtype
 
 
 class EncoderLayer(nn.Module):
@@ -98,7 +98,7 @@ class Transformer(Decoder[Memory]):
         for layer in self.encoder:
             regions = layer.with_self_attention(regions, lambda joined: self._attend(joined, visible))
             regions = layer.with_feed_forward(regions)
-        regions = self.encoder_norm(regions).to(product_type(regions))
+        regions = self.encoder_norm(regions).to(matmul_dtype(regions))
         prepared = [layer.attention.prepare(regions, images.mask) for layer in self.layers]
         return Memory(self.embed_pooled(images.pooled), prepared)
 

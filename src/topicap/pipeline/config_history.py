@@ -20,7 +20,7 @@ from topicap.io.files import read_json_or_empty, read_stored_json, write_json
 from topicap.pipeline.cache import run_name
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
-from topicap.settings.faults import validate
+from topicap.settings.errors import validate
 from topicap.settings.load import strings_in
 from topicap.settings.schema import Settings
 

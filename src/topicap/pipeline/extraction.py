@@ -44,7 +44,7 @@ class ExtractionStage(StoreStage):
         settings = plan.settings.features[features].as_read()
         data, source = data_of(plan), plan.settings.dataset
         if data.missing and not source.skip_bad_images:
-            plan.fault(
+            plan.add_error(
                 f"{source.path} lacks {len(data.missing):,} of the images that its annotations name: "
                 f"{some_of(data.missing)}. Add them, or set dataset.skip_bad_images to true."
             )
@@ -81,6 +81,6 @@ class ExtractionStage(StoreStage):
             extractor, files, job.folder, self.identity, batch=batch, threads=torch.get_num_threads()
         )
 
-    def record_unreadable(self, job: Job, faults: Sequence[str]) -> None:
+    def record_unreadable(self, job: Job, errors: Sequence[str]) -> None:
         """Record the unreadable images as skipped, or stop if `dataset.skip_bad_images` is off."""
-        self.record_skipped(job, read_files(self.dataset), "cannot be read", faults)
+        self.record_skipped(job, read_files(self.dataset), "cannot be read", errors)

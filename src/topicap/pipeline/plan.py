@@ -9,7 +9,7 @@ from topicap.io.digests import digest, path_digest
 from topicap.io.errors import InputError
 from topicap.pipeline.cache import DIGESTS, FINISHED, Run, S, hash_of, is_finished
 from topicap.pipeline.stage import CHECKPOINT, Role, Stage
-from topicap.settings.faults import require
+from topicap.settings.errors import require
 from topicap.settings.rows import Row, Rows, all_rows
 from topicap.settings.schema import Settings
 from topicap.settings.trials import Trial
@@ -27,7 +27,7 @@ class Undecided(Exception):
 class Plan:
     """The runs that have been planned so far. `registry.make_plan` makes one.
 
-    If `faults` is a list, errors in the user's input are collected there and not raised. With `guess`, the
+    If `errors` is a list, errors in the user's input are collected there and not raised. With `guess`, the
     first trial of an unfinished sweep stands in for its winner. `find_winner` returns a sweep's winner; it is
     passed in because it plans that sweep's runs, and the stages import this module.
     """
@@ -35,12 +35,12 @@ class Plan:
     def __init__(
         self,
         settings: Settings,
-        faults: list[str] | None,
+        errors: list[str] | None,
         guess: bool,
         *,
         find_winner: Callable[["Plan", str], Trial],
     ) -> None:
-        self.settings, self.faults, self.guess = settings, faults, guess
+        self.settings, self.errors, self.guess = settings, errors, guess
         self.sweeps: dict[str, Path] = {}  # the folder of each planned sweep, by its name
         self.resolver = Rows(settings, partial(find_winner, self))
         self.runs: dict[Path, Run] = {}
@@ -102,17 +102,17 @@ class Plan:
         """Return the runs that jobs must still make for all of these to be finished."""
         return list(self.lineage(folders, lambda folder: not self.is_finished(folder)))
 
-    def fault(self, message: str) -> None:
+    def add_error(self, message: str) -> None:
         """Report an error in the user's input: raise it, or collect it if this plan collects errors."""
-        if self.faults is None:
+        if self.errors is None:
             raise InputError(message)
-        if message not in self.faults:
-            self.faults.append(message)
+        if message not in self.errors:
+            self.errors.append(message)
 
     def content(self, key: str, path: Path, hint: str = "") -> str:
         """Return the digest of a file or folder that the config names under `key`."""
         if not path.exists():
-            self.fault(f"{key}: there is no file or folder {path}. {hint}".strip())
+            self.add_error(f"{key}: there is no file or folder {path}. {hint}".strip())
             return ""
         return path_digest(path, self.digests)
 

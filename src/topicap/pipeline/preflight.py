@@ -17,13 +17,13 @@ from topicap.runtime.nvidia import unusable_gpu
 FULL_COCO_IMAGES = 80_000  # COCO's smallest usual training split, train2014, has 82,783 images
 
 
-def require_all(faults: Sequence[str]) -> None:
+def require_all(errors: Sequence[str]) -> None:
     """Raise one error that lists all of these problems, if there are any."""
-    if faults:
-        raise InputError("The run cannot start:\n" + "\n".join(f"  - {fault}" for fault in faults))
+    if errors:
+        raise InputError("The run cannot start:\n" + "\n".join(f"  - {message}" for message in errors))
 
 
-def machine_faults(plan: Plan, runs: Sequence[Run], on_cluster: bool = False) -> Iterator[str]:
+def machine_errors(plan: Plan, runs: Sequence[Run], on_cluster: bool = False) -> Iterator[str]:
     """Yield a message for each thing that this machine lacks to make these runs.
 
     The machine that submits jobs to a cluster needs no GPU. Each of those jobs checks its own node.
@@ -31,10 +31,12 @@ def machine_faults(plan: Plan, runs: Sequence[Run], on_cluster: bool = False) ->
     is_wanted = plan.settings.compute.preflight
     is_gpu_required = needs_gpu(plan)
     if is_wanted:
-        yield from dict.fromkeys(fault for run in runs for fault in run.stage.faults(run.folder))
+        yield from dict.fromkeys(
+            message for run in runs for message in run.stage.preflight_errors(run.folder)
+        )
     if not on_cluster and (is_wanted or is_gpu_required):
-        yield from gpu_faults(runs, is_gpu_required)
-    yield from _disk_faults(plan, runs if is_wanted else [])
+        yield from gpu_errors(runs, is_gpu_required)
+    yield from _disk_errors(plan, runs if is_wanted else [])
 
 
 def needs_gpu(plan: Plan) -> bool:
@@ -49,14 +51,14 @@ def needs_gpu(plan: Plan) -> bool:
     return is_full_coco or plan.settings.dataset.path == DEFAULT_PATH
 
 
-def gpu_faults(runs: Sequence[Run], is_required: bool = False) -> Iterator[str]:
+def gpu_errors(runs: Sequence[Run], is_required: bool = False) -> Iterator[str]:
     """Yield a message if one of the runs uses torch, and torch cannot use this machine's GPU."""
     for device in {run.stage.compute.device for run in runs if isinstance(run.stage, TorchStage)}:
         if message := unusable_gpu(device, is_required):
             yield message
 
 
-def _disk_faults(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:
+def _disk_errors(plan: Plan, runs: Sequence[Run]) -> Iterator[str]:
     """Yield a message for each folder that is read-only, and for each disk that has too little room."""
     work_dir = plan.settings.work_dir
     images = sum(data_of(plan).counts.values())

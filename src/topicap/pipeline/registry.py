@@ -67,6 +67,6 @@ _ALL: list[type[Stage]] = [
 STAGES = {stage.rule: stage for stage in _ALL}
 
 
-def make_plan(settings: Settings, faults: list[str] | None = None, guess: bool = False) -> Plan:
+def make_plan(settings: Settings, errors: list[str] | None = None, guess: bool = False) -> Plan:
     """Return an empty plan for this config. `Plan` describes the arguments."""
-    return Plan(settings, faults, guess, find_winner=sweep.find_winner)
+    return Plan(settings, errors, guess, find_winner=sweep.find_winner)

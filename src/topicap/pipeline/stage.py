@@ -84,7 +84,7 @@ class Stage(Section):
         """Return the class that reads a run with these stored settings. Most stages have only one class."""
         return cls
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         """Yield a message for each thing that this machine lacks to run the job."""
         yield from ()
 
@@ -136,8 +136,8 @@ class TorchStage(Stage):
         from topicap.runtime.devices import choose_device
 
         # The check before the first job cannot see the node of a cluster's job.
-        if not torch.cuda.is_available() and (fault := unusable_gpu(self.compute.device, job.needs_gpu)):
-            raise InputError(fault)
+        if not torch.cuda.is_available() and (message := unusable_gpu(self.compute.device, job.needs_gpu)):
+            raise InputError(message)
         leased = job.lease.take() if job.lease else []
         device = choose_device(self.compute.device)
         if device.type == "cuda" and leased and leased[0] != device.index:

@@ -33,7 +33,7 @@ def check_start(plan: Plan, row: Row) -> None:
     """Report an error to the plan if the row cannot start from its `start_from`."""
     error = _start_error(plan, row)
     if error:
-        plan.fault(f"{row.name} cannot start from {row.recipe.start_from}: {error}")
+        plan.add_error(f"{row.name} cannot start from {row.recipe.start_from}: {error}")
 
 
 def _start_error(plan: Plan, row: Row) -> str:

@@ -29,21 +29,21 @@ class StoreStage(ReadsRawData):
         adopt_shards(job.folder, sorted(_stores(job.work_dir) - {job.folder}), set(keys), self.identity)
 
     def record_skipped(
-        self, job: Job, files: Sequence[tuple[str, str]], what: str, faults: Sequence[str]
+        self, job: Job, files: Sequence[tuple[str, str]], what: str, errors: Sequence[str]
     ) -> None:
         """Record the images that have no features, or raise unless `dataset.skip_bad_images` is set.
 
         `files` holds the key and the file name of every image, and `what` completes "3 of the images ...".
         """
-        if faults and not self.source.skip_bad_images:
+        if errors and not self.source.skip_bad_images:
             raise InputError(
-                f"{len(faults):,} of the images {what}:\n  "
-                + "\n  ".join(faults[:20])
+                f"{len(errors):,} of the images {what}:\n  "
+                + "\n  ".join(errors[:20])
                 + "\nReplace them, or set dataset.skip_bad_images to true. The others' features are kept."
             )
         if not any(job.folder.glob("*.arrow")):
             raise InputError(
-                f"All of the images {what}, such as {faults[0] if faults else 'those that are missing'}"
+                f"All of the images {what}, such as {errors[0] if errors else 'those that are missing'}"
             )
         store = FeatureStore(job.folder)
         write_record(

@@ -155,7 +155,7 @@ def _plan_every_target(config: Mapping[str, Any], results: Sequence[str], work_d
     """Plan all of a config's models, even those that `rows` leaves out, its sweeps and its results."""
     needed = NeededRuns()
     try:
-        plan = make_plan(stored_settings({**config, "work_dir": str(work_dir)}), faults=[])
+        plan = make_plan(stored_settings({**config, "work_dir": str(work_dir)}), errors=[])
         for name in (*plan.settings.rows, *plan.rows):
             for seed in plan.settings.seeds:
                 try:
@@ -171,5 +171,5 @@ def _plan_every_target(config: Mapping[str, Any], results: Sequence[str], work_d
     except InputError as error:
         return NeededRuns(error=str(error))
     needed.names = {hash_of(folder): run.name for folder, run in plan.runs.items()}
-    needed.error = plan.faults[0] if plan.faults else ""
+    needed.error = plan.errors[0] if plan.errors else ""
     return needed

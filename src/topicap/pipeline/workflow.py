@@ -19,7 +19,7 @@ from topicap.pipeline.cache import MARKER, SETTINGS, Run, divergence, has_whole_
 from topicap.pipeline.config_history import Command, record_config, save_last_config
 from topicap.pipeline.hooks import SnakemakeMessages, is_quiet
 from topicap.pipeline.plan import Plan, Undecided
-from topicap.pipeline.preflight import machine_faults, needs_gpu, require_all
+from topicap.pipeline.preflight import machine_errors, needs_gpu, require_all
 from topicap.pipeline.registry import STAGES, make_plan
 from topicap.pipeline.results import add_result, of_paper, sweeps_to_run
 from topicap.pipeline.results.closing import closing_words
@@ -210,7 +210,7 @@ class Results:
             except Undecided as waiting:
                 found = self.waiting[name] = sweeps_to_run(self.plan, name, waiting.sweep)
             if self.is_dry():  # A real run lists these errors in `start`, together with the machine's.
-                require_all(self.plan.faults or [])
+                require_all(self.plan.errors or [])
         self._schedule(found.needs if isinstance(found, Result) else found)
         return found
 
@@ -225,7 +225,7 @@ class Results:
             self.work.to_make[run.folder.name] = run
             with suppress(OSError):  # without its marker, Snakemake makes a damaged run again
                 (run.folder / MARKER).unlink()
-        if self.started and (new or self.plan.faults):
+        if self.started and (new or self.plan.errors):
             self._prepare(self.plan, new)
 
     def filter_messages(self, logger: logging.Logger, quiet_about: Collection[str]) -> None:
@@ -280,7 +280,7 @@ class Results:
 
     def _finish_without_jobs(self) -> None:
         """Do the bookkeeping of a run whose targets were all up to date. Its config has still run last."""
-        if self.plan and self.asked_for and not self.plan.faults and not self.is_dry():
+        if self.plan and self.asked_for and not self.plan.errors and not self.is_dry():
             with reporting():
                 save_last_config(self.plan.settings)
                 self._clear_stale_results(self.plan)
@@ -297,7 +297,7 @@ class Results:
         """Check that the runs of these rules can be made here, and write every run's `settings.json`."""
         with reporting():
             checked = [run for run in to_make if run.stage.rule in rules]
-            require_all([*(plan.faults or []), *machine_faults(plan, checked, self.on_cluster)])
+            require_all([*(plan.errors or []), *machine_errors(plan, checked, self.on_cluster)])
             self._record_config(plan)
             without_settings = [
                 run
@@ -334,4 +334,4 @@ def open_workflow(
         write_text(Path(NOW), uuid.uuid4().hex)
         unlock_after_kill()
     work = Work(settings.work_dir, settings.compute)
-    return work, Results(settings.results_dir, work, make_plan(settings, faults=[]), is_dry, command)
+    return work, Results(settings.results_dir, work, make_plan(settings, errors=[]), is_dry, command)

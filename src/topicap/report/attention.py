@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from topicap.models.boxes import heatmaps
+from topicap.features.boxes import heatmaps
 from topicap.report.figures import save
 
 THUMBNAIL_PIXELS = 256

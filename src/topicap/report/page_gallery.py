@@ -11,10 +11,10 @@ import numpy as np
 
 from topicap.data.images import open_image
 from topicap.data.stored import Example, read_split
+from topicap.features.boxes import region_boxes
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import RECORD_FORMAT, read_record
 from topicap.io.parquet import open_parquet
-from topicap.models.boxes import region_boxes
 from topicap.report.attention import WordAttention
 from topicap.report.inputs import Gallery, TableRow
 

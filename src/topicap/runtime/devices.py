@@ -12,7 +12,7 @@ import torch
 
 from topicap.io.errors import InputError
 from topicap.runtime import processor
-from topicap.runtime.products import linear
+from topicap.runtime.matmul import linear
 from topicap.runtime.workers import worker_number
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def seconds(work: Callable[[], object], device: torch.device) -> float:
     return perf_counter() - started
 
 
-def product_rate(device: torch.device, precision: torch.dtype, side: int) -> float:
+def matmul_flops(device: torch.device, precision: torch.dtype, side: int) -> float:
     """Return the device's FLOP/s in a matmul of two square matrices, as the best of eight."""
     matrix = torch.ones(side, side, device=device, dtype=precision)
     return 2 * side**3 / min(seconds(lambda: linear(matrix, matrix), device) for _ in range(8))

@@ -1,1 +1,1 @@
-"""The config: its schema, the merging of files, and its rows and sweeps. Errors name the key at fault."""
+"""The config: its schema, the merging of files, and its rows and sweeps. Errors name the invalid key."""

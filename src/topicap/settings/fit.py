@@ -7,7 +7,7 @@ from topicap.models.settings import GuidedSettings, NearestSettings, PretrainedS
 from topicap.settings.schema import Recipe, Settings
 
 
-def recipe_faults(recipe: Recipe, settings: Settings) -> Iterator[str]:
+def recipe_errors(recipe: Recipe, settings: Settings) -> Iterator[str]:
     """Yield an error for each pair of the recipe's settings that conflict, starting with its key."""
     model = recipe.architecture
     is_pretrained, is_nearest = isinstance(model, PretrainedSettings), isinstance(model, NearestSettings)

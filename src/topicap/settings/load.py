@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from topicap.io.errors import TYPO_SIMILARITY, closest_name
-from topicap.settings.faults import refuse, require, validate
+from topicap.settings.errors import refuse, require, validate
 from topicap.settings.files import own_model_keys
 from topicap.settings.rows import Rows, all_rows, select_rows
 from topicap.settings.schema import Recipe, Settings

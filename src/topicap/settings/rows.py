@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from topicap.models.settings import NearestSettings, PretrainedSettings
-from topicap.settings.faults import refuse, require, validate
+from topicap.settings.errors import refuse, require, validate
 from topicap.settings.files import merge, own_model_keys
-from topicap.settings.fit import recipe_faults
+from topicap.settings.fit import recipe_errors
 from topicap.settings.schema import GuidanceSettings, PriorSettings, Recipe, Settings
 from topicap.settings.trials import Trial, as_overrides, trials_of
 from topicap.training.settings import TRAININGS, Training
@@ -179,8 +179,8 @@ class Rows:
             guidance = validate(GuidanceSettings, values, f"{prefix}guidance.")
         start = self._start(f"{prefix}start_from", recipe.start_from)
         row = replace(row, recipe=recipe, priors=priors, guidance=guidance, start=start)
-        if faults := [f"{prefix}{fault}" for fault in recipe_faults(recipe, self.settings)]:
-            refuse(faults)
+        if errors := [f"{prefix}{message}" for message in recipe_errors(recipe, self.settings)]:
+            refuse(errors)
         return row
 
     def _start(self, key: str, name: str | None) -> "Row | Path | None":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from topicap.io.settings import Number, Section
-from topicap.settings.faults import refuse, validate
+from topicap.settings.errors import refuse, validate
 from topicap.settings.files import merge
 from topicap.settings.schema import Sweep
 

@@ -53,8 +53,8 @@ def load(name: str, folder: Path) -> Backbone:
 def fetch(name: str, weights: str, folder: Path) -> Preprocessing:
     """Save the pretrained, untrained or local model in `folder`, and return its preprocessing."""
     source = name if weights in ("pretrained", "untrained") else weights
-    if fault := unobtainable(name, source):
-        raise InputError(fault)
+    if message := unobtainable(name, source):
+        raise InputError(message)
     try:
         processor, config = AutoImageProcessor.from_pretrained(source), _vision_config(source)
         if weights == "untrained":

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from topicap.runtime.products import FixedLinear, Linear, linear, product_type, spare_rows
+from topicap.runtime.matmul import FixedLinear, Linear, linear, matmul_dtype, spare_rows
 
 
 class _Operation(ABC):
@@ -57,22 +57,22 @@ class _Tape:
 class _LinearOperation(_Operation):
     def __init__(self, operands: Sequence[Tensor]) -> None:
         super().__init__(operands)
-        weight, *bias = (operand.detach().to(product_type(operand)) for operand in operands)
-        self.product = FixedLinear(weight, *bias)
+        weight, *bias = (operand.detach().to(matmul_dtype(operand)) for operand in operands)
+        self.matmul = FixedLinear(weight, *bias)
 
     def cast(self, inputs: Tensor) -> Tensor:
-        return inputs.to(self.product.weight.dtype)
+        return inputs.to(self.matmul.weight.dtype)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.product(inputs)
+        return self.matmul(inputs)
 
     def input_gradient(self, gradient: Tensor) -> Tensor:
-        self.product.packed = None  # the forward pass is over, so free the packed weight
-        return linear(gradient, self.product.weight.T)  # packing the transpose would cost more than it saves
+        self.matmul.packed = None  # the forward pass is over, so free the packed weight
+        return linear(gradient, self.matmul.weight.T)  # packing the transpose would cost more than it saves
 
     def operand_gradients(self, inputs: Tensor, gradient: Tensor) -> tuple[Tensor, ...]:
         weight = linear(gradient.T, inputs.T)
-        return (weight,) if self.product.bias is None else (weight, gradient.sum(0))
+        return (weight,) if self.matmul.bias is None else (weight, gradient.sum(0))
 
 
 class _EmbeddingOperation(_Operation):
@@ -131,7 +131,7 @@ class LoopMatrix:
     """Matrices [..., out, in] that every step uses: `matrix(x)` is `x @ values.mT`, for x [..., N, in]."""
 
     def __init__(self, values: Tensor) -> None:
-        self.values = values.to(product_type(values))
+        self.values = values.to(matmul_dtype(values))
         self.tape = _Tape(_MatmulOperation, [self.values])
 
     def __call__(self, inputs: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, St
 from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.settings import PretrainedSettings
 from topicap.models.vlm.base import load_base
-from topicap.runtime.products import product_type, use_fastest_products
+from topicap.runtime.matmul import matmul_dtype, use_fastest_matmul
 
 
 class Pretrained(Decoder[State]):
@@ -38,7 +38,7 @@ class Pretrained(Decoder[State]):
         # The name of this argument differs between versions of transformers.
         arguments = inspect.signature(self.language.forward).parameters
         self.cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        use_fastest_products(self)
+        use_fastest_matmul(self)
         adapters = LoraConfig(
             r=settings.rank,
             lora_alpha=2 * settings.rank,
@@ -55,7 +55,7 @@ class Pretrained(Decoder[State]):
     def encode(self, images: Images) -> State:
         """Return the keys and values of the prompt without its last token, which the first step reads."""
         # Cast the frozen weights once, because autocast would cast them again for every token.
-        dtype = torch.bfloat16 if product_type(images.regions) == torch.bfloat16 else torch.float32
+        dtype = torch.bfloat16 if matmul_dtype(images.regions) == torch.bfloat16 else torch.float32
         _cast((weight for weight in self.parameters() if not weight.requires_grad), dtype)
         prompt = self.prompt[:-1].expand(len(images), -1)
         embedded = self.read(prompt).masked_scatter(

@@ -28,7 +28,7 @@ from topicap.report.table import (
     write_captions,
     write_table,
 )
-from topicap.settings.faults import refuse
+from topicap.settings.errors import refuse
 from topicap.settings.rows import Row
 
 GALLERY_IMAGES = 1_000

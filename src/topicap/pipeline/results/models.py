@@ -10,7 +10,7 @@ from topicap.pipeline.results.result import Writer
 from topicap.pipeline.results.rows import is_nearest
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.report.table import val_cider
-from topicap.settings.faults import refuse
+from topicap.settings.errors import refuse
 
 BEST = "best"
 

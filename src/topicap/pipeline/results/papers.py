@@ -32,7 +32,7 @@ from topicap.report import paper_tables
 from topicap.report.images import NamedImage, choose_images
 from topicap.report.inputs import Encoder, Gallery, Pair, TableRow
 from topicap.report.table import write_table, write_topics
-from topicap.settings.faults import refuse
+from topicap.settings.errors import refuse
 from topicap.settings.schema import GuidanceSettings, ImageFigure
 from topicap.training.settings import TRAININGS
 

@@ -86,7 +86,7 @@ def _stale_records(
                 records.setdefault(name.removesuffix(".csv") + form, {})
 
     # A plan of its own keeps the errors of results that nobody asked for out of the workflow's plan.
-    other_plan = make_plan(plan.settings, faults=[])
+    other_plan = make_plan(plan.settings, errors=[])
     planned = dict(asked_for)
     for name, record in records.items():
         source = Path(name).with_suffix(".csv").as_posix() if name.endswith(TEXT_FORMS) else name

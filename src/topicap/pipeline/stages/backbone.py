@@ -13,7 +13,7 @@ from topicap.io.files import read_json_or_empty
 from topicap.pipeline.cache import Run
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, Stage, Unhashed
-from topicap.pipeline.stages.detector_env import add_detector_env, python_faults
+from topicap.pipeline.stages.detector_env import add_detector_env, python_errors
 from topicap.runtime.user_code import PROJECT, import_class
 
 
@@ -56,9 +56,9 @@ class BackboneStage(Stage):
         else:
             fetch_backbone(self.backbone, self.weights_path, job.folder)
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         if self.python:
-            yield from python_faults(self.python, self.device)
+            yield from python_errors(self.python, self.device)
         if problem := self._unobtainable(folder):
             yield problem
 

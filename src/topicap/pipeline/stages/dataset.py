@@ -131,7 +131,7 @@ def _whole_dataset(plan: Plan) -> Fingerprint:
             root, fingerprint(dataset.path, root, dataset, plan.digests), plan.settings.work_dir
         )
     except InputError as error:
-        plan.fault(str(error))
+        plan.add_error(str(error))
         return Fingerprint.standing_for("unread", "", {})
 
 

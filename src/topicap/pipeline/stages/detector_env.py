@@ -31,7 +31,7 @@ class DetectorEnvStage(Stage):
         if problem := environment.find_problem(environment.python_in(job.folder), self.device):
             raise InputError(problem)
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         if not environment.conda():
             yield environment.NO_CONDA
         if self.build == "cpu" and (self.device == "cuda" or environment.uses_local_gpu(self.device)):
@@ -61,7 +61,7 @@ def add_detector_env(plan: Plan) -> tuple[Path, list[Path]]:
 
 
 @cache
-def python_faults(python: Path, device: str) -> list[str]:
+def python_errors(python: Path, device: str) -> list[str]:
     """Test the detector's Python, and return a message if it cannot run the detector on `device`.
 
     An environment that is yet to be built passes, because its own job tests it.

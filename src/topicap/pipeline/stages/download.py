@@ -36,7 +36,7 @@ class DownloadStage(Stage):
         found = fingerprint_of(dataset, keys)
         coco_download.verify_download(dataset.root, found, captions, self.source, job.work_dir)
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         for part in self.parts:
             if problem := coco_download.find_problem(DEFAULT_PATH, part, self.source):
                 yield problem

@@ -26,8 +26,8 @@ class ImportedStage(StoreStage):
         images = read_identities(self.dataset)
         files = {str(image.id): image.file for image in images}
         self.adopt(job, files)
-        faults = import_features(self.path, images, self.ids, job.folder, self.identity)
-        self.record_skipped(job, list(files.items()), "have no features to import", faults)
+        errors = import_features(self.path, images, self.ids, job.folder, self.identity)
+        self.record_skipped(job, list(files.items()), "have no features to import", errors)
 
     def numbers_per_image(self) -> int:
         try:
@@ -61,7 +61,7 @@ def add_imported(plan: Plan, features: str) -> Path:
     assert settings.files
     content = _files_digest(plan, settings.files)
     if isinstance(content, InputError):
-        plan.fault(f"features.{features}.files: {content}")
+        plan.add_error(f"features.{features}.files: {content}")
     stage = ImportedStage(
         ids=settings.ids,
         identity=digest([str(content), settings.ids, ImportedStage.version]),

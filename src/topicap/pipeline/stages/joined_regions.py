@@ -56,7 +56,7 @@ def _refuse_seen_test_images(plan: Plan, features: str) -> None:
         remedy = "Set it to detectron2:visual-genome, the papers' detector, which has not seen them."
     else:
         remedy = "Use Karpathy's split (dataset.splits) with detectron2:visual-genome, or a grid backbone."
-    plan.fault(
+    plan.add_error(
         f"features.{features}.backbone: {settings.backbone} was trained on "
         f"{DETECTORS[settings.network].trained_on}. Its training images overlap this split's test images, "
         f"which inflates the scores. {remedy} To go on regardless, with a note in every table, set "

@@ -6,7 +6,7 @@ from pathlib import Path
 from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, TorchStage, Unhashed
-from topicap.pipeline.stages.detector_env import add_detector_env, python_faults
+from topicap.pipeline.stages.detector_env import add_detector_env, python_errors
 
 
 class RegionsStage(ExtractionStage, TorchStage):
@@ -32,8 +32,8 @@ class RegionsStage(ExtractionStage, TorchStage):
         files = {key: file for key, file in all_files.items() if int(key, 16) % shards == index}
         self.extract(job, extractor, files, self.compute.batch_images)
 
-    def faults(self, folder: Path) -> Iterator[str]:
-        yield from python_faults(self.python, self.compute.device)
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
+        yield from python_errors(self.python, self.compute.device)
 
     def numbers_per_image(self) -> int:
         return 0  # The joined store links to these files, and their size is counted there.

@@ -61,7 +61,7 @@ class ScoresStage(ReadsRawData):
         folder = work_dir / CORENLP
         return [] if spice.find_corenlp(folder) else [folder / jar for jar in spice.CORENLP_JARS]
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         work_dir = folder.parents[1]
         with_java = [name for name in JAVA_METRICS if name in self.metrics]
         if with_java and not self.java:
@@ -198,7 +198,7 @@ def add_scores(plan: Plan, row: Row, seed: int) -> Path:
         test_data.append(data.images["test"])
         # With imported features, every other stage works without the image files.
         if data.missing and not plan.settings.dataset.skip_bad_images:
-            plan.fault(
+            plan.add_error(
                 f"A metric in evaluation.metrics reads the images, but {len(data.missing):,} image files are "
                 f"missing from {plan.settings.dataset.path}. Add them, or take that metric out."
             )

@@ -42,7 +42,7 @@ class SubmissionStage(TorchStage):
     captioner: Input[Path]
     backbones: Input[tuple[Path, ...]]
 
-    def faults(self, folder: Path) -> Iterator[str]:
+    def preflight_errors(self, folder: Path) -> Iterator[str]:
         """Yield an error for each set whose folder does not hold as many images as COCO's."""
         for name, image_folder in self.folders.items():
             count = len(_images(image_folder))
@@ -56,7 +56,7 @@ class SubmissionStage(TorchStage):
         from topicap.features.detector.environment import VARIABLE
         from topicap.inference.photo_captioner import PhotoCaptioner
 
-        errors = list(self.faults(job.folder))  # The check before the first job can be turned off.
+        errors = list(self.preflight_errors(job.folder))  # The check before the first job can be turned off.
         if errors:
             raise InputError("\n".join(errors))
         for python in filter(None, (read_stage(BackboneStage, run).python for run in self.backbones)):
@@ -100,11 +100,11 @@ def add_submission(plan: Plan, row: Row) -> Path:
         digests[name] = plan.content(f"submission.{name}", folder, hint)
         ids = {image.name: coco_id(image.name) for image in _images(folder)}
         if folder.exists() and not ids:
-            plan.fault(f"submission.{name}: {folder} holds no images. {hint}")
+            plan.add_error(f"submission.{name}: {folder} holds no images. {hint}")
         counts = Counter(ids.values())
         misnamed = [file for file, image_id in ids.items() if image_id is None or counts[image_id] > 1]
         if misnamed:
-            plan.fault(
+            plan.add_error(
                 f"submission.{name}: in {folder}, these file names have no COCO id, or a repeated one: "
                 f"{some_of(misnamed)}."
             )

@@ -89,7 +89,7 @@ def add_sweep(plan: Plan, name: str) -> Path:
     rows = (plan.resolver.trial(name, trial) for trial in trials)
     runs = [[add(plan, row, seed) for seed in seeds] for row in rows]
     for key in _keys_without_effect(trials, [own[0] for own in runs]):
-        plan.fault(
+        plan.add_error(
             f"sweeps.{name}.settings.{key}: {sweep.row} does not read it, so its trials would be equal."
         )
     stage = SweepStage(trials=trials, runs=tuple(run for own in runs for run in own))

@@ -33,7 +33,7 @@ class Cost(NamedTuple):
     note: str = ""  # what was assumed and not timed
 
 
-class Rehearsal:
+class Timer:
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self.plan, self.scratch, self.compute = plan, scratch, plan.settings.compute
         tune_for_steps()

@@ -33,7 +33,7 @@ def library(dtype: torch.dtype) -> Literal["mkl", "onednn"] | None:
     return None
 
 
-def product_type(operand: Tensor) -> torch.dtype:
+def matmul_dtype(operand: Tensor) -> torch.dtype:
     """Return the dtype in which a matmul with this tensor would run, taking autocast into account."""
     device = operand.device.type
     is_autocast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
@@ -47,7 +47,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if (
         weight.is_cpu
         and library(torch.float32) == "onednn"
-        and product_type(weight) == torch.float32
+        and matmul_dtype(weight) == torch.float32
         and inputs.ndim > 1
         and inputs.numel() * len(weight) >= MIN_MULTIPLICATIONS
     ):
@@ -66,7 +66,7 @@ def spare_rows(rows: int, operand: Tensor) -> int:
     In bf16 oneDNN compiles a kernel for each shape, which takes several times as long as the matmul.
     The number of words differs in every batch, so rounding it lets oneDNN reuse its kernels.
     """
-    if rows < MIN_PADDED_BATCH or not operand.is_cpu or product_type(operand) != torch.bfloat16:
+    if rows < MIN_PADDED_BATCH or not operand.is_cpu or matmul_dtype(operand) != torch.bfloat16:
         return 0
     return -rows % 2 ** (rows.bit_length() - 5)
 
@@ -78,7 +78,7 @@ class Linear(nn.Linear):
         return linear(inputs, self.weight, self.bias)
 
 
-def use_fastest_products(network: nn.Module) -> None:
+def use_fastest_matmul(network: nn.Module) -> None:
     """Replace each `nn.Linear` in a network from another library with this module's `Linear`, in place."""
     for layer in network.modules():
         if type(layer) is nn.Linear:

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from topicap.runtime import processor, products
+from topicap.runtime import matmul, processor
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs torch for x86")
 
@@ -12,8 +12,8 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="n
 @pytest.fixture(autouse=True)
 def cpu(monkeypatch):
     """Say what kind of CPU this is. Small products take the same routes as large ones."""
-    monkeypatch.setattr(products, "MIN_MULTIPLICATIONS", 1)
-    monkeypatch.setattr(products, "MIN_PACKED_WEIGHT", 1)
+    monkeypatch.setattr(matmul, "MIN_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(matmul, "MIN_PACKED_WEIGHT", 1)
     return lambda words: monkeypatch.setattr(processor, "_description", lambda: frozenset(words.split()))
 
 
@@ -29,7 +29,7 @@ def cpu(monkeypatch):
 def test_the_library_follows_from_the_cpu(cpu, words, for_fp32, for_bf16):
     cpu(words)
     types = (torch.float32, torch.bfloat16, torch.float64)
-    assert [products.library(dtype) for dtype in types] == [for_fp32, for_bf16, None]
+    assert [matmul.library(dtype) for dtype in types] == [for_fp32, for_bf16, None]
 
 
 @pytest.mark.parametrize("bias", [True, False])
@@ -43,7 +43,7 @@ def test_onednns_product_and_gradients_are_torchs(cpu, bias):
         return outputs, *torch.autograd.grad(outputs, [inputs, *network.parameters()], to_outputs)
 
     expected = results()
-    products.use_fastest_products(network)
+    matmul.use_fastest_matmul(network)
     assert "OneDNN" in results()[0].grad_fn.name()
     torch.testing.assert_close(results(), expected)
 
@@ -59,7 +59,7 @@ def test_a_packed_weight_serves_any_number_of_inputs(cpu, words, dtype, transpos
     cpu(words)
     weight, bias = (torch.randn(600, 600) / 25).to(dtype)[:, :530], torch.randn(600).to(dtype)
     weight = weight.T.contiguous().T if transposed else weight.contiguous()
-    fixed = products.FixedLinear(weight, bias)
+    fixed = matmul.FixedLinear(weight, bias)
     for count in (50, 50, 49, 1, 0, 7, 300):
         inputs = torch.randn(count, 530).to(dtype)
         tolerance = 1e-4 if dtype == torch.float32 else 0.05
@@ -72,8 +72,8 @@ def test_padding_a_bf16_product_changes_neither_it_nor_its_gradients(rows):
     torch.manual_seed(0)
     inputs, weight = torch.randn(rows, 8, requires_grad=True), torch.randn(5, 8, requires_grad=True)
     with torch.autocast("cpu", torch.bfloat16):
-        results = [product(inputs, weight) for product in (products.linear, F.linear)]
-        assert len({n + products.spare_rows(n, weight) for n in range(1024, 2048)}) == 17
+        results = [product(inputs, weight) for product in (matmul.linear, F.linear)]
+        assert len({n + matmul.spare_rows(n, weight) for n in range(1024, 2048)}) == 17
     torch.testing.assert_close(*results)
     torch.testing.assert_close(
         *(torch.autograd.grad(r.square().sum(), [inputs, weight]) for r in results), rtol=0.02, atol=0.1
