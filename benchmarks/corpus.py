@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from topicap.data.stored import Example
-from topicap.estimate.stand_ins import COCO_OUTPUTS, coco_like_captions, coco_like_photograph
+from topicap.estimate.timing import COCO_OUTPUTS, coco_like_captions, coco_like_photograph
 from topicap.features.store import Features
 from topicap.io.text import read_json
 from topicap.text.tokenizers import Vocabulary

@@ -8,8 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks import corpus, measure
-from topicap.features.store import FeatureStore
-from topicap.features.writer import StoreWriter
+from topicap.features.store import FeatureStore, StoreWriter
 from topicap.models.decoder import Images
 
 BATCH = 10

@@ -11,7 +11,7 @@ import yaml
 
 from benchmarks import corpus
 from topicap import bundle
-from topicap.estimate.stand_ins import end_as_captions_do
+from topicap.estimate.timing import imitate_caption_lengths
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.decoder import Sizes, build_decoder
@@ -82,7 +82,7 @@ def _self_critical_task(model: str, bench: Bench) -> SelfCritical:
 def self_critical(model: str, bench: Bench) -> Step:
     task = _self_critical_task(model, bench)
     captions = (tokens for image in task.data.train for tokens in image.tokens)
-    end_as_captions_do(task.captioner.decoder, captions, Vocabulary.end, task.captioner.max_words)
+    imitate_caption_lengths(task.captioner.decoder, captions, Vocabulary.end, task.captioner.max_words)
     return bench.training(task)
 
 

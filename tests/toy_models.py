@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from topicap.features.store import Features
-from topicap.inference.beams import beam_search
+from topicap.inference.search import beam_search
 from topicap.models.decoder import Images, Sizes, build_decoder
 from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.kernels.loop_layers import LoopMatrix

@@ -4,8 +4,7 @@ from types import SimpleNamespace
 import pytest
 from configs import make, nested, tiny_plan
 
-from topicap.features.local_copy import local_copy
-from topicap.features.store import FeatureStore
+from topicap.features.store import FeatureStore, local_copy
 from topicap.pipeline.stages.captioner import add_captioner
 
 

@@ -10,8 +10,7 @@ import pytest
 import torch
 from toy_models import END, UNKNOWN, WORDS, encode, next_words, toy_decoder, toy_features
 
-from topicap.inference.beams import beam_search
-from topicap.inference.search import greedy, truncated, word_by_word
+from topicap.inference.search import beam_search, greedy, truncated, word_by_word
 from topicap.inference.settings import SearchSettings
 from topicap.models.kernels.route import gpu_route
 

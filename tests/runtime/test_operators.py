@@ -8,7 +8,7 @@ import torch
 from benchmarks.launches import as_on_a_gpu
 from topicap.models.kernels.ops import Dropout, gru_cell, lstm_cell
 from topicap.runtime import matmul, processor
-from topicap.runtime.operators import has_operators
+from topicap.runtime.matmul import has_operators
 
 
 class NamespaceWithout:

@@ -86,6 +86,7 @@ def test_beam_size_reruns_no_training_and_going_back_reruns_nothing(folder):
     assert table(folder) == before
 
 
+@pytest.mark.slow
 def test_a_training_setting_retrains_its_row_alone_and_keeps_the_old_model(folder):
     before, models = table(folder), weights(folder / "work")
     changed = snakemake(folder, BASE, nested("recipes.aoanet.xe.learning_rate", 0.001))
@@ -95,6 +96,7 @@ def test_a_training_setting_retrains_its_row_alone_and_keeps_the_old_model(folde
     assert table(folder) == before
 
 
+@pytest.mark.slow
 def test_a_caption_edit_extracts_no_features(folder):
     path = folder / "data/annotations/captions_train2014.json"
     path.write_text(path.read_text().replace("resting", "sitting"))
@@ -164,6 +166,7 @@ def test_another_dataset_sets_the_old_results_aside(folder):
     assert not (folder / "results/table2.csv").exists() and (folder / "results/notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_another_test_image_retrains_nothing_and_leaves_whole_results(folder):
     with (folder / "data/val2014/COCO_val2014_000000000050.jpg").open("ab") as image:
         image.write(b"\0")
@@ -195,6 +198,7 @@ def test_with_no_java_the_table_is_scored_with_a_note(folder):
         assert "Java-free tokenizer (no Java)" in row["notes"]
 
 
+@pytest.mark.slow
 def test_deleted_and_cut_runs_are_made_again_though_the_table_is_there(folder):
     before, (aoanet, updown) = table(folder), sorted(folder.glob("work/captioner/*"))
     whole = (updown / "model/weights.safetensors").read_bytes()

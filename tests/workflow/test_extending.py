@@ -68,6 +68,36 @@ def check_loss_term(project, output):
     assert all(float(epoch["confidence.Entropy"]) < 0 for epoch in read_csv(curve))
 
 
+def check_metric(project, output):
+    table = project.table()
+    assert all(0 < float(row["word_precision"]) <= 100 for row in table)
+    assert re.search(r"(?m)^word_precision +\d+\.\d\d$", output)
+    (claim,) = read_csv(project.folder / "results/comparisons.csv")
+    difference = float(table[1]["word_precision"]) - float(table[0]["word_precision"])
+    assert float(claim["word_precision_difference"]) == pytest.approx(difference, abs=0.011)
+
+    module = project.folder / "precision.py"
+    module.write_text(module.read_text().replace("scale = 100", "scale = 1"))
+    output = project.shell(re.findall(r"(?m)^snakemake .*", SECTIONS["A metric"])[0])
+    assert re.findall(r"rule (captioner|captions|scores):", output) == ["scores", "scores"]
+    assert all(float(row["word_precision"]) <= 1 for row in project.table())
+
+
+def check_reward(project, output):
+    before = project.table()
+    assert [row["model"] for row in before] == ["updown", "updown-brief"]
+
+    module = project.folder / "rewards.py"
+    module.write_text(module.read_text().replace("len(caption.split())", "2 * len(caption.split())"))
+    output = project.shell(re.findall(r"(?m)^snakemake .*", SECTIONS["A reward"])[0])
+    (trained,) = re.findall(r"output: work/captioner/(\S+)/done", output)
+    assert "updown-brief-scst" in trained
+    assert [then["run"] == now["run"] for then, now in zip(before, project.table(), strict=True)] == [
+        True,
+        False,
+    ]
+
+
 def check_notebook(project, output):
     (caption,) = re.findall(r"(?m)^caption: (.+)", output)
     assert re.findall(r"(?m)^attention: (\w+)", output) == caption.split()
@@ -80,6 +110,8 @@ CHECKS = {
     "A decoder": check_decoder,
     "The regions' boxes": check_boxes,
     "A loss term": check_loss_term,
+    "A metric": check_metric,
+    "A reward": check_reward,
     "A model in a notebook": check_notebook,
 }
 

@@ -41,6 +41,7 @@ def folder(prepared, tmp_path, monkeypatch):
     return tmp_path / "copy"
 
 
+@pytest.mark.slow
 def test_patience_stops_a_flat_run_and_two_more_epochs_equal_four_at_once(folder, prepared, tmp_path):
     def with_epochs(epochs):
         return nested("recipes.updown.xe", {"epochs": epochs, "sampling_every": 1, "decay_every": 1})
@@ -68,6 +69,7 @@ def test_patience_stops_a_flat_run_and_two_more_epochs_equal_four_at_once(folder
         torch.testing.assert_close(*(state[part].get("state", state[part]) for state in last), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_a_sweep_reads_no_test_caption_and_only_its_winner_is_tested(folder, capsys):
     done = snakemake(folder, BASE, SWEEPS, args=["--", "results/sweeps.csv", "results/sweeps.png"])
     assert done.jobs == [*["captioner"] * 3, *["summary"] * 2, *["sweep"] * 2, *["validation"] * 2]

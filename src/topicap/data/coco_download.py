@@ -17,7 +17,7 @@ from topicap.data.dataset import SPLITS
 from topicap.data.fingerprint import Fingerprint
 from topicap.data.names import coco_id, is_image
 from topicap.data.settings import DatasetSettings, Mirror
-from topicap.data.split_lists import has_split_lists
+from topicap.data.splits import has_split_lists
 from topicap.io.download import fetch, file_checksum, has_checksum, unpack, unreachable
 from topicap.io.errors import InputError
 from topicap.io.files import read_json_or_empty, write_json, write_text

@@ -17,8 +17,7 @@ from topicap.data.holdout import Draw, split_by_picture
 from topicap.data.names import is_image
 from topicap.data.pictures import with_signatures
 from topicap.data.source import OWN, Reading, Source, problem
-from topicap.data.split_lists import read_split_lists
-from topicap.data.splits import Assignment, given
+from topicap.data.splits import Assignment, given, read_split_lists
 from topicap.data.trained_on import images_seen_by
 from topicap.io.errors import InputError
 

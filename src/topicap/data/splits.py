@@ -1,13 +1,19 @@
-"""Applying a split that comes with the dataset, and recognising the published ones."""
+"""Splits that come with a dataset: reading split lists, applying them, and recognising published ones."""
 
 import hashlib
+import re
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
+from pathlib import Path
 
 from topicap.data.dataset import SPLITS, Split
-from topicap.data.names import NameIndex, coco_id
-from topicap.data.source import Entry, Partition, Source
+from topicap.data.formats.sidecars import pairs
+from topicap.data.names import NameIndex, coco_id, posix
+from topicap.data.source import SPLIT_WORDS, Entry, Partition, Source
 from topicap.io.errors import InputError, some_of
+from topicap.io.folders import walk
+from topicap.io.text import read_text
 
 _PUBLISHED_SIZES = {
     "coco": (113_287, 5_000, 5_000),
@@ -87,3 +93,43 @@ def _held_out_digest(partition: Partition) -> str:
         f"{coco_id(name) or name} {split}" for name, split in partition.splits.items() if split != "train"
     )
     return hashlib.sha256("\n".join(sorted(held_out)).encode(errors="replace")).hexdigest()[:16]
+
+
+# This matches train.txt, coco_restval.txt and Flickr_8k.devImages.txt. Its groups are a prefix, the split's
+# word and a suffix.
+_LIST_NAME = re.compile(rf"(|.*[._-])({'|'.join(SPLIT_WORDS)})(_?images)?\.txt", re.IGNORECASE)
+
+
+def has_split_lists(top: Path) -> bool:
+    """Return whether `top`, or a folder directly inside it, has a file that is named like a split list."""
+    return any(
+        name[-4:].lower() == ".txt" and _LIST_NAME.fullmatch(name)
+        for _, names in walk(top, depth=1)
+        for name in names
+    )
+
+
+def read_split_lists(top: Path, skip: Container[Path] = ()) -> list[Partition]:
+    """Return a partition for each set of lists in `top` or in a folder directly inside it.
+
+    Lists form a set if their names differ only in the split, as `coco_train.txt` and `coco_test.txt` do.
+    The files and folders in `skip` are ignored.
+    """
+    partitions: dict[Path, Partition] = {}
+    for folder, names in walk(top, depth=1):
+        if folder in skip:
+            continue
+        captions = {text for _, text in pairs(names)}  # `test.txt` beside `test.jpg` is a caption.
+        text_files = sorted(name for name in names if name[-4:].lower() == ".txt" and name not in captions)
+        for file in text_files:
+            match = _LIST_NAME.fullmatch(file)
+            if not match or folder / file in skip:
+                continue
+            prefix, word, suffix = match.groups(default="")
+            origin = folder / f"{prefix}*{suffix}.txt"
+            partition = partitions.setdefault(origin, Partition(origin, {}))
+            for line in read_text(folder / file).split("\n"):
+                name = posix(line.strip().strip('"'))
+                if name and not name.startswith("#"):
+                    partition.add(name, SPLIT_WORDS[word.lower()])
+    return list(partitions.values())

@@ -1,1 +1,5 @@
-"""The hours and gigabytes of the jobs that are still to do, from a few timed steps on stand-ins."""
+"""Forecast the time and disk space of unfinished jobs, for `topicap estimate`.
+
+A few steps of each job's real code are timed on this machine, with random weights and a sample of the data,
+and the times are scaled up to the whole dataset. `jobs.forecast` is the entry point.
+"""

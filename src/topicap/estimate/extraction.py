@@ -1,4 +1,4 @@
-"""Timing a backbone or a detector that has not been downloaded, with random weights."""
+"""Time feature extraction. Random weights are used where the real ones have not been downloaded yet."""
 
 from pathlib import Path
 from tempfile import mkdtemp
@@ -19,19 +19,20 @@ from topicap.features.store import Features
 from topicap.io.base_model import Base
 from topicap.io.digests import file_stats
 from topicap.io.errors import InputError
-from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.stages.backbone import BackboneStage
 from topicap.pipeline.stages.imported import ImportedStage
-from topicap.pipeline.stores import StoreStage
+from topicap.pipeline.stores import ExtractionStage, StoreStage
 from topicap.runtime.devices import inference_precision
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import PROJECT
 
 DETECTOR_WIDTH = 2_048
-CPU_IMAGES, CPU_PROPOSALS = 8, 20  # a CPU is as fast on these few as on more
+CPU_IMAGES, CPU_PROPOSALS = 8, 20  # On a CPU, larger batches take the same time per item.
 
 
 class Extraction(NamedTuple):
+    """The measured cost of extracting one image, and an example of the result."""
+
     seconds: float  # for each image
     features: Features  # of one image
     weight_bytes: int
@@ -39,6 +40,7 @@ class Extraction(NamedTuple):
 
 
 def time_extraction(timer: Timer, store: Path) -> Extraction:
+    """Return the cost for each image of the run that fills the feature store `store`."""
     stage = timer.plan.stage(store, StoreStage)
     if isinstance(stage, ImportedStage):
         return timer.once(stage.identity, lambda: _imported(stage.path))
@@ -59,7 +61,7 @@ def _regions(count: int) -> Features:
 
 
 def _grid(timer: Timer, stage: ExtractionStage) -> Extraction:
-    """For a network from the Hugging Face hub, its two small files of settings are fetched."""
+    """Time a grid backbone. For a Hugging Face model, this downloads its config files but no weights."""
     folder, device = stage.backbone, timer.device
     if not timer.plan.is_finished(folder):
         backbone, folder = timer.plan.stage(folder, BackboneStage), Path(mkdtemp(dir=timer.scratch))
@@ -87,7 +89,10 @@ def _grid(timer: Timer, stage: ExtractionStage) -> Extraction:
 
 @torch.inference_mode()
 def _detector(timer: Timer, settings: FeatureSettings) -> Extraction:
-    """detectron2 may not be installed yet. Nearly all of its time goes to the same layers of ResNet-101."""
+    """Time the layers of torchvision's ResNet-101 that take nearly all of the detector's time.
+
+    detectron2 itself is not used, because its environment may not have been built yet.
+    """
     known, device = DETECTORS[settings.network], timer.device
     net = models.resnet101(replace_stride_with_dilation=[False, False, settings.network == "visual-genome"])
     for stage in (net.layer2, net.layer3, net.layer4):  # detectron2 takes its stride a layer earlier

@@ -1,4 +1,4 @@
-"""The cost of each kind of job."""
+"""Forecast each unfinished job. `COSTS` maps a stage's `cost` attribute to the function that estimates it."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -16,7 +16,6 @@ from topicap.io.digests import file_stats
 from topicap.io.progress import progress_bar
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.cache import Run
-from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Stage, TorchStage, TrainingStage
 from topicap.pipeline.stages.backbone import BackboneStage
@@ -27,11 +26,14 @@ from topicap.pipeline.stages.image_topics import ImageTopicsStage
 from topicap.pipeline.stages.imported import ImportedStage
 from topicap.pipeline.stages.regions import RegionsStage
 from topicap.pipeline.stages.scores import ScoresStage
+from topicap.pipeline.stores import ExtractionStage
 from topicap.topics.lda import TopicModel
 
-NETWORK, DISK = 10e6, 100e6  # bytes a second; they are assumed, and the notes say so
+NETWORK, DISK = 10e6, 100e6  # assumed speeds in bytes per second
 DOWNLOADING, READING = f"at {NETWORK / 1e6:.0f} MB/s", f"reading at {DISK / 1e6:.0f} MB/s"
-LDA_DOCUMENTS, SCORED_IMAGES = 2_000, 100
+LDA_DOCUMENTS, SCORED_IMAGES = 2_000, 100  # the sizes of the samples that are timed
+# CPU seconds for each image, from docs/scoring.md. Timing these two would need large downloads.
+ASSUMED_METRIC_SECONDS = {"spice": 0.4, "siglip_score": 0.7}
 
 
 class Estimate(NamedTuple):
@@ -78,13 +80,14 @@ def forecast(plan: Plan, runs: Sequence[Run]) -> Forecast:
 
 
 def _slowest_import(stage: Stage) -> str:
+    """Return the module whose import takes most of the job's start-up time."""
     if isinstance(stage, TrainingStage | ExtractionStage | BackboneStage):
         return "torchvision"  # it imports torch's compiler, as an optimiser does
     return "torch" if isinstance(stage, TorchStage) else "topicap.pipeline.stages.dataset"
 
 
 def _reading(timer: Timer, stage: Stage, folder: Path) -> Cost:
-    """The jobs that make one pass over the captions or over the names of the images."""
+    """Estimate a job that makes one pass over the captions or the images' names."""
     return Cost(timer.reading_seconds)
 
 
@@ -112,8 +115,9 @@ def _backbone(timer: Timer, stage: BackboneStage, folder: Path) -> Cost:
 
 
 def _extraction(timer: Timer, stage: ExtractionStage, folder: Path) -> Cost:
-    """Less the images that the job has stored already."""
-    each, shards = time_extraction(timer, folder), stage.shard[1] if isinstance(stage, RegionsStage) else 1
+    """Estimate the extraction of the images that the job has not stored yet."""
+    each = time_extraction(timer, folder)
+    shards = stage.shard[1] if isinstance(stage, RegionsStage) else 1
     size = each.features.regions.nbytes + each.features.pooled.nbytes
     stored = sum(path.stat().st_size for path in folder.glob("*.arrow")) / size
     images = max(0, sum(timer.counts.values()) / shards - stored)
@@ -130,7 +134,7 @@ def _imported(timer: Timer, stage: ImportedStage, folder: Path) -> Cost:
 
 
 def _topics(timer: Timer, stage: CaptionTopicsStage | ImageTopicsStage, folder: Path) -> Cost:
-    """Each pass infers every document's topics, and so does writing the posteriors."""
+    """Estimate LDA from one pass over a sample. Writing the posteriors counts as one more pass."""
     if isinstance(stage, CaptionTopicsStage):
         sample, documents = timer.captions[:LDA_DOCUMENTS], timer.captions_in("train")
     else:
@@ -141,20 +145,23 @@ def _topics(timer: Timer, stage: CaptionTopicsStage | ImageTopicsStage, folder: 
 
 
 def _scores(timer: Timer, stage: ScoresStage, folder: Path) -> Cost:
-    """Java's metrics spend their time on loading their tables, and the others on each image."""
+    """Estimate scoring as a fixed start-up time, which is mostly Java's, plus a time for each image."""
     references = [image.texts for image in timer.images[:SCORED_IMAGES]]
-    metrics = set(stage.metrics)
+    assumed = [name for name in stage.metrics if name in ASSUMED_METRIC_SECONDS]
+    metrics = set(stage.metrics) - set(assumed)
 
     def time_it() -> float:
         def seconds(names: set[str], images: int) -> float:
             some = references[:images]
             return timer.seconds(lambda: score_captions([texts[0] for texts in some], some, names))
 
-        quick = metrics - {"meteor", "spice"}
+        quick = metrics - {"meteor"}
         each = max(0, seconds(quick, len(references)) - seconds(quick, 2)) / len(references)
-        return seconds(metrics - {"spice"}, 2) + each * timer.counts["test"]
+        return seconds(metrics, 2) + each * timer.counts["test"]
 
-    return Cost(timer.once(stage.rule, time_it), note="without SPICE" * ("spice" in metrics))
+    assumed_seconds = timer.counts["test"] * sum(ASSUMED_METRIC_SECONDS[name] for name in assumed)
+    note = ", ".join(f"{name} at {ASSUMED_METRIC_SECONDS[name]} s an image" for name in assumed)
+    return Cost(timer.once(stage.rule, time_it) + assumed_seconds, note=note)
 
 
 def _diagnostics(timer: Timer, stage: Stage, folder: Path) -> Cost:

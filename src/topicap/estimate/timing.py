@@ -1,9 +1,9 @@
-"""What every timing needs: this machine's device, and a sample of the data or a stand-in for it."""
+"""Time code on this machine's device, on a sample of the data or on synthetic data of COCO's shape."""
 
 import platform
 import subprocess
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, count
 from pathlib import Path
 from time import perf_counter
@@ -11,11 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from PIL import Image
+from torch import Tensor
 
 from topicap.data.read import read_dataset
 from topicap.data.scenes import write_scenes
 from topicap.data.stored import Example
-from topicap.estimate.stand_ins import COCO_OUTPUTS, coco_like_captions, coco_like_photograph
+from topicap.models.decoder import StepDecoder
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.download import add_download
@@ -24,16 +26,23 @@ from topicap.text.tokenizers import Vocabulary
 
 T = TypeVar("T")
 SAMPLE_IMAGES, SAMPLE_PHOTOGRAPHS = 1_000, 16
-SECONDS_TO_TIME = 3.0  # for each kind of step, or as long as two steps take
+SECONDS_TO_TIME = 3.0  # how long each kind of step is repeated; at least two steps are always timed
 
 
 class Cost(NamedTuple):
+    """The time that a job takes, and the disk space that its result takes."""
+
     seconds: float
     bytes: float = 0
     note: str = ""  # what was assumed and not timed
 
 
 class Timer:
+    """Times pieces of work, and holds the sample of data that they run on.
+
+    The sample comes from the config's dataset. If COCO has not been downloaded yet, it is synthetic.
+    """
+
     def __init__(self, plan: Plan, scratch: Path) -> None:
         self.plan, self.scratch, self.compute = plan, scratch, plan.settings.compute
         tune_for_steps()
@@ -59,7 +68,7 @@ class Timer:
         self.captions = [words for image in chosen for words in image]
 
     def _read(self) -> tuple[list[list[list[str]]], list[Path]]:
-        """The training split's captions, and the image files."""
+        """Return the tokenized captions of each training image, and the paths of all image files."""
         source = self.plan.settings.dataset
         if source.path:
             dataset = read_dataset(source.path, **source.reading, open_images=False)
@@ -83,10 +92,11 @@ class Timer:
         return f"the CPU ({platform.machine()}, {vector_unit}) in {precision}, with {self.threads} threads"
 
     def captions_in(self, split: str) -> float:
+        """Return the expected number of captions in a split."""
         return self.counts[split] * len(self.captions) / len(self.images)
 
     def once(self, key: Hashable, find: Callable[[], T]) -> T:
-        """Jobs that differ only in their seed or their shard share a timing."""
+        """Return `find()`, cached under `key`, so that jobs which differ only in seed share a timing."""
         if key not in self._known:
             self._known[key] = find()
         return self._known[key]
@@ -95,7 +105,7 @@ class Timer:
         return seconds(work, self.device)
 
     def seconds_each(self, step: Callable[[int], object]) -> float:
-        """The mean time of `step(1)`, `step(2)` and so on. `step(0)` warms the caches up."""
+        """Return the mean time of `step(1)`, `step(2)` and so on, after `step(0)` as a warm-up."""
         step(0)
         total = 0.0
         for number in count(1):
@@ -105,6 +115,51 @@ class Timer:
         return total / number
 
     def start_seconds(self, module: str) -> float:
-        """Of a job's new process, until it has imported this module."""
+        """Return the time that a job's new process takes to start and to import this module."""
         command = [sys.executable, "-c", f"import topicap.pipeline.job, {module}"]
         return self.once(module, lambda: self.seconds(lambda: subprocess.run(command, check=True)))
+
+
+COCO_OUTPUTS, CAPTIONS_PER_IMAGE = 9_488, 5
+
+
+def coco_like_captions(images: int) -> list[list[list[str]]]:
+    """Return five synthetic captions for each image, with COCO's lengths and Zipf-distributed words."""
+    rng = np.random.default_rng(0)
+    lengths = 8 + rng.negative_binomial(2, 0.45, images * CAPTIONS_PER_IMAGE)  # their mean is 10.4
+    chances = np.arange(1, COCO_OUTPUTS) ** -1.25
+    words = rng.choice(len(chances), lengths.sum(), p=chances / chances.sum())
+    captions = [[f"w{word}" for word in caption] for caption in np.split(words, lengths.cumsum()[:-1])]
+    return [captions[at : at + CAPTIONS_PER_IMAGE] for at in range(0, len(captions), CAPTIONS_PER_IMAGE)]
+
+
+def coco_like_photograph(folder: Path) -> Path:
+    """Write a JPEG of a typical COCO size (640 × 480, about 160 kB), and return its path."""
+    noise = np.random.default_rng(0).integers(256, size=(120, 160, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(folder / "photograph.jpg", quality=85)
+    return folder / "photograph.jpg"
+
+
+def imitate_caption_lengths(
+    decoder: StepDecoder, captions: Iterable[Sequence[str]], end: int, max_words: int
+) -> None:
+    """Patch an untrained decoder so that its captions have the same lengths as these real ones.
+
+    With random weights it would never emit the end token, and decoding would be timed at the maximum length.
+    """
+    lengths = np.array([len(caption) for caption in captions])
+    chances = [(lengths == at).sum() / max((lengths >= at).sum(), 1) for at in range(max_words)]
+    start, next_logits, position = decoder.start, decoder.next_logits, iter(chances)
+
+    def restart(*arguments: object) -> object:
+        nonlocal position
+        position = iter(chances)
+        return start(*arguments)  # type: ignore[arg-type]
+
+    def decide(*arguments: object) -> tuple[Tensor, object]:
+        logits, state = next_logits(*arguments)  # type: ignore[arg-type]
+        ends = torch.rand(len(logits), device=logits.device) < next(position)
+        logits[:, end] = 60 * ends - 30
+        return logits, state
+
+    decoder.start, decoder.next_logits = restart, decide  # type: ignore[assignment, method-assign]

@@ -1,4 +1,4 @@
-"""Timing the jobs that train or decode: their own tasks, on a sample of captions and random weights."""
+"""Estimate the jobs that train or decode, by running their real code on a sample with random weights."""
 
 import math
 from dataclasses import replace
@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from topicap.estimate.extraction import time_extraction
-from topicap.estimate.stand_ins import end_as_captions_do
-from topicap.estimate.timing import SAMPLE_PHOTOGRAPHS, Cost, Timer
+from topicap.estimate.timing import SAMPLE_PHOTOGRAPHS, Cost, Timer, imitate_caption_lengths
 from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.sae import SentenceDecoder
@@ -43,20 +42,23 @@ from topicap.training.starting import untrained
 from topicap.training.task import Task
 from topicap.training.update import Update
 
-COPIES = 4  # of the weights: the best, the last, and Adam's two averages of those
-HELD_OUT = 50  # the images or captions on which validation and decoding are timed
+COPIES = 4  # A run stores its best weights, its last weights, and Adam's two moments.
+HELD_OUT = 50  # the number of images or captions on which validation and decoding are timed
 
 
 def captioner(timer: Timer, stage: CaptionerStage, folder: Path) -> Cost:
     if not isinstance(stage, TrainedStage):
         return Cost(timer.counts["val"] * _decoding(timer, stage, 1))
-    model = _untrained(timer, stage, data := _data(timer, stage))
-    end_as_captions_do(model.decoder, timer.captions, model.tokenizer.end, model.max_words)
-    width = timer.plan.stage(stage.sae, SaeStage).sae.width if stage.sae else 0
-    task = stage.task_on(model, data, SentenceDecoder(len(model.tokenizer), width) if width else None, folder)
+    data = _data(timer, stage)
+    model = _untrained(timer, stage, data)
+    imitate_caption_lengths(model.decoder, timer.captions, model.tokenizer.end, model.max_words)
+    sae_decoder = None
+    if stage.sae:
+        sae_decoder = SentenceDecoder(len(model.tokenizer), timer.plan.stage(stage.sae, SaeStage).sae.width)
+    task = stage.task_on(model, data, sae_decoder, folder)
     images = timer.counts["train"] * (stage.subset.share if stage.subset else 1)
     cost = _training(timer, stage, folder, task, images, timer.counts["val"] / len(data.val))
-    return cost._replace(note="if it does not stop early" * bool(task.patience))
+    return cost._replace(note="if it does not stop early") if task.patience else cost
 
 
 def captions(timer: Timer, stage: DecodingStage, folder: Path) -> Cost:
@@ -65,7 +67,7 @@ def captions(timer: Timer, stage: DecodingStage, folder: Path) -> Cost:
 
 
 def attention(timer: Timer, stage: AttentionStage, folder: Path) -> Cost:
-    """Feeding a caption back to its model costs about as much as greedy decoding."""
+    """Estimate the attention maps, which cost about as much as greedy decoding."""
     trained = timer.plan.stage(stage.captioner, CaptionerStage)
     return Cost(timer.counts["test"] * _decoding(timer, trained, 1))
 
@@ -80,7 +82,7 @@ def submission(timer: Timer, stage: SubmissionStage, folder: Path) -> Cost:
 
 
 def _decoding(timer: Timer, stage: CaptionerStage, beam: int) -> float:
-    """The seconds for an image. No beam ends before a caption's mean length, and none goes on after it."""
+    """Return the seconds to decode one image, assuming that every caption has the dataset's mean length."""
     if isinstance(stage, EnsembleStage):
         return sum(_decoding(timer, timer.plan.stage(run, CaptionerStage), beam) for run in stage.members)
     if "start" in stage.inputs:
@@ -91,7 +93,7 @@ def _decoding(timer: Timer, stage: CaptionerStage, beam: int) -> float:
         data = _data(timer, stage)
         model = _untrained(timer, stage, data)
         model = replace(model, max_words=min(round(mean(map(len, timer.captions))) + 1, model.max_words))
-        end_as_captions_do(model.decoder.to(timer.device), [], model.tokenizer.end, model.max_words)
+        imitate_caption_lengths(model.decoder.to(timer.device), [], model.tokenizer.end, model.max_words)
         images = [data.store["0"]] * min(HELD_OUT, stage.compute.batch_images)
         with computing_in(inference_precision(stage.compute.precision, timer.device), timer.device):
             return timer.seconds(lambda: model.caption(images, beam)) / len(images)
@@ -137,7 +139,11 @@ def retrieval(timer: Timer, stage: RetrievalStage, folder: Path) -> Cost:
 def _training(
     timer: Timer, stage: TrainingStage, folder: Path, task: Task, examples: float, validations: float
 ) -> Cost:
-    """An epoch has `examples`, and its validation takes `validations` times as long as the task's."""
+    """Estimate the remaining epochs of a training job from a few timed steps of `task`.
+
+    `examples` is the size of a real epoch. `validations` is the size of the real validation set divided by
+    that of the task's sample.
+    """
 
     def time_it() -> tuple[float, float]:
         update = Update(task, timer.device, choose_precision(stage.compute.precision, timer.device))
@@ -168,6 +174,7 @@ def _bytes(module: torch.nn.Module) -> int:
 
 
 def _untrained(timer: Timer, stage: CaptionerStage, data: CaptionData) -> Captioner:
+    """Build the stage's captioner with random weights, without loading any of its inputs."""
     plan = timer.plan
     if "start" in stage.inputs:
         return _untrained(timer, plan.stage(stage.inputs["start"], CaptionerStage), data)
@@ -185,6 +192,7 @@ def _untrained(timer: Timer, stage: CaptionerStage, data: CaptionData) -> Captio
 
 
 def _data(timer: Timer, stage: CaptionerStage) -> CaptionData:
+    """Return the sample of captions, with a small feature store and uniform topics of the right shapes."""
     store, images, topics = Path(mkdtemp(dir=timer.scratch)), timer.images, None
     found = time_extraction(timer, stage.features)
     origin = {"identity": "stand-in", "base": found.base}
@@ -205,6 +213,6 @@ def _auto_encoding(timer: Timer, stage: SaeStage, folder: Path) -> AutoEncoding:
 
 
 def _classifier_widths(timer: Timer, stage: ClassifierStage) -> tuple[int, int]:
-    """Of the pooled feature, and of the topics."""
+    """Return the topic classifier's input width and its number of topics."""
     pooled = time_extraction(timer, stage.features).features.pooled
     return len(pooled), timer.plan.stage(stage.topics, ImageTopicsStage).topics

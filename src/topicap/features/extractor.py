@@ -14,8 +14,7 @@ from PIL import Image
 from topicap.data.images import open_image
 from topicap.features.backbones import Backbone, load_backbone
 from topicap.features.settings import PRETRAINED, FeatureSettings
-from topicap.features.store import Features, FeatureStore
-from topicap.features.writer import StoreWriter
+from topicap.features.store import Features, FeatureStore, StoreWriter
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.runtime.devices import computing_in

@@ -24,8 +24,7 @@ import numpy as np
 from topicap.data.names import image_key
 from topicap.data.stored import Identity
 from topicap.features.settings import IMPORTED
-from topicap.features.store import Features, FeatureStore
-from topicap.features.writer import StoreWriter
+from topicap.features.store import Features, FeatureStore, StoreWriter
 from topicap.io.digests import file_stats
 from topicap.io.errors import InputError, some_of
 from topicap.io.progress import progress_bar

@@ -6,19 +6,25 @@ which need no image, its id.
 """
 
 import json
+import logging
+import os
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from filelock import FileLock
 
 from topicap.data.stored import Example
 from topicap.features.settings import IMPORTED
 from topicap.io.errors import InputError
-from topicap.io.files import atomic, check_format
+from topicap.io.files import atomic, check_format, link_or_copy
+from topicap.io.progress import progress_bar
 
 FORMAT = 1
 
@@ -140,3 +146,99 @@ class FeatureStore:
 
     def take(self, keys: Iterable[str]) -> Sequence[Features]:
         return [self[key] for key in keys]
+
+
+SHARD_BYTES = 2**27  # This limits the memory that a job holds.
+SHARD_SECONDS = 60  # This limits the work that a killed job loses.
+
+
+class StoreWriter:
+    """Buffers images' features, and writes a new file whenever the buffer is large or a minute old."""
+
+    def __init__(self, folder: Path, origin: Mapping[str, Any]) -> None:
+        self.folder, self.origin = folder, origin
+        self._buffer: dict[str, Features] = {}
+        self._bytes, self._written_at = 0, monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Write the buffer, even after an error, because its images are finished."""
+        self._write()
+
+    def add(self, key: str, features: Features) -> None:
+        """Add one image's features under its key."""
+        first = next(iter(self._buffer.values()), features)
+        # In one file, either all images have boxes or none has.
+        if (first.boxes is None) != (features.boxes is None):
+            self._write()
+        self._buffer[key] = features
+        self._bytes += features.regions.nbytes
+        if self._bytes >= SHARD_BYTES or monotonic() - self._written_at > SHARD_SECONDS:
+            self._write()
+
+    def _write(self) -> None:
+        buffer, self._buffer, self._bytes = self._buffer, {}, 0
+        if buffer:
+            write_shard(self.folder, buffer, self.origin)
+        self._written_at = monotonic()
+
+
+def adopt_shards(folder: Path, others: Sequence[Path], wanted: set[str], identity: str) -> None:
+    """Link into `folder` the files of other stores that hold any `wanted` key and have this `identity`."""
+    store = FeatureStore(folder)
+    lacking = {key for key in wanted if key not in store}
+    for other in others:
+        for path in sorted(other.glob("*.arrow")):
+            try:
+                shard = Shard(path)
+            except InputError:
+                continue  # The images in another store's damaged file are simply extracted again.
+            if shard.origin["identity"] != identity:
+                break
+            if not lacking.isdisjoint(shard.keys):
+                link_or_copy(path, folder / path.name)
+                lacking.difference_update(shard.keys)
+
+
+log = logging.getLogger(__name__)
+
+
+def local_copy(store: Path, place: str) -> Path:
+    """Copy the store into the folder `place`, and return the copy. Jobs on one node share it.
+
+    `place` may hold environment variables. If no copy can be made, this warns and returns `store`.
+    """
+    expanded = os.path.expandvars(place)
+    folder = Path(expanded).expanduser() / f"topicap-features-{os.getuid()}" / store.name
+    try:
+        if "$" in expanded:
+            raise OSError("it names a variable that is not set here")
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            _mirror(store, folder)
+    except OSError as error:
+        log.warning(f"compute.local_copy: {place} cannot be used ({error}). Reading {store} in place.")
+        return store
+    return folder
+
+
+def _mirror(store: Path, folder: Path) -> None:
+    """Make `folder` hold the store's files.
+
+    Names are enough to compare, because a store's files never change and each is copied atomically.
+    """
+    files = {path.name: path for path in store.glob("*.arrow")}
+    for path in [*folder.glob("*.arrow"), *folder.glob(".*.partial")]:
+        if path.name not in files:
+            path.unlink()
+    lacking = [path for name, path in files.items() if not (folder / name).exists()]
+    size = sum(path.stat().st_size for path in lacking)
+    if size > shutil.disk_usage(folder).free:
+        raise OSError(f"it has no room for {size / 1e9:.1f} GB")
+    with progress_bar("copying features", size, "B", quiet_for=5) as bar:
+        for path in [*lacking, *store.glob("skipped.json")]:
+            with atomic(folder / path.name) as scratch:
+                shutil.copyfile(path, scratch)
+            bar.update(path.stat().st_size)

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from topicap.features.store import Features, FeatureStore
-from topicap.inference.beams import beam_search
 from topicap.inference.candidate import Candidate
-from topicap.inference.search import greedy, word_by_word
+from topicap.inference.search import beam_search, greedy, word_by_word
 from topicap.inference.settings import PLAIN, SearchSettings
 from topicap.io.errors import InputError
 from topicap.io.files import read_stored_json

@@ -3,8 +3,12 @@
 In fp32 torch calls MKL, which uses AVX-512 only on Intel's CPUs. oneDNN uses it on anyone's. Both libraries
 also repack the weight before each matmul, which for a small batch takes about as long as the matmul.
 The choice follows from the kind of CPU and never from a timing, so that a run repeats bit for bit.
+
+The libraries are reached through private operators, which any release or build of torch may leave out.
+Code that calls one asks `has_operators` first, and otherwise uses public operators.
 """
 
+from functools import cache
 from typing import Any, Literal
 
 import torch
@@ -12,7 +16,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.runtime import processor
-from topicap.runtime.operators import has_operators
 
 MIN_MULTIPLICATIONS = 2**22  # below this, oneDNN's own overhead outweighs its speed
 MIN_PADDED_BATCH = 256  # smaller batches are not padded
@@ -129,3 +132,10 @@ class _OneDNNLinear(torch.autograd.Function):
             _onednn(flat.T, inputs.flatten(0, -2).T) if for_weight else None,
             flat.sum(0) if for_bias else None,
         )
+
+
+@cache
+def has_operators(*names: str) -> bool:
+    """Return whether torch has all of these operators, each named as in `mkl::_mkl_linear`."""
+    places = (name.split("::") for name in names)
+    return all(hasattr(getattr(torch.ops, namespace), operator) for namespace, operator in places)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from topicap.models.kernels.route import has_fused_kernels, saves_launches, zeros
-from topicap.runtime.operators import has_operators
+from topicap.runtime.matmul import has_operators
 
 DROPOUT_LEVELS = 2**16  # the number of values that 16 random bits can take
 CACHE_ELEMENTS = 2**18  # a tensor with this many elements fits in a CPU's cache

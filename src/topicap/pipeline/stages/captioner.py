@@ -21,8 +21,7 @@ from topicap.data.subset import subset
 from topicap.data.trained_on import FILE as TRAINED_ON
 from topicap.data.trained_on import Picture, write_trained_on
 from topicap.features.join import examples_with_features, open_split
-from topicap.features.local_copy import local_copy
-from topicap.features.store import FeatureStore
+from topicap.features.store import FeatureStore, local_copy
 from topicap.metrics.metric import check_sources_unchanged, reward_digests
 from topicap.models.settings import (
     CLTASettings,

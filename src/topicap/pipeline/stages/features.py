@@ -6,13 +6,12 @@ from typing import Any
 
 from topicap.data.dataset import Split
 from topicap.features.settings import DETECTRON2, IMPORTED
-from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, TorchStage
 from topicap.pipeline.stages.dataset import caption_digests, data_of
 from topicap.pipeline.stages.imported import add_imported
 from topicap.pipeline.stages.joined_regions import add_joined_regions
-from topicap.pipeline.stores import StoreStage
+from topicap.pipeline.stores import ExtractionStage, StoreStage
 from topicap.runtime.user_code import PROJECT
 
 

@@ -6,11 +6,11 @@ from topicap.data.images import open_image
 from topicap.features.settings import DETECTORS
 from topicap.features.store import FeatureStore
 from topicap.io.errors import InputError
-from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job
 from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.regions import RegionsStage, add_regions
+from topicap.pipeline.stores import ExtractionStage
 
 REGION_WIDTH = 2048
 

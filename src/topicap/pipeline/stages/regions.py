@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from topicap.pipeline.extraction import ExtractionStage
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Job, TorchStage, Unhashed
 from topicap.pipeline.stages.detector_env import add_detector_env, python_errors
+from topicap.pipeline.stores import ExtractionStage
 
 
 class RegionsStage(ExtractionStage, TorchStage):
