@@ -6,7 +6,7 @@ dataset:
 
 rows: [single-scst, together]
 evaluation:
-  metrics: [bleu, meteor, rouge_l, cider]  # METEOR needs Java, and knows only English
+  metrics: [bleu, rouge_l, cider]  # With Java and English captions, you can add meteor and spice.
 compute: {threads: 1}  # models this small gain more from running side by side
 
 features:

@@ -2,55 +2,55 @@
 
 dataset:
   path: data/coco         # the dataset's folder (docs/datasets.md); null: the generated scenes below
-  download: true          # fetch what data/coco lacks (20 GB in all). No other path is ever downloaded to
-  mirror: null            # an address that has all four archives, or {train2014.zip: its address, ...} for some
+  download: true          # download the missing parts of COCO (20 GB in all). This applies only to the path data/coco
+  mirror: null            # the URL of a folder with all four archives, or {train2014.zip: URL, ...} for some of them
   checksums: null         # {train2014.zip: "md5:...", ...} for archives that are not the official files
-  splits: null            # Karpathy's JSON or a folder of split lists, if they are not in that folder
-  image_column: null      # of your own table, where `topicap inspect` cannot tell; outer.inner if nested
-  caption_column: null    # the same for its captions; a list takes several
-  group_column: null      # images with the same value in it, such as a product or a patient, share a split
-  near_copies: true       # false: only equal pictures are copies, as when all differ only in a small detail
-  keep_in_training: null  # model folders; the pictures that they were trained on go to the training split
-  encoding: null          # of the caption files, such as cp1254; null: found from their bytes
-  seed: 0                 # of generated scenes, of the split that a dataset with none is given, and of subsets
-  val_share: 0.05         # that split's shares of validation ...
-  test_share: 0.05        # ... and test images
-  limit: null             # for a quick trial, the maximum images in each split: {train: 200, val: 50, test: 50}
+  splits: null            # Karpathy's JSON or a folder of split lists, if they are not in the dataset's folder
+  image_column: null      # the column of your table that names the images; outer.inner if it is nested; null: the only candidate
+  caption_column: null    # the column of captions, or a list of such columns; null: the only candidate
+  group_column: null      # images with the same value in this column, such as a product or a patient, stay in one split
+  near_copies: true       # keep resized and re-encoded copies of a picture in one split; false: only exact copies
+  keep_in_training: null  # a list of model folders. The pictures that they were trained on are put in the training split
+  encoding: null          # the encoding of caption files that are not in UTF-8, such as cp1252; null: detect it
+  seed: 0                 # the seed of the random split, of subsets and of generated scenes
+  val_share: 0.05         # the fraction of images used for validation, if the dataset has no split of its own
+  test_share: 0.05        # the fraction used for test
+  limit: null             # for a quick trial, the maximum number of images in each split: {train: 200, val: 50, test: 50}
   skip_bad_images: false  # true: leave out missing and unreadable images, and count them in the table
-  scenes: {train: 600, val: 100, test: 100}  # how many are generated when `path` is null
+  scenes: {train: 600, val: 100, test: 100}  # the number of scenes to generate when `path` is null
 
-rows:  # of results/table2.csv, each <model>-<training>, or <model> if it has one training; see `models` below
+rows:  # the rows of results/table2.csv: <model>-xe, <model>-scst, or just <model> if it has no `scst`; see `models`
   [topic-xe, t-oe-vgg-xe, t-oe-resnet-xe, t-oe-att-xe,
    updown-xe, updown-low-rate-xe, updown-clta-sae-xe, aoanet-xe, aoanet-clta-sae-xe,
    updown-scst, updown-clta-sae-scst, aoanet-scst, aoanet-clta-sae-scst]
-seeds: [1]            # a row is trained once for each, and shows their mean
-work_dir: work        # every stage's results, by hash
+seeds: [1]            # each row is trained once for each seed, and the table shows the mean
+work_dir: work        # the cache of every stage's results
 results_dir: results  # the tables and models of the config that ran last
 
 text:
-  min_count: 6           # a word seen less often in the training split is unknown
-  captions_per_image: 5  # an image with more gives a fresh draw of this many each epoch
-  train_words: 16        # training captions are cut here
-  decode_words: 20       # generated captions are cut here, in validation too, so a change retrains
+  min_count: 6           # a word that occurs less often in the training split becomes the unknown token
+  captions_per_image: 5  # if an image has more captions, this many are sampled in each epoch
+  train_words: 16        # training captions are truncated to this many words
+  decode_words: 20       # the maximum length of a generated caption. Validation uses it too, so changing it retrains
 
-# Named ways to turn an image into features. A recipe picks one; equal ones are extracted once.
+# Named ways to turn an image into features. A recipe picks one. Entries with equal settings share one extraction.
 features:
   regions:
-    backbone: detectron2:visual-genome # the papers' detector; or detectron2:coco-r101-c4, imported, or a grid's backbone (below)
+    backbone: detectron2:visual-genome # the papers' detector; or detectron2:coco-r101-c4, imported, or any backbone listed under `resnet`
     weights: pretrained                # or untrained, or a local file (for huggingface, a folder)
-    min_regions: 36                    # a detector keeps its confident regions, but at least this many ...
-    max_regions: 36                    # ... and at most this many; Anderson's other set is 10 to 100
-    proposals: 300                     # among which it chooses
-    short_side: null                   # images are scaled to this; null: the detector's own, 600 or 800
+    min_regions: 36                    # the detector keeps the regions that it is confident of, but at least this many
+    max_regions: 36                    # and at most this many. Anderson's adaptive features use 10 and 100
+    proposals: 300                     # the number of region proposals that the detector scores
+    short_side: null                   # images are resized to this shorter side; null: the detector's own, 600 or 800
     check_weights: true                # stop if the detector finds almost no objects in the first images
     allow_seen_images: false           # true: allow a split of COCO whose test images the detector was trained on
     files: null                        # for `imported`: the file or folder of features (docs/features.md)
-    ids: auto                          # what they call an image by: name, or Karpathy's imgid
+    ids: auto                          # how imported files identify an image: name (COCO's id or the file name), imgid (Karpathy's), or auto
   resnet:                              # the guided paper's two backbones
     backbone: torchvision:resnet152    # a ResNet or VGG of torchvision, huggingface:<name on the hub>, builtin:histograms, or module:Class
-    image_size: 224                    # the side of the square that the backbone sees
+    image_size: 224                    # the side of the backbone's square input, in pixels
     crop: true                         # true: the backbone's own centre crop; false: the whole picture
-    grid: 7                            # its feature map is pooled to grid × grid regions
+    grid: 7                            # the feature map is pooled to grid × grid regions
   vgg: {backbone: "torchvision:vgg19"}
   pretrained:                          # the model of the `pretrained` rows: its name on the hub, or its folder
     backbone: pretrained:HuggingFaceTB/SmolVLM-256M-Instruct
@@ -62,58 +62,58 @@ recipes:
     model:
       decoder: updown       # or aoanet, guided, transformer, or your own module:Class (docs/extending.md)
       attention: additive   # or multi-head, clta, multi-head-clta; module:Class; for guided also none
-      width: 1000           # of the LSTMs and of the projected regions
-      word_width: 1000
-      attention_width: 512  # of additive attention
+      width: 1000           # the hidden size of the LSTMs, and the size of the projected regions
+      word_width: 1000      # the size of the word embeddings
+      attention_width: 512  # the hidden size of additive attention
       dropout: 0.5
     xe:                     # cross-entropy training, with Adam
-      epochs: 30            # raising it goes on from the shorter run
+      epochs: 30            # if you raise it, training continues from the shorter run
       patience: null        # stop after this many epochs with no better validation CIDEr
-      batch_images: 10
+      batch_images: 10      # images in a batch, each with its `captions_per_image` captions
       learning_rate: 5.0e-4
-      decay: 0.8            # the rate is multiplied by this ...
-      decay_every: 3        # ... after this many epochs
-      warmup_steps: 0       # over these first batches the rate rises from 0
+      decay: 0.8            # the learning rate is multiplied by `decay` every `decay_every` epochs
+      decay_every: 3
+      warmup_steps: 0       # the learning rate rises linearly from 0 over this many steps
       weight_decay: 0.0     # as in AdamW
-      clip_value: 0.1       # each gradient entry is clipped to ± this; null: not at all
+      clip_value: 0.1       # each gradient entry is clipped to ± this; null: no clipping
       label_smoothing: 0.0
-      sampling_step: 0.05   # scheduled sampling: the chance of feeding the model its own word rises by this ...
-      sampling_every: 5     # ... after this many epochs, up to 0.25
+      sampling_step: 0.05   # scheduled sampling: the probability of feeding the model its own word rises by this much
+      sampling_every: 5     # once in this many epochs, up to 0.25
       losses: {}            # your own loss terms with their weights, such as {"mine:Entropy": 0.1} (docs/extending.md)
     scst:                   # self-critical training, from the best cross-entropy epoch
       epochs: 20
       patience: null
       batch_images: 10
       learning_rate: 5.0e-5
-      halve_after: null     # halve the rate after this many epochs with no better validation CIDEr
+      halve_after: null     # halve the learning rate after this many epochs with no better validation CIDEr
       clip_value: 0.1
-      samples: 5            # for each image
-      baseline: greedy      # the greedy caption's reward; mean: that of the image's other samples
+      samples: 5            # the number of captions sampled for each image
+      baseline: greedy      # what is subtracted from a reward: the greedy caption's reward, or the `mean` of the other samples'
       keep_priors: false    # true: the KL and auto-encoder terms stay in the loss
       reward: null          # metrics with their weights, also your own (docs/extending.md); null: {cider: 1.0}
-    beam: 5                 # for the test split; validation is always greedy
+    beam: 5                 # the beam size on the test split; validation is always greedy
     search:                 # (docs/decoding.md)
-      length_penalty: 0.0   # beams are ranked by log-probability over length to this power
-      no_repeat_ngram: null # no run of this many words comes twice in a caption
-      groups: 1             # diverse beam search divides the beam into this many groups, ...
-      diversity: 0.5        # ... in which a word that an earlier group has just taken costs this much
-      top_k: null           # sample among this many likeliest words, in place of beam search ...
-      top_p: null           # ... or among the fewest that hold this share of the probability
+      length_penalty: 0.0   # beams are ranked by log-probability / length ** length_penalty
+      no_repeat_ngram: null # forbid a caption to repeat an n-gram of this length
+      groups: 1             # above 1, diverse beam search with this many groups
+      diversity: 0.5        # its penalty on a word that an earlier group chose at the same step
+      top_k: null           # use top-k sampling instead of beam search
+      top_p: null           # use nucleus sampling instead of beam search
       temperature: 1.0
       seed: 0
-    start_from: null        # a row or a model folder, whose weights training starts from (docs/experiments.md)
-    priors: {}              # overrides of `priors` below, for this recipe alone ...
-    guidance: {}            # ... and of `guidance`
-    train_share: 1.0        # of the training images
-    kl_weight: 0.1          # γ, which pulls CLTA's topics towards the LDA's
-    sae:                    # the auto-encoder as a regulariser
+    start_from: null        # initialise the weights from this row or model folder (docs/experiments.md)
+    priors: {}              # overrides of the top-level `priors`, for this recipe alone
+    guidance: {}            # overrides of the top-level `guidance`, for this recipe alone
+    train_share: 1.0        # the fraction of the training images to use
+    kl_weight: 0.1          # γ, the weight of the KL term that pulls CLTA's topics towards LDA's
+    sae:                    # the sentence auto-encoder, whose decoder adds a second loss to the captioner's
       kind: none            # or vanilla, denoising
-      state: last           # the captioner's state that it starts from; or first
-      frozen: false
-      lambda_start: 0.7     # λ, the weight of the captioner's own loss, ...
-      lambda_growth: 1.1    # ... is multiplied by this ...
-      lambda_every: 5       # ... after this many epochs, ...
-      lambda_most: 0.9      # ... up to this
+      state: last           # the captioner's hidden state that is fed to that decoder: last or first
+      frozen: false         # true: that decoder is not trained further
+      lambda_start: 0.7     # the loss is λ × the captioner's loss + (1 - λ) × the auto-encoder's. This is λ at the start
+      lambda_growth: 1.1    # λ is multiplied by this factor
+      lambda_every: 5       # once in this many epochs,
+      lambda_most: 0.9      # up to this maximum
   aoanet:
     features: regions
     model:
@@ -142,12 +142,12 @@ recipes:
       decoder: guided
       attention: additive
       order_embeddings: true  # false: guided by the classifier's output and the pooled feature
-      one_topic: false        # true: a caption trains with its own one topic, and an image gets its likeliest
+      one_topic: false        # true: train each caption with its one main topic, and decode with the image's likeliest topic
       width: 512
       word_width: 256
       attention_width: 512
       mlp_width: 1024
-      mu: 0.5                 # where the learned share of spatial attention starts
+      mu: 0.5                 # the initial value of μ, the learned weight of spatial attention
       dropout: 0.0
     xe:
       epochs: 10
@@ -165,7 +165,7 @@ recipes:
     features: regions
     model:
       decoder: transformer
-      attention: multi-head     # its cross-attention; or multi-head-clta
+      attention: multi-head     # the cross-attention; or multi-head-clta
       width: 512
       word_width: 512
       heads: 8
@@ -173,7 +173,7 @@ recipes:
       decoder_layers: 6
       feed_forward_width: 2048
       dropout: 0.1
-      region_dropout: 0.5       # of the image's features
+      region_dropout: 0.5       # dropout on the image's features
     xe:
       epochs: 15
       batch_images: 10
@@ -183,7 +183,7 @@ recipes:
       decay_every: 2
       clip_value: 0.1
       label_smoothing: 0.0
-      sampling_step: 0.0        # above 0 it trains by steps, which is slower
+      sampling_step: 0.0        # above 0, training runs word by word, which is slower
       sampling_every: 1
     scst: {epochs: 15, batch_images: 10, learning_rate: 1.0e-5, baseline: mean}
     beam: 3
@@ -193,12 +193,12 @@ recipes:
       decoder: pretrained
       attention: none
       prompt: Give a brief caption.
-      rank: 8                   # of the adapters
+      rank: 8                   # the rank of the LoRA adapters
     xe: &tuning
       {epochs: 2, batch_images: 8, learning_rate: 1.0e-3, decay: 0.3, decay_every: 1, weight_decay: 0.01,
        clip_value: null, label_smoothing: 0.0, sampling_step: 0.0, sampling_every: 1}
     beam: 1
-  nearest:                      # the caption on which the nearest training images agree most
+  nearest:                      # a retrieval baseline: the consensus caption of the most similar training images
     features: regions
     model: {decoder: nearest, attention: none, neighbours: 10}
     xe: {<<: *tuning, epochs: 0}
@@ -210,7 +210,7 @@ models:
   updown:
     recipe: updown
     overrides: {}  # any keys of a recipe
-    paper: prior   # the table's `paper` column
+    paper: prior   # the value of the table's `paper` column
     published_cider: {xe: 113.3, scst: 120.8}  # as that paper prints it; shown only with its data and settings
   updown-low-rate:  # the baseline at CLTA's learning rate, which could otherwise explain the gain
     like: updown
@@ -220,7 +220,7 @@ models:
     overrides:
       model:
         attention: clta
-        topics: 128       # of CLTA and of its LDA prior
+        topics: 128       # the number of topics in CLTA and in its LDA prior
         normalize: false  # true: scale the weights of equation 4 to sum to one
     published_cider: {xe: 115.0}
   updown-clta-sae:
@@ -252,22 +252,22 @@ models:
   transformer-clta-sae: {like: transformer-clta, overrides: {sae: {kind: denoising}}}
 
   pretrained: {recipe: pretrained}
-  pretrained-zero: {like: pretrained, overrides: {xe: {epochs: 0}}}  # as published
+  pretrained-zero: {like: pretrained, overrides: {xe: {epochs: 0}}}  # the published model, not tuned
   nearest: {recipe: nearest}
 
-# Settings to try, for results/sweeps.csv and for `winner_of` (docs/experiments.md). For example:
+# Hyperparameter searches, for results/sweeps.csv and for `winner_of` (docs/experiments.md). For example:
 #   rate:
 #     row: updown-xe
 #     settings:                   # any keys of a recipe, each with a list or a range
 #       model.dropout: [0.3, 0.5]
 #       xe.learning_rate: {low: 1.0e-4, high: 1.0e-3, log: true, integer: false}
-#     trials: 8                   # drawn at random; null: every combination of the lists
-#     seed: 0                     # of that draw
-#     seeds: [1]                  # each trial is trained with these; null: the first of `seeds`
+#     trials: 8                   # the number of random trials; null: every combination of the lists
+#     seed: 0                     # the seed with which the trials are drawn
+#     seeds: [1]                  # the seeds with which each trial is trained; null: the first of `seeds`
 #     overrides: {train_share: 0.25}  # for the trials alone, not for the winner
 sweeps: {}
 
-# The claims that results/comparisons.csv tests, each a baseline and a method, where `rows` has both.
+# The pairs [baseline, method] that results/comparisons.csv compares. A pair is skipped unless `rows` has both.
 comparisons:
   - [topic-xe, t-oe-resnet-xe]
   - [t-oe-vgg-xe, t-oe-resnet-xe]
@@ -279,57 +279,57 @@ comparisons:
   - [aoanet-scst, aoanet-clta-sae-scst]
   - [transformer-xe, transformer-clta-sae-xe]
 
-# What the prior-knowledge paper learns from text before its captioners.
+# The LDA and the sentence auto-encoder, which the prior-knowledge paper trains on captions alone.
 priors:
   seed: 1
   extra_captions: null  # a text file of more captions to learn from, one a line; they need no images
-  from_subset: false    # true: a row with train_share below 1 has priors from that share's captions alone
+  from_subset: false    # true: a row with train_share below 1 learns its priors from only that fraction of the captions
   lda:
-    words: 10000        # the commonest that are not stop words
-    passes: 2           # over the documents
-    iterations: 50      # of inference, at most, for each document
+    words: 10000        # LDA's vocabulary: this many of the commonest words, without stop words
+    passes: 2           # the number of passes over the documents
+    iterations: 50      # the maximum number of inference iterations for each document
   sae:
-    width: 1024         # of the GRUs and of the word embeddings
+    width: 1024         # the size of the GRUs and of the word embeddings
     epochs: 20
-    epoch_captions: null  # an epoch is a fresh draw of this many captions; null: all
+    epoch_captions: null  # an epoch is a random sample of this many captions; null: all
     batch_captions: 128
     learning_rate: 2.0e-3
-    decay: 1.0          # the rate is multiplied by this after each epoch
-    teacher_forcing: 0.5  # the chance that the decoder reads the true word, not its own
-  word_drop: 0.5        # the chance that the denoising auto-encoder's input hides a word
+    decay: 1.0          # the learning rate is multiplied by this after each epoch
+    teacher_forcing: 0.5  # the probability that the decoder reads the true word, not its own
+  word_drop: 0.5        # the probability that a word of the denoising auto-encoder's input is masked
 
-# What the guided-attention paper trains before its decoder.
+# The LDA, the topic classifier and the order embeddings, which the guided-attention paper trains before its decoder.
 guidance:
   seed: 1
   topics: 80
   lda: {words: 5000, passes: 3, iterations: 100}
   classifier:
-    label_threshold: 0.1          # a topic with this probability is one of the image's labels
-    widths: [1024, 512, 256, 256]  # of the four layers before the output
+    label_threshold: 0.1          # a topic with at least this probability is one of the image's labels
+    widths: [1024, 512, 256, 256]  # the sizes of the four hidden layers
     dropout: 0.2
     epochs: 40
     batch_images: 32
-    learning_rate: 0.1            # of SGD
+    learning_rate: 0.1            # the optimiser is SGD
     momentum: 0.9
-    decay: 0.2                    # the rate is multiplied by this ...
-    patience: 4                   # ... after this many epochs with no better validation score
-  retrieval:
-    width: 1024                   # of the order embeddings and of the GRU
+    decay: 0.2                    # the learning rate is multiplied by `decay` when validation has not improved for `patience` epochs
+    patience: 4
+  retrieval:                      # the order embeddings of images, topics and captions
+    width: 1024                   # the size of the order embeddings and of the GRU
     word_width: 300
     absolute: false               # true: take absolute values before normalising
     rectify: false                # true: set negative values to 0 after normalising
-    topic_weight: 1.0             # of the loss's two terms with topics
+    topic_weight: 1.0             # the weight of the two loss terms that involve topics
     margin: 0.05
     epochs: 15
     batch_captions: 128
-    learning_rate: 1.0e-3         # of Adam
+    learning_rate: 1.0e-3         # the optimiser is Adam
     decay: 0.2
     patience: 2
 
 # The models in each paper's own tables and figures (docs/results.md).
 papers:
   prior:
-    table2:  # each a baseline and a method
+    table2:  # pairs of [baseline, method]
       [[updown, updown-clta-sae], [updown-low-rate, updown-clta-sae], [aoanet, aoanet-clta-sae]]
     table3: [updown, updown-clta, updown-clta-sae, aoanet, aoanet-clta, aoanet-clta-sae]
     table3_shares: [0.5, 0.75, 1.0]
@@ -354,19 +354,19 @@ evaluation:
   metrics: [bleu, meteor, rouge_l, cider, spice]  # also siglip_score, or your own as module:Class
   corenlp: null  # a folder with SPICE's CoreNLP jars, or another address of their archive; null: download from Stanford
 
-# The image folders that results/submission/<row>.zip captions; null: the one of that name in dataset.path.
+# The image folders that results/submission/<row>.zip captions; null: the folder of that name in dataset.path.
 submission: {val2014: null, test2014: null}
 
-# How the work is done. Changing these reruns nothing.
+# Hardware and scheduling. Changing these reruns nothing.
 compute:
-  device: auto            # CUDA if it is there, or else the CPU, except on COCO; or cpu, cuda, mps
+  device: auto            # or cpu, cuda, mps. auto uses CUDA if there is a GPU, and otherwise the CPU; on COCO it stops instead
   precision: auto         # bf16 or fp16 where the hardware has it, else fp32. A GPU extracts and decodes in fp32
-  threads: 8              # for each torch job, at most --cores. On a GPU a job takes fewer, to leave some free
-  batch_images: 64        # for extraction and decoding
-  checkpoint_minutes: 10  # between checkpoints; each epoch also ends with one
-  gpus: 1                 # for each captioner and auto-encoder; with device cpu, that many processes
-  jobs_per_gpu: auto      # training and decoding jobs on one GPU; auto: up to 3, as its memory and --cores allow
+  threads: 8              # the threads of each torch job, at most --cores. On a GPU a job takes fewer, to leave some free
+  batch_images: 64        # the batch size of extraction and decoding
+  checkpoint_minutes: 10  # the time between checkpoints; each epoch also ends with one
+  gpus: 1                 # the GPUs that train one captioner or auto-encoder; with device cpu, the number of processes
+  jobs_per_gpu: auto      # how many training and decoding jobs share a GPU; auto: up to 3, as its memory and --cores allow
   shards: 16              # the detector's work is divided into this many jobs
-  detector_env: auto      # the detectron2 that conda installs, cpu or cuda; or the path of a Python that has it
+  detector_env: auto      # which build of detectron2 conda installs: cpu, cuda or auto; or the path of a Python that has it
   local_copy: null        # a folder, such as $TMPDIR, to which a captioner's job first copies the features
-  preflight: true         # check the GPU, downloads, conda and disk space before the first job
+  preflight: true         # check downloads, conda and disk space before the first job

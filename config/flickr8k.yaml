@@ -33,3 +33,6 @@ guidance:
   lda: {passes: 10}
   classifier: {widths: [512, 256, 256, 256], epochs: 30}
   retrieval: {width: 256, word_width: 128, epochs: 8, batch_captions: 64, learning_rate: 2.0e-3, patience: 1}
+
+evaluation:
+  metrics: [bleu, rouge_l, cider]  # With Java, you can add meteor and spice.
