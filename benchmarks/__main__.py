@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]`: time the code that the workflow runs. With no name, the steps."""
+"""`python -m benchmarks [NAME...]`: time the code that the workflow runs. By default, its steps."""
 
 import argparse
 import multiprocessing
@@ -31,7 +31,7 @@ def main() -> None:
     names = [name for name in options.names if name in WORKLOADS]
     if "launches" in options.names:
         launches.run(names or list(WORKLOADS), options)
-    elif names or not options.names:  # all are in memory at once, so the largest run only when named
+    elif names or not options.names:  # All models are in memory at once, so the default omits the largest.
         steps.run(names or [name for name in WORKLOADS if not name.endswith("-sae")], options)
     for name in options.names:
         if name in OTHERS:

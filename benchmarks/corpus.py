@@ -21,7 +21,7 @@ PICTURES = 64  # the images share this many sets of features
 
 @cache
 def examples(references: Path | None) -> list[Example]:
-    """From a JSON file of `{image: [captions]}`, or else generated with Zipf's law."""
+    """Return images with captions from a JSON file of `{image: [captions]}`, or with synthetic ones."""
     if references:
         images = [[plain_words(text) for text in texts] for texts in read_json(references).values()]
     else:
@@ -33,7 +33,7 @@ def examples(references: Path | None) -> list[Example]:
 
 
 def vocabulary(images: list[Example]) -> Vocabulary:
-    """The captions' commonest words, filled up to the papers' number of outputs."""
+    """Return the captions' commonest words, padded to the size of the papers' vocabulary."""
     counts = Counter(word for image in images for tokens in image.tokens for word in tokens)
     words = chain((word for word, _ in counts.most_common()), (f"spare{n}" for n in range(OUTPUTS)))
     return Vocabulary(list(words)[: OUTPUTS - len(Vocabulary([]))])
@@ -47,5 +47,5 @@ def features(count: int, seed: int = 0) -> list[Features]:
 
 
 def photographs(folder: Path, count: int) -> dict[str, Path]:
-    """By key. One file stands for them all."""
+    """Return image paths by key. All keys point to one JPEG file."""
     return dict.fromkeys(map(str, range(count)), coco_like_photograph(folder))

@@ -23,11 +23,11 @@ from benchmarks.workloads import DECODING, WORKLOADS, Bench
 from topicap.models.kernels.route import gpu_route
 from topicap.runtime.devices import choose_device, choose_precision, use_threads
 
-BATCH = 1  # the step before it lets Adam make its state
+BATCH = 1  # Batch 0 is not counted, because Adam creates its state in it.
 NO_KERNEL = {"empty", "empty_like", "empty_strided", "new_empty", "_unsafe_view", "_local_scalar_dense"}
 WAITING = {"_local_scalar_dense", "nonzero", "_unique2", "masked_select", "equal"}
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
-PRODUCTS = {"mm", "addmm", "bmm"}
+MATMULS = {"mm", "addmm", "bmm"}
 
 
 class Counts(NamedTuple):
@@ -43,7 +43,7 @@ class _Counter(TorchDispatchMode):
         self.launches += not (operation.is_view or name in NO_KERNEL or operation.namespace != "aten")
         masked = name in INDEXING and any(index.dtype == torch.bool for index in args[1] if index is not None)
         self.syncs += name in WAITING or masked
-        if name in PRODUCTS and args[0].dtype == torch.bfloat16:  # many CPUs take minutes over it in bf16
+        if name in MATMULS and args[0].dtype == torch.bfloat16:  # many CPUs take minutes over it in bf16
             return operation(*(operand.float() for operand in args), **kwargs or {}).bfloat16()
         return FUSED_CELLS.get(name, operation)(*args, **kwargs or {})
 
@@ -62,7 +62,7 @@ class _Reads(TorchFunctionMode):
 
 @contextmanager
 def as_on_a_gpu() -> Iterator[_Counter]:
-    """Work on the CPU takes the GPU's route in this block, and is counted."""
+    """Make CPU tensors take the GPU's code path within this block, and count the operations."""
     with gpu_route(), _Counter() as counter, _Reads(counter):
         yield counter
 

@@ -1,4 +1,4 @@
-"""Timing, memory and arithmetic, and printing them."""
+"""Helpers that measure and format times, memory and floating-point operations."""
 
 import resource
 import sys
@@ -13,7 +13,7 @@ from topicap.runtime.matmul import library
 
 
 def operations(work: Callable[[], object]) -> int:
-    """The floating-point operations of its matrix products."""
+    """Return the floating-point operations of the matmuls in `work()`."""
     packed = (torch.ops.mkl._mkl_linear, torch.ops.mkldnn._linear_pointwise) if library(torch.float32) else ()
     formulas = dict.fromkeys(packed, lambda inputs, *_, out_shape: 2 * inputs[-1] * out_shape.numel())
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
@@ -22,7 +22,7 @@ def operations(work: Callable[[], object]) -> int:
 
 
 def peak_bytes(device: torch.device) -> int:
-    """Of the whole process, or of the GPU."""
+    """Return the peak memory of the GPU or, on a CPU, of the whole process."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -35,6 +35,6 @@ def spread(times: Sequence[float]) -> str:
 
 
 def private_bytes() -> int:
-    """Memory that is not the page cache's, on Linux."""
+    """Return this process's resident memory without the page cache. This works only on Linux."""
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return 1024 * int(status["RssAnon"].split()[0])

@@ -32,7 +32,7 @@ def importing(folder: Path, count: int, threads: int) -> int:
 
 
 def extracting(folder: Path, count: int, threads: int) -> int:
-    """With a small backbone, so that the features that are held would show."""
+    """Extract features with a small backbone, so that any features kept in memory would stand out."""
     tune_for_steps()
     settings = FeatureSettings(backbone="torchvision:resnet18", image_size=128, grid=4)
     fetch_backbone(settings.backbone, "untrained", folder)

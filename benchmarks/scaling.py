@@ -16,7 +16,7 @@ from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import score_captions
 
 IMAGES = 2_000  # a usual folder of one's own photographs
-SCORED = 500  # a usual test split of one
+SCORED = 500  # a usual test split of such a folder
 ENGLISH = [f"{a}{b}{c}" for a in "bcdfglmprst" for b in "aeiou" for c in ("n", "ck", "ll", "st")]
 CHINESE = ["一个", "男孩", "女孩", "小狗", "在", "草地", "海边", "奔跑", "玩耍", "的", "红色", "衣服"]
 Work = Callable[[], object]
@@ -87,7 +87,7 @@ CASES: dict[str, tuple[Callable[[Path, int], Work], int]] = {
 
 
 def _seconds(work: Work) -> float:
-    """Of this process on the CPU, so that other programs do not count. Nor does Java's tokenizer."""
+    """Return this process's CPU time, which excludes other programs and Java's tokenizer."""
     started = process_time()
     work()
     return process_time() - started

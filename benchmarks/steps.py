@@ -40,7 +40,7 @@ def time_step(number: int) -> float:
 
 
 def summarise(times: list[float]) -> str:
-    """Operations are counted on a few of the timed batches, and set against those batches' times."""
+    """Return the workload's times, its peak memory, and its FLOPS as a share of a large matmul's."""
     bench, step = _running[0]
     side = 2048 if bench.device.type == "cpu" else 8192
     peak, rate = measure.peak_bytes(bench.device), matmul_flops(bench.device, bench.precision, side)

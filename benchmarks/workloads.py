@@ -87,7 +87,7 @@ def self_critical(model: str, bench: Bench) -> Step:
 
 
 def beam_search(model: str, bench: Bench) -> Step:
-    """No beam ends, so all 20 steps run at full width. A trained model needs about half of them."""
+    """Return a beam search in which no beam ends for all 20 steps. A trained model needs about half."""
     recipe, captioner, data = bench.parts(model)
     captioner.decoder.to_words.bias.data[Vocabulary.end] = -1e4
     keys = [image.key for image in data.train[:BEAM_IMAGES]]
@@ -100,7 +100,7 @@ def beam_search(model: str, bench: Bench) -> Step:
 
 
 def reward(bench: Bench) -> Step:
-    """Five samples and a greedy caption for each of ten images. Other images' captions stand in for them."""
+    """Return a step that scores 60 captions: as many as five samples and a baseline for ten images."""
     task = _self_critical_task("updown", bench)
     vocabulary, words = task.captioner.tokenizer, task.captioner.max_words
     captions = [vocabulary.target(tokens, words) for image in task.data.train for tokens in image.tokens]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from topicap import bundle
-from topicap.cli.dataset_options import PHOTOS_CONFIG, add_reading_arguments, flags_of, reading_settings
+from topicap.cli.dataset_options import add_reading_arguments, flags_of, reading_settings
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
@@ -72,7 +72,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
     """Check the dataset, print what was found, and return the config's text with its path and flags."""
-    dataset = read_dataset(path, **reading_settings(PHOTOS_CONFIG, flags), open_images=False)
+    from topicap.settings.project import photos_config  # Other commands start without pydantic.
+
+    dataset = read_dataset(path, **reading_settings(photos_config(), flags), open_images=False)
     captions = sum(len(image.captions) for image in dataset.images)
     print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
     for problem in dataset.problems:

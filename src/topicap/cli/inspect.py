@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from topicap import bundle
 from topicap.cli.dataset_options import (
-    PHOTOS_CONFIG,
     add_reading_arguments,
-    config_for,
     flags_of,
     reading_settings,
 )
@@ -43,14 +42,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = args.configfile or config_for(args.dataset)
+    from topicap.settings.project import config_for_dataset, project_config  # These import pydantic.
+
+    if args.configfile:
+        config, config_file = project_config(args.configfile), args.configfile
+    else:
+        config, config_file = config_for_dataset(args.dataset)
     settings = reading_settings(config, flags_of(args))
     dataset = read_dataset(args.dataset, **settings, open_images=not args.quick)
     if not args.quick:
         from topicap.data.image_check import image_problems  # imported here to keep start-up fast
 
         dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
-    how_drawn = _how_drawn(settings, config) + ("; approximate with --quick" if args.quick else "")
+    how_drawn = _how_drawn(settings, config_file) + ("; approximate with --quick" if args.quick else "")
     print(_as_json(dataset) if args.json else _as_text(dataset, how_drawn))
     return 0
 
@@ -70,7 +74,7 @@ def _samples(dataset: Dataset) -> list[tuple[str, Caption]]:
 
 def _how_drawn(settings: dict[str, Any], config: Path) -> str:
     """Return a phrase that gives a seeded split's shares, and the config that they come from."""
-    whose = "as after `topicap init --dataset`" if config == PHOTOS_CONFIG else f"from {config}"
+    whose = "as after `topicap init --dataset`" if config == bundle.PHOTOS_CONFIG else f"from {config}"
     return (
         f"shares of {settings['val_share']:g} for validation and {settings['test_share']:g} for test, {whose}"
     )

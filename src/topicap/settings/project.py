@@ -10,7 +10,7 @@ from typing import Any
 from topicap import bundle
 from topicap.io.errors import InputError
 from topicap.io.text import read_text
-from topicap.settings.files import read_configs
+from topicap.settings.files import read_config, read_configs
 
 SNAKEFILE = Path("Snakefile")
 
@@ -18,6 +18,27 @@ SNAKEFILE = Path("Snakefile")
 def project_config(*config_files: Path) -> dict[str, Any]:
     """Return the config that `snakemake --configfile <config_files>` would use in this folder."""
     return read_configs(bundle.DEFAULT_CONFIG, *_files_in_snakefile(), *config_files)
+
+
+def config_for_dataset(dataset: Path) -> tuple[dict[str, Any], Path]:
+    """Return the config with which this dataset would be run, and the file in it that names the dataset.
+
+    That is one of the Snakefile's files, or else another file in `config/`. If no file names the dataset, it
+    is the config that `topicap init --dataset` would write.
+    """
+    own = _files_in_snakefile()
+    others = sorted(Path("config").glob("*.yaml")) if SNAKEFILE.is_file() else []
+    for file in [*reversed(own), *others]:
+        section = read_config(file).get("dataset")
+        path = section.get("path") if isinstance(section, dict) else None
+        if path and Path(str(path)).expanduser().resolve() == dataset.expanduser().resolve():
+            return (project_config() if file in own else project_config(file)), file
+    return photos_config(), bundle.PHOTOS_CONFIG
+
+
+def photos_config() -> dict[str, Any]:
+    """Return the config of a new project for a user's own photographs."""
+    return read_configs(bundle.DEFAULT_CONFIG, bundle.PHOTOS_CONFIG)
 
 
 def _files_in_snakefile() -> list[Path]:
