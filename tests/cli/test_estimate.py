@@ -119,5 +119,5 @@ def test_gpu_hours_are_those_of_the_jobs_that_use_torch(tmp_path, monkeypatch):
     plan = tiny_plan(tmp_path)
     found = jobs.forecast(plan, plan.unfinished([add_captioner(plan, plan.row("updown-clta-xe"), 1)]))
     assert {job.rule for job in found.jobs if job.device == "gpu"} == {"features", "captioner"}
-    assert found.hours("gpu") == 2 and found.hours("cpu") == pytest.approx(2, abs=0.01)  # backbone and LDA
+    assert found.hours("gpu") == 2 and found.hours("cpu") == 5  # scenes, dataset, vocabulary, weights, LDA
     assert found.hardware.startswith("NVIDIA A100 in bfloat16")

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 import pytest
 from configs import make, nested, result, tiny_plan, trained
 
-from topicap.features import writer
+from topicap.features import store as feature_store
 from topicap.io.errors import InputError
 from topicap.pipeline import cache
 from topicap.pipeline.results import add_result
@@ -71,7 +71,7 @@ def test_every_file_that_a_job_writes_is_missed_when_it_is_gone_or_cut(plan, rel
 
 
 def test_a_store_extracts_only_what_it_has_lost(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(writer, "SHARD_BYTES", 1)
+    monkeypatch.setattr(feature_store, "SHARD_BYTES", 1)
     plan = tiny_plan(tmp_path)
     first, second, *_ = sorted(make(plan, add_features(plan, "regions")).glob("*.arrow"))
     first.unlink()

@@ -263,3 +263,19 @@ def test_each_archive_can_have_a_mirror_of_its_own(plan, server):
 def test_a_wrong_mirror_is_refused(plan, mirror, message):
     with pytest.raises(InputError, match=f"dataset.mirror.*{message}"):
         plan(nested("dataset.mirror", mirror))
+
+
+def test_a_second_download_with_other_captions_gets_runs_of_its_own(plan, server, capsys):
+    before = plan()
+    download(before)
+    record = Path("work", coco_download.RECORD_COPY)
+    stored = json.loads(record.read_text())
+    digest = next(digest for digest, name in stored["names"].items() if name == "coco train captions")
+    stored["names"]["the other source's"] = stored["names"].pop(digest)
+    record.write_text(json.dumps(stored))
+    shutil.rmtree(COCO)
+    with pytest.raises(SystemExit):
+        download(plan())
+    assert "differs from the download" in capsys.readouterr().err
+    new = folders(plan()) - folders(before)
+    assert any(folder.startswith("vocabulary") for folder in new)

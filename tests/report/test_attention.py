@@ -3,14 +3,15 @@ import pytest
 from PIL import Image
 
 from topicap.features.backbones.base import Preprocessing
-from topicap.report.attention import WordAttention, _grid, brightness
+from topicap.features.boxes import region_boxes
+from topicap.report.attention import WordAttention, brightness
 
 
 @pytest.mark.parametrize("crop_share", [None, 0.8])
 def test_a_grids_boxes_lie_over_what_its_cells_saw(crop_share):
     """Paint each box in a colour of its own, and find that colour in that cell of the backbone's input."""
     size, pixels = (320, 200), np.zeros((200, 320, 3), np.uint8)
-    boxes = _grid({"grid": 2, "preprocessing": {"crop_share": crop_share}}, size)
+    boxes = region_boxes({"grid": 2, "preprocessing": {"crop_share": crop_share}}, None, size)
     for number, (left, top, right, bottom) in enumerate((boxes * np.tile(size, 2)).round().astype(int), 1):
         pixels[top:bottom, left:right] = number
     seen = 255 * Preprocessing(40, crop_share, 0, [0] * 3, [1] * 3)(Image.fromarray(pixels))[0]

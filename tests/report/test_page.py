@@ -1,5 +1,6 @@
 """The report and the comparisons, from a sheet whose captions would be markup if they were not escaped."""
 
+import html
 import re
 import shutil
 
@@ -28,7 +29,8 @@ def plan(tmp_path_factory):
     home = tmp_path_factory.mktemp("page")
     write_scenes(home / "data", {"train": 40, "val": 6, "test": 8}, seed=0)
     images = read_dataset(home / "data").images
-    rows = [f"{i.file}\t{MARKUP}\t{i.split}\n" for i in images if i.split == "test"]
+    escaped = html.escape(html.escape(MARKUP))  # Readers remove tags, but give back those that were escaped.
+    rows = [f"{i.file}\t{escaped}\t{i.split}\n" for i in images if i.split == "test"]
     rows += [f"{i.file}\t{caption.text}\t{i.split}\n" for i in images for caption in i.captions]
     shutil.rmtree(home / "data/annotations")
     (home / "data/captions.tsv").write_text("image\tcaption\tsplit\n" + "".join(rows))

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from contextlib import chdir
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from configs import config, nested
 
 from topicap.inference.captions_file import write_captions
 from topicap.io.files import read_csv, write_csv, write_record
+from topicap.metrics.scoring import Scores
 from topicap.pipeline.registry import make_plan
 from topicap.pipeline.results import add_result
 from topicap.report import published
@@ -43,7 +45,9 @@ def make_up_run(run, rule, rng):
         }
         noise = rng.normal(0, 5, 20)
         per_image = (values["cider"] + noise - noise.mean()).tolist()
-        write_record(run, "scores", values=values, cider_per_image=per_image, notes=[])
+        by_metric = {name: (values[name] + noise - noise.mean()).tolist() for name in ("rouge_l", "spice")}
+        scores = Scores(values, by_metric | {"cider": per_image}, per_image)
+        write_record(run, "scores", **asdict(scores))
     elif rule == "reconstructions":
         write_record(run, "scores", bleu4=rng.normal(90), loss=rng.random(), notes=[])
     elif rule == "classifier":
@@ -219,3 +223,11 @@ def test_a_long_table_of_text_goes_over_pages_and_loses_no_line(tmp_path):
 @pytest.mark.parametrize("name", ["table2", "comparisons"])
 def test_a_long_table_of_scores_goes_over_pages(tables, tmp_path, name):
     assert len(compile_latex(tmp_path, tables[name] * 12, in_float=False)) > 1
+
+
+def test_latex_gives_each_compared_metric_a_line_and_no_columns(tables):
+    first = tables["comparisons"][0]
+    printed = as_latex([first])
+    assert "Spice" not in printed and "Rouge" not in printed
+    (line,) = [line for line in printed.splitlines() if "& SPICE &" in line]
+    assert first["spice_high"].lstrip("-") in line and first["spice_verdict"] in line

@@ -4,10 +4,19 @@ from topicap.io.errors import InputError
 from topicap.settings.files import read_config
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_any_encoding_and_anchors(tmp_path, encoding):
     (tmp_path / "c.yaml").write_bytes("a: &x {path: café}\r\nb: {<<: *x, path: thé}\r\n".encode(encoding))
     assert read_config(tmp_path / "c.yaml") == {"a": {"path": "café"}, "b": {"path": "thé"}}
+
+
+def test_a_legacy_encoding_is_read_unless_it_is_ambiguous(tmp_path):
+    path = tmp_path / "c.yaml"
+    path.write_bytes("path: C:/Données/été à la plage\n".encode("cp1252"))
+    assert read_config(path) == {"path": "C:/Données/été à la plage"}
+    path.write_bytes("a: &x {path: café}\r\nb: {<<: *x, path: thé}\r\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"(?s)café, thé.*Save it as UTF-8"):
+        read_config(path)
 
 
 @pytest.mark.parametrize(

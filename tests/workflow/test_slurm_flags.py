@@ -3,6 +3,7 @@
 import re
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from configs import ROOT, snakemake
 from snakemake.iocontainers import Namedlist
@@ -25,7 +26,7 @@ def flags(job):
 
 
 def test_each_rule_asks_for_its_time_memory_and_gpus(tmp_path):
-    (tmp_path / "7.npz").touch()
+    np.savez(tmp_path / "7.npz", feat=np.ones((2, 4)))
     settings = {
         "compute": {"device": "auto", "threads": 2, "gpus": 4, "shards": 1},
         "features": {

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 from configs import DEFAULT, DEMO, ROOT, TINY, config, nested, snakemake
 from PIL import Image
 
@@ -69,8 +70,8 @@ def test_a_cluster_job_takes_its_inputs_from_its_folder_whatever_the_config_has_
 def test_the_rules_name_every_input_of_every_run_and_result(tmp_path, monkeypatch):
     """An input that its rule leaves out would not be waited for."""
     monkeypatch.chdir(tmp_path)
-    for name in ("7.npz", "more.txt"):
-        (tmp_path / name).touch()
+    np.savez(tmp_path / "7.npz", feat=np.ones((2, 4)))
+    (tmp_path / "more.txt").touch()
     (images := tmp_path / "images").mkdir()
     (images / "000000000007.jpg").touch()
     every_stage = {
@@ -149,3 +150,13 @@ def test_the_flickr30k_config_plans_its_tables(tmp_path):
             "paper_result",
         )
     }
+
+
+def test_the_detectors_weights_outweigh_all_other_jobs_that_could_start(tmp_path):
+    """Snakemake maximises the sum of priorities. Bad weights must show before COCO's download, not after."""
+    output = snakemake(tmp_path, base=[], args=["--dry-run", "--", "results/table2.csv"]).stdout
+    jobs = re.findall(r"rule (\w+):\n(?: +.*\n)*? +priority: (\d+)", output)
+    first = {rule: int(priority) for rule, priority in jobs}
+    others = sum(int(priority) for rule, priority in jobs if rule not in ("backbone", "detector_env"))
+    assert {"download", "corenlp"} < first.keys()
+    assert first["detector_env"] > 3 * first["backbone"] + others and first["backbone"] > others

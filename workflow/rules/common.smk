@@ -3,10 +3,12 @@ from functools import cache
 from snakemake.settings.types import RerunTrigger
 
 # The detector's environment and the weights come first, so that they fail before COCO's long download.
+# Snakemake maximises the sum of the running jobs' priorities, so a job that takes every core must outweigh
+# all the jobs that could run in its place.
 # Extraction needs a whole GPU, which it would seldom get if it had to compete with jobs that share one.
 # Those in turn get free cores before CPU jobs do, so that the GPU stays busy.
-ENVIRONMENT_PRIORITY = 400
-WEIGHTS_PRIORITY = 200
+ENVIRONMENT_PRIORITY = 100_000
+WEIGHTS_PRIORITY = 10_000
 DOWNLOAD_PRIORITY = 100
 EXTRACTION_PRIORITY = 20
 SHARED_GPU_PRIORITY = 1

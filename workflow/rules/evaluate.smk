@@ -34,7 +34,7 @@ rule corenlp:
         [str(scoring_jobs.corenlp / jar) for jar in CORENLP_JARS],
     log:
         work.log("corenlp", "download"),
-    priority: WEIGHTS_PRIORITY  # If the download fails, it should do so before anything is trained.
+    priority: DOWNLOAD_PRIORITY  # If the download fails, it should do so before anything is trained.
     localrule: True
     params:
         url=scoring_jobs.corenlp_url,
@@ -47,6 +47,7 @@ rule submission:
     input:
         captioner=made_by("captioner"),
         backbone=made_by("backbone"),
+        environment=made_by("detector_env"),  # rows that read a detector's regions
     output:
         work.done("submission"),
     log:

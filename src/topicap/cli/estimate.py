@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from topicap.estimate.jobs import Forecast
     from topicap.pipeline.cache import Run
     from topicap.pipeline.plan import Plan
-    from topicap.pipeline.registry import make_plan
 
 HELP = "estimate the hours and gigabytes of each job still to run, by timing a few steps on this machine"
 
@@ -37,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
     # These are imported here so that other commands start sooner.
     from topicap.estimate.jobs import forecast
     from topicap.pipeline.preflight import gpu_errors, require_all
+    from topicap.pipeline.registry import make_plan
     from topicap.settings.load import load_settings
     from topicap.settings.project import project_config
 

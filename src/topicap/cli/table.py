@@ -70,4 +70,8 @@ def _finished_rows() -> tuple[Lines, list[str]]:
             waiting.append(f"{row.name} is not finished: {'; '.join(started) or 'waiting'}")
         else:
             rows.append(row_cells(row))
+    if not rows and (plan.settings.results_dir / MAIN.name).is_file():
+        # A run removes an outdated table when it starts, so only an upgrade or a deletion leads here.
+        note = "This is the table as it was last written. Run the workflow to bring it up to date."
+        return _from_file(plan.settings.results_dir / MAIN.name), [note]
     return rows, waiting

@@ -277,6 +277,12 @@ def verify_download(
     facts = ("name", "split_name", "counts", "missing")
     if captions == CAPTIONS and all(getattr(found, fact) == getattr(expected, fact) for fact in facts):
         names = dict(zip(_digests(found), _digests(expected), strict=True))
+        earlier = read_json_or_empty(work_dir / RECORD_COPY).get("names", names)
+        if earlier != names:  # The split's two sources, for example, give different tokens.
+            raise InputError(
+                f"{root} has been downloaded, but differs from the download that the runs in {work_dir} "
+                "were made from. Run the command again; it will train new models where the data differs."
+            )
         write_json(root / RECORD, {"format": 1, "names": names})
         _placeholders(root, found, work_dir)  # This copies the record to the work folder.
         return

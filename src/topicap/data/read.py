@@ -197,7 +197,7 @@ def _guessed_encodings(reading: Reading) -> list[str]:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would repeatedly scan COCO's millions of small objects."""
+    """Pause the garbage collector within the block, as it would keep scanning COCO's many small objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -57,6 +57,7 @@ def import_features(
 ) -> list[str]:
     """Add the images' features to the store in `folder`, keyed by image id.
 
+    `identity` is a digest of the source files, which the store records as the origin of its features.
     Returns one message for each image whose features are damaged or absent. A damaged record does not stop
     the import, because the official TSV files hold truncated lines whose image appears again later.
     """

@@ -186,7 +186,10 @@ class StoreWriter:
 
 
 def adopt_shards(folder: Path, others: Sequence[Path], wanted: set[str], identity: str) -> None:
-    """Link into `folder` the files of other stores that hold any `wanted` key and have this `identity`."""
+    """Link into `folder` the files of other stores that hold any `wanted` key.
+
+    Only stores with this `identity` are used. It is a digest of the backbone's weights and settings.
+    """
     store = FeatureStore(folder)
     lacking = {key for key in wanted if key not in store}
     for other in others:

@@ -19,6 +19,7 @@ class Journal:
     """
 
     def __init__(self, path: Path, identity: str) -> None:
+        """`identity` is a digest of the model and its decoding settings."""
         self.path = path
         self.identity = identity
         self.lines = _read_lines(path)

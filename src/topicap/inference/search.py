@@ -212,7 +212,10 @@ MAX_DIVERSITY = 1e4
 
 
 class _Finished:
-    """The best finished captions of each group, ranked by log-probability / length ** penalty."""
+    """The best finished captions of each group, ranked by log-probability / length ** penalty.
+
+    An image has one group of beams, or several in diverse beam search.
+    """
 
     def __init__(self, empty: Tensor, count: int, penalty: float) -> None:
         self.words, self.penalty = empty[:, None].repeat(1, count, 1), penalty  # [B G, count, max_words]

@@ -74,7 +74,7 @@ def locate(base: Base) -> Path:
 
 
 def _location_file(base: Base) -> Path:
-    """Return the file in the user's cache that lists where a local base has been seen."""
+    """Return the path of the cache file that lists where a local base has been seen."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     return cache / "topicap" / "base-models" / f"{base['revision']}.json"
 

@@ -85,7 +85,7 @@ def _cause(error: Exception) -> str:
 
 
 def _version_file(part: Path) -> Path:
-    """Return the file that holds the server's ETag or date for a partial download.
+    """Return the path of the file that holds the server's ETag or date for a partial download.
 
     The server resumes only if its file still has that version, so two versions are never joined.
     """

@@ -99,7 +99,7 @@ def read_csv(path: Path) -> list[dict[str, str]]:
 
 
 def journal_path(sheet: Path) -> Path:
-    """Return the hidden file in which `topicap caption` records what it wrote to a sheet."""
+    """Return the path of the hidden file in which `topicap caption` records what it wrote to a sheet."""
     return sheet.with_name(f".{sheet.name}.journal")
 
 

@@ -166,7 +166,10 @@ def clear_damage(stage: Stage, folder: Path) -> None:
         shutil.copy(folder / SETTINGS, aside)
         for path in left:
             shutil.move(path, aside)
-        log.warning(f"Training cannot resume from the files in {folder}, so they were moved to {aside}.")
+        log.warning(
+            f"Training cannot resume from the files in {folder}, so they were moved to {aside}. "
+            "Training starts over."
+        )
 
 
 def finish(stage: Stage, folder: Path, seconds: float) -> None:

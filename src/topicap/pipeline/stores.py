@@ -43,11 +43,13 @@ class StoreStage(ReadsRawData):
             raise InputError(
                 f"{len(errors):,} of the images {what}:\n  "
                 + "\n  ".join(errors[:20])
-                + "\nReplace them, or set dataset.skip_bad_images to true. The others' features are kept."
+                + "\nReplace the files named above, or set dataset.skip_bad_images to true. The others' features are kept."
             )
         if not any(job.folder.glob("*.arrow")):
+            example = f" For example: {errors[0]}" if errors else " Their files are missing."
             raise InputError(
-                f"All of the images {what}, such as {errors[0] if errors else 'those that are missing'}"
+                f"No features were stored, because all of the images {what}. Check dataset.path and, for "
+                f"imported features, their `files` and `ids`.{example}"
             )
         store = FeatureStore(job.folder)
         write_record(

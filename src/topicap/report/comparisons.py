@@ -10,6 +10,7 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_record, write_csv
 from topicap.metrics.comparison import NEEDS_SEEDS, Comparison, compare
 from topicap.report.inputs import Pair, TableRow
+from topicap.report.labels import COMPARISON_COLUMNS
 from topicap.report.notes import SEEN, join_notes, named_caveats
 from topicap.report.table import cells, published_cider
 
@@ -17,8 +18,6 @@ COLUMNS = (
     *("baseline", "method", "controlled", "dataset", "seeds", "images", "baseline_cider", "method_cider"),
     *("difference", "low", "high", "verdict", "covers", "published_difference", "notes"),
 )
-# Every other metric that has a value for each image adds these columns, as in `spice_difference`.
-METRIC_COLUMNS = ("difference", "low", "high", "verdict")
 NOT_COUNTED = "not counted"
 MORE_SEEDS = "one seed cannot rank trained rows, so set seeds: [1, 2, 3] for a verdict"
 
@@ -99,7 +98,7 @@ def other_metric_cells(pair: Pair) -> dict[str, str]:
         result = _compare(pair.baseline, pair.method, paired, metric not in record["lower_is_better"])
         figures = cells({"difference": result.difference, "low": result.low, "high": result.high})
         figures["verdict"] = _verdict(pair, result)
-        line |= {f"{metric}_{column}": figures[column] for column in METRIC_COLUMNS}
+        line |= {f"{metric}_{column}": figures[column] for column in COMPARISON_COLUMNS}
     return line
 
 

@@ -50,7 +50,7 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, Path]) -> None:
-    """Draw test images with each model's caption. `captions` holds each model's run of that stage."""
+    """Draw test images with each model's caption. `captions` maps each model to its captions' folder."""
     by_model, images = _captions_and_images(gallery, captions)
     images = images if gallery.chosen else images[: gallery.count]
     texts = [{model_name(model): own[image.id] for model, own in by_model.items()} for image in images]
@@ -60,7 +60,7 @@ def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, Path]
 def draw_failures(path: Path, gallery: Gallery, captions: Mapping[str, Path], scores: Path) -> None:
     """Draw the test images on which the last model has its lowest CIDEr, with each model's caption.
 
-    `scores` is the last model's run of that stage. Images that the user chose replace the lowest ones.
+    `scores` is the folder of the last model's scores. Images that the user chose replace the lowest ones.
     """
     by_model, images = _captions_and_images(gallery, captions)
     judged = list(by_model)[-1]

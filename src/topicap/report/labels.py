@@ -1,6 +1,7 @@
 """The names that a reader sees for models, metrics, datasets and columns in LaTeX tables and figures."""
 
 import re
+from collections.abc import Mapping
 
 MODELS = {
     "updown": "Up-Down",
@@ -43,6 +44,8 @@ METRICS = {
     "spice": "SPICE",
     "siglip_score": "SigLIP score",
 }
+# In `comparisons.csv`, each metric other than CIDEr has these columns, as in `spice_difference`.
+COMPARISON_COLUMNS = ("difference", "low", "high", "verdict")
 # A table that has each metric twice, once for each kind of training, has room only for these.
 SHORT_METRICS = {"bleu1": "B-1", "bleu4": "B-4", "meteor": "M", "rouge_l": "R", "cider": "C", "spice": "S"}
 DIFFERENCE = "difference from "  # followed by a baseline's name, in the `model` column
@@ -86,6 +89,13 @@ def model_name(name: str) -> str:
     if model in MODELS and training in TRAININGS:
         return f"{MODELS[model]} ({training.upper()})"
     return MODELS.get(name, name)
+
+
+def compared_metrics(line: Mapping[str, object]) -> list[str]:
+    """Return the metrics other than CIDEr that a line of `comparisons.csv` has columns for."""
+    if "verdict" not in line:
+        return []
+    return [column.removesuffix("_verdict") for column in line if column.endswith("_verdict")]
 
 
 def split_training(column: str) -> tuple[str, str]:

@@ -98,6 +98,7 @@ def as_latex(table: Sequence[Mapping[str, object]]) -> str:
 
 def _lay_out(lines: list[Line]) -> _Layout:
     """Choose the columns to print, and turn the others into notes."""
+    lines = _unfold_metrics(lines)
     lines = _unfold_published([_join_intervals(line) for line in lines])
     hidden = _hidden_columns(lines)
     general_notes = []
@@ -140,6 +141,25 @@ def _hidden_columns(lines: list[Line]) -> set[str]:
 
 def _source(line: Line) -> str:
     return line.get("source", "measured")
+
+
+def _unfold_metrics(lines: list[Line]) -> list[Line]:
+    """Give each further metric of `comparisons.csv` a line of its own, under the line that compares CIDEr."""
+    metrics = labels.compared_metrics(lines[0])
+    if not metrics:
+        return lines
+    moved = {f"{metric}_{column}" for metric in metrics for column in labels.COMPARISON_COLUMNS}
+    unfolded = []
+    for line in lines:
+        kept = {name: cell for name, cell in line.items() if name not in moved}
+        first = {"baseline": line["baseline"], "method": line["method"], "metric": "cider"} | kept
+        unfolded.append(first)
+        for metric in metrics:
+            own = {column: line[f"{metric}_{column}"] for column in labels.COMPARISON_COLUMNS}
+            if own["difference"]:
+                shared = {name: line[name] for name in (*AS_NOTES, *SHARED_AS_NOTES, "notes") if name in line}
+                unfolded.append(dict.fromkeys(first, "") | shared | own | {"metric": metric})
+    return unfolded
 
 
 def _join_intervals(line: Line) -> Line:

@@ -17,7 +17,7 @@ from topicap import __version__
 from topicap.io.files import write_text
 from topicap.io.text import read_json
 from topicap.report import labels, page_tables
-from topicap.report.comparisons import comparison_cells, pair_notes
+from topicap.report.comparisons import comparison_cells, other_metric_cells, pair_notes
 from topicap.report.figures import sweep_figure
 from topicap.report.inputs import Gallery, Pair, Provenance, Sweep, TableRow
 from topicap.report.notes import caveats, join_notes
@@ -49,7 +49,10 @@ def write_page(
     """
     verdict = judge(gallery.dataset, rows)
     # The notes on the dataset are left out here, because the page shows them under the scores.
-    compared = [comparison_cells(pair) | {"notes": join_notes(pair_notes(pair))} for pair in pairs]
+    compared = [
+        comparison_cells(pair) | other_metric_cells(pair) | {"notes": join_notes(pair_notes(pair))}
+        for pair in pairs
+    ]
     with_interval = [line for line in compared if line["low"]]
     scores, notes = page_tables.scores(rows)
     runs = list({run.folder: run for lineage in provenance.values() for run in lineage}.values())

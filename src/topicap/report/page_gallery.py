@@ -24,7 +24,7 @@ MAX_LEVEL = 15  # a region's attention weight is stored in four bits
 def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[str, Path]) -> dict[str, Any]:
     """Return the JSON that `page.js` reads. Each image has a caption, a score and maps for each row.
 
-    `attention` holds the run of that stage for each row that may have attention maps.
+    `attention` maps each row that may have attention maps to the folder that stores them.
     """
     captions = [read_captions(row.captions[0]) for row in rows]
     scores = [

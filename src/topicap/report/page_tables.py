@@ -9,6 +9,7 @@ from topicap.data.stored import read_language, read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_record
 from topicap.metrics.validation import variety
+from topicap.report import labels
 from topicap.report.inputs import Provenance, Sweep, TableRow
 from topicap.report.labels import METRICS
 from topicap.report.notes import SEPARATOR, caveats, join_notes
@@ -85,6 +86,15 @@ def _interval(low: object, high: object) -> str:
     return f"{low} to {high}" if low else ""
 
 
+def _other_metrics(line: Mapping[str, Any]) -> str:
+    """Return the difference, the interval and the verdict of each metric other than CIDEr, as one cell."""
+    parts = []
+    for metric in labels.compared_metrics(line):
+        difference, low, high, verdict = (line[f"{metric}_{name}"] for name in labels.COMPARISON_COLUMNS)
+        parts.append(f"{labels.METRICS.get(metric, metric)} {difference} ({low} to {high}), {verdict}")
+    return SEPARATOR.join(parts)
+
+
 def comparisons(compared: Lines) -> Table:
     """Return the table of comparisons, from the lines of `comparisons.csv`."""
     return Table.of(
@@ -92,6 +102,7 @@ def comparisons(compared: Lines) -> Table:
             {"Method": row["method"], "Baseline": row["baseline"], "Difference in CIDEr": row["difference"]}
             | {"95% interval": _interval(row["low"], row["high"]), "Verdict": row["verdict"]}
             | {"The interval covers": row["covers"], "Published difference": row["published_difference"]}
+            | {"Other metrics": _other_metrics(row)}
             | {"Controlled": row["controlled"], "Notes": row["notes"]}
             for row in compared
         ]

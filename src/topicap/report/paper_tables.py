@@ -116,7 +116,7 @@ def _measured_line(rows: Sequence[TableRow], metrics: Sequence[str]) -> Line:
 
 
 def _published_line(rows: Sequence[TableRow]) -> Line:
-    """Return the paper's counterpart of `_measured_line`, without the scores that may not be shown."""
+    """Return published scores as one line, leaving out rows whose data or settings are not the paper's."""
     line: Line = {
         "model": rows[0].model,
         "dataset": "coco",

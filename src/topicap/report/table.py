@@ -24,6 +24,7 @@ USUAL_METRICS = ("bleu1", "bleu2", "bleu3", "bleu4", "meteor", "rouge_l", "cider
 RESERVED_COLUMNS = {
     *("paper", "model", "source", "training", "dataset", "features", "seeds", "val_cider", "best_epoch"),
     *("train_share", "attention", "topics", "sae", "words", "beam", "notes", "run"),
+    *("loss", "precision", "recall", "f1", "f2"),  # LaTeX tables take these for other tables' columns.
 }
 
 

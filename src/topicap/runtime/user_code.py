@@ -167,7 +167,10 @@ def _forget_changed(sources: Sources) -> bool:
 
 @contextmanager
 def _first_on_path(root: Path) -> Iterator[None]:
-    """Put `root` first on `sys.path`, and afterwards last, for imports inside the user's functions."""
+    """Put `root` first on `sys.path` within the block.
+
+    When the block ends, `root` stays at the end of `sys.path`, for imports inside the user's functions.
+    """
     path, dont_write_bytecode = sys.path[:], sys.dont_write_bytecode
     sys.path.insert(0, str(root))
     sys.dont_write_bytecode = True  # cached bytecode can outlive an edit made within the same second

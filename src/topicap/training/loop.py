@@ -247,7 +247,7 @@ class _TensorBoard:
 
 @contextmanager
 def _tensorboard(run: Path, first_step: int) -> Iterator[_TensorBoard]:
-    """Open a new event file in the run's folder."""
+    """Open a new event file in the run's folder, and close it when the block ends."""
     (run / TENSORBOARD).mkdir(parents=True, exist_ok=True)
     file = EventsWriter(str(run / TENSORBOARD / "events"), f".{os.getpid()}")
     try:

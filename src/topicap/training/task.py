@@ -53,6 +53,7 @@ class Task(Evaluation, Generic[Batch]):
     weight_decay = 0.0  # decoupled as in AdamW, and not applied to biases or norms
 
     def optimiser(self) -> torch.optim.Optimizer:
+        """Return Adam or AdamW. The loop sets the learning rate before every step, so none is given here."""
         learned = [weight for weight in self.module.parameters() if weight.requires_grad]
         if not self.weight_decay:
             return torch.optim.Adam(learned, fused=True)

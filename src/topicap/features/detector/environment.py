@@ -53,7 +53,7 @@ def uses_local_gpu(device: str) -> bool:
 
 
 def specification(build: str) -> Path:
-    """Return the conda environment file of a build."""
+    """Return the path of detectron2's conda environment file for `build`, which is "cpu" or "cuda"."""
     return bundle.FOLDER / "envs" / f"detectron2-{build}.yaml"
 
 

@@ -27,7 +27,7 @@ def has_fused_kernels(values: Tensor) -> bool:
 
 @contextmanager
 def gpu_route() -> Iterator[None]:
-    """Force the GPU code path on any device, for tests and benchmarks.
+    """Force the GPU code path on any device within the block, for tests and benchmarks.
 
     On a CPU, the caller must register its own implementations of the fused cells.
     """

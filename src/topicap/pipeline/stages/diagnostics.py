@@ -165,10 +165,14 @@ class DiagnosticsStage(TorchStage):
         copies = [vocabulary.decode(sentence[:-1]) for sentence in sentences]  # without the end token
         reconstructions = reconstruct(model, vocabulary, sentences, self.train_words)
         exact = [ours == copy for ours, copy in zip(reconstructions, copies, strict=True)]
+
+        def bleu4(captions: list[str]) -> float | None:
+            return score_captions(captions, references, ["bleu"], language=images[0].language).values["bleu4"]
+
         return {}, {
             "loss": clean_loss(model, vocabulary, sentences),
-            "bleu4": score_captions(reconstructions, references, ["bleu"]).values["bleu4"],
-            "bleu4_of_a_perfect_copy": score_captions(copies, references, ["bleu"]).values["bleu4"],
+            "bleu4": bleu4(reconstructions),
+            "bleu4_of_a_perfect_copy": bleu4(copies),
             "exact": 100 * float(np.mean(exact)),
         }
 

@@ -1,4 +1,4 @@
-"""The stage that links the files of a detector's shards into one feature store."""
+"""The stage that joins the detector's runs on each part (shard) of the images into one feature store."""
 
 from pathlib import Path
 

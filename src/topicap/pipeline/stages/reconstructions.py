@@ -39,7 +39,8 @@ class ReconstructionsStage(TorchStage):
         model.to(self.set_up_device(job))
         rewritten = reconstruct(model, vocabulary, sentences, self.decode_words)
         loss = clean_loss(model, vocabulary, sentences)
-        scores = score_captions(rewritten, [image.texts for image in images for _ in image.tokens], ["bleu"])
+        references = [image.texts for image in images for _ in image.tokens]
+        scores = score_captions(rewritten, references, ["bleu"], language=images[0].language)
         write_record(job.folder, "scores", bleu4=scores.values["bleu4"], loss=loss, notes=scores.notes)
 
 

@@ -1,4 +1,7 @@
-"""The stage that runs a detector over one shard of the images."""
+"""The stage that runs a detector over one shard of the images.
+
+The images are divided into `compute.shards` parts, called shards, so that several jobs can share the work.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,7 +43,7 @@ class RegionsStage(ExtractionStage, TorchStage):
 
 
 def add_regions(plan: Plan, features: str, index: int) -> Path:
-    """Add the run for one shard, and return its folder."""
+    """Plan the detector's run on part `index` of the images, counted from 0, and return its folder."""
     python, after = add_detector_env(plan)
     compute = plan.settings.compute
     return RegionsStage.add(

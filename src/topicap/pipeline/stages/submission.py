@@ -9,17 +9,17 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from topicap.data.names import coco_id, is_image
-from topicap.features.settings import IMPORTED
+from topicap.features.settings import DETECTRON2, IMPORTED
 from topicap.inference.journal import Journal
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import atomic, write_json
 from topicap.io.progress import progress_bar
 from topicap.io.text import read_json
-from topicap.pipeline.cache import build_id, read_stage
+from topicap.pipeline.cache import build_id
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage, Unhashed
-from topicap.pipeline.stages.backbone import BackboneStage
+from topicap.pipeline.stages.detector_env import add_detector_env, python_errors
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
 
@@ -39,11 +39,14 @@ class SubmissionStage(TorchStage):
     search: dict[str, float]
     images: dict[str, str]  # the digest of each set's files
     folders: Unhashed[dict[str, Path]]
+    python: Unhashed[Path | None] = None  # the Python that has detectron2, if the row needs it
     captioner: Input[Path]
     backbones: Input[tuple[Path, ...]]
 
     def preflight_errors(self, folder: Path) -> Iterator[str]:
-        """Yield an error for each set whose folder does not hold as many images as COCO's."""
+        """Yield an error if the detector cannot run, or if a folder does not hold as many images as COCO's."""
+        if self.python:
+            yield from python_errors(self.python, self.compute.device)
         for name, image_folder in self.folders.items():
             count = len(_images(image_folder))
             if count not in (0, SETS[name]):  # Planning has already reported an empty folder.
@@ -59,8 +62,8 @@ class SubmissionStage(TorchStage):
         errors = list(self.preflight_errors(job.folder))  # The check before the first job can be turned off.
         if errors:
             raise InputError("\n".join(errors))
-        for python in filter(None, (read_stage(BackboneStage, run).python for run in self.backbones)):
-            os.environ[VARIABLE] = str(python)
+        if self.python:
+            os.environ[VARIABLE] = str(self.python)
         Export("", self.beam, self.search, self.captioner, self.backbones).write(job.folder / "model")
         model = PhotoCaptioner.open(job.folder / "model", self.set_up_device(job), PROJECT)
         journal = Journal(job.folder / ".journal", build_id(self.captioner))
@@ -108,7 +111,10 @@ def add_submission(plan: Plan, row: Row) -> Path:
                 f"submission.{name}: in {folder}, these file names have no COCO id, or a repeated one: "
                 f"{some_of(misnamed)}."
             )
+    uses_detector = any(plan.settings.features[name].source == DETECTRON2 for name in row.features)
+    python, after = add_detector_env(plan) if uses_detector else (None, [])
     stage = SubmissionStage(
+        python=python,
         beam=export.beam,
         search=export.search,
         images=digests,
@@ -117,7 +123,7 @@ def add_submission(plan: Plan, row: Row) -> Path:
         backbones=tuple(filter(None, export.backbones)),
         compute=plan.settings.compute,
     )
-    return plan.add(stage, plan.runs[export.captioner].name)
+    return plan.add(stage, plan.runs[export.captioner].name, after=after)
 
 
 def write_submission(path: Path, row: str, run: Path) -> None:
