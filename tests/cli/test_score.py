@@ -276,3 +276,25 @@ def test_any_metric_with_a_value_for_each_image_is_compared(run):
     assert [length[key] for key in ("a", "b", "low", "high", "verdict")] == [2, 3, 1, 1, "worse"]
     with pytest.raises(InputError, match="bleu cannot be compared: its score is not a mean over images"):
         run(*arguments, "bleu", command=compare)
+
+
+def test_results_are_not_their_own_references(run, tmp_path):
+    (file := tmp_path / "both.csv").write_text(f"image,truth,caption\na.jpg,{DOG},a dog\n")
+    out, _ = run(file, file, "--caption-column", "caption", "--metrics", "bleu", "--json")
+    assert json.loads(out)["bleu1"] == pytest.approx(100 * math.exp(1 - 4 / 2))
+    file.write_text(f"image,truth,caption,other\na.jpg,{DOG},a dog,a cat\n")
+    with pytest.raises(InputError, match=r"(?s)truth.*other.*--reference-column"):
+        run(file, file, "--caption-column", "caption")
+
+
+def test_the_true_captions_are_not_scored_in_place_of_an_empty_column(run, tmp_path):
+    (file := tmp_path / "results.csv").write_text(f"image,caption,prediction\na.jpg,{DOG},\n")
+    (references := tmp_path / "references.json").write_text(json.dumps({"a.jpg": DOG}))
+    with pytest.raises(InputError, match=r"(?s)prediction +\(empty\).*--caption-column"):
+        run(file, references)
+
+
+def test_an_unknown_word_stays_in_the_results(tmp_path):
+    (file := tmp_path / "results.json").write_text(json.dumps({"a.jpg": "<s> a <unk> runs <UNK> </s>"}))
+    (references := tmp_path / "references.json").write_text(json.dumps({"a.jpg": DOG}))
+    assert read_pairs(file, references)[0] == ["a <unk> runs <UNK>"]

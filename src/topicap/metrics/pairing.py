@@ -18,6 +18,7 @@ from topicap.io.folders import walk
 # ROUGE-L and METEOR take time quadratic in a caption's length, so one runaway caption could stall a score.
 MAX_CHARACTERS = 10_000
 _IMAGE_COLUMN = re.compile(r"(?i)id|(image|img|file)[ _-]?(id|name|path)?")
+_SHEET_NUMBERS = {"confidence", "probability"}  # `topicap caption` may leave these columns of its sheet empty
 _SWAPPED = "If the two files are swapped, put the results first."
 
 
@@ -31,6 +32,7 @@ class Results:
     captions: list[str]
     references: list[list[str]]
     notes: list[str]
+    columns: tuple[str, ...] = ()  # the column that the captions came from, if the file is a table
 
 
 def read_results(path: Path, caption_column: str | None = None, encoding: str | None = None) -> Results:
@@ -47,7 +49,7 @@ def read_results(path: Path, caption_column: str | None = None, encoding: str | 
     names = [str(entry.id) for entry in source.entries]
     captions = [entry.captions[0].text for entry in source.entries]
     notes = cleaned + _note_on_long("captions", captions)
-    return Results(path, names, names, _cut(captions), [[] for _ in names], notes)
+    return Results(path, names, names, _cut(captions), [[] for _ in names], notes, source.caption_columns)
 
 
 def _from_table(path: Path, records: list[tuple[str, dict[str, Any]]], reading: Reading) -> Source:
@@ -57,29 +59,38 @@ def _from_table(path: Path, records: list[tuple[str, dict[str, Any]]], reading: 
     if not reading.caption_columns:
         candidates = _text_columns([record for _, record in records])
         if len(candidates) > 1:
-            width = max(map(len, candidates))
-            lines = [f"  {column:{width}}  {sample:.70}" for column, sample in candidates.items()]
-            raise InputError(
-                "\n".join([f"{path} has several columns of text:", *lines])
-                + "\nName the one that holds the captions to score with --caption-column NAME."
-            )
+            advice = "Name the one that holds the captions to score with --caption-column NAME."
+            raise _several_columns(path, candidates, advice)
         reading = replace(reading, caption_columns=list(candidates))
     return own.from_records(path, records, reading)
+
+
+def _several_columns(path: Path, samples: dict[str, str], advice: str) -> InputError:
+    width = max(map(len, samples))
+    lines = [f"  {column:{width}}  {sample:.70}" for column, sample in samples.items()]
+    return InputError("\n".join([f"{path} has several columns of text:", *lines, advice]))
 
 
 def _text_columns(records: list[dict[str, Any]]) -> dict[str, str]:
     """Return each column that could hold captions, with one of its values.
 
     A column's name is never taken as evidence for it, since `caption` often holds the true text beside a
-    model's `prediction`. Only columns of ids, numbers, file names, addresses or splits are ruled out.
+    model's `prediction`. Only columns of ids, numbers, file names, addresses or splits are ruled out. An
+    empty column counts too, since it may be that of a model which wrote nothing.
     """
     samples: dict[str, str] = {}
+    filled = set()
     for record in records:
         for column, value in record.items():
+            if value is not None:
+                filled.add(column)
             if column not in samples and not _IMAGE_COLUMN.fullmatch(column):
                 text = _first_text(value)
                 if text:
                     samples[column] = " ".join(text.split())
+    if samples:
+        empty = [column for column in records[-1] if column not in filled | _SHEET_NUMBERS]
+        samples |= {column: "(empty)" for column in empty if not _IMAGE_COLUMN.fullmatch(column)}
     return samples
 
 
@@ -99,6 +110,9 @@ def with_references(
     systems: Sequence[Results], path: Path, column: str | None = None, encoding: str | None = None
 ) -> list[Results]:
     """Return the results with each image's references, read from a file of captions or a dataset's folder."""
+    in_same_file = [results for results in systems if path.is_file() and path.samefile(results.path)]
+    if in_same_file and not column:
+        column = _column_beside(in_same_file[0], encoding)
     images = _read_references(path, column, encoding)
     paired = []
     for results in systems:
@@ -115,6 +129,17 @@ def with_references(
             )
         )
     return paired
+
+
+def _column_beside(results: Results, encoding: str | None) -> str | None:
+    """Return the only other text column in the results' own file, or None if it has no other."""
+    records = own.read_records(results.path, Reading(for_scores=True, encoding=encoding))
+    candidates = {} if isinstance(records, Source) else _text_columns([record for _, record in records])
+    others = {column: sample for column, sample in candidates.items() if column not in results.columns}
+    if len(others) > 1:
+        advice = "Name the one that holds the true captions with --reference-column NAME."
+        raise _several_columns(results.path, others, advice)
+    return next(iter(others), None)
 
 
 def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:

@@ -157,7 +157,12 @@ class _Table:
         width = max(map(len, shown), default=0)
         lines = [f"{self.path}: {cause}. Its columns, with a value of each:"]
         lines += [f"  {column:{width}}  {_example(self.values[column])}" for column in shown]
-        if self.reading.for_scores:
+        if self.reading.for_scores and role == "caption":
+            lines.append(
+                "Name the caption column with --caption-column NAME for results, "
+                "or with --reference-column NAME for references."
+            )
+        elif self.reading.for_scores:
             lines.append(f"Call the {role} column `{role}`.")
         else:
             option = f"--{role}-column NAME, or with dataset.{role}_column in the config"
