@@ -1,4 +1,5 @@
 import argparse
+import io
 import json
 
 import pytest
@@ -103,3 +104,25 @@ def test_every_kind_of_problem_with_images_is_reported(tmp_path, capsys, monkeyp
         "unreadable images: 2 (cut.jpg: not an image in a known format, "
         "huge.png: 20 × 20 pixels are more than the limit of 100)",
     ]
+
+
+def test_imported_features_need_no_image_files(tmp_path, capsys):
+    write(tmp_path / "set/c.csv", "image,caption\n" + "".join(f"{n}.jpg,A dog runs\n" for n in range(30)))
+    config = write(tmp_path / "mine.yaml", "features: {regions: {backbone: imported, files: features}}")
+
+    def inspected(*options):
+        assert main(["inspect", str(tmp_path / "set"), "--json", *options]) == 0
+        shown = json.loads(capsys.readouterr().out)
+        return sum(split["images"] for split in shown["splits"].values()), shown["problems"]
+
+    assert inspected("--configfile", str(config)) == (30, [])
+    assert inspected() == (0, ["missing images: 30 (0.jpg, 1.jpg, 10.jpg and 27 more)"])
+
+
+def test_a_terminal_in_ascii_shows_other_letters_as_escapes(tmp_path, monkeypatch):
+    write(tmp_path / "a.jpg")
+    write(tmp_path / "c.csv", "image,caption\na.jpg,Un café au lait\n")
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
+    monkeypatch.setattr("sys.stdout", terminal)
+    assert main(["inspect", str(tmp_path), "--quick"]) == 0
+    assert rb"Un caf\xe9 au lait" in terminal.buffer.getvalue()

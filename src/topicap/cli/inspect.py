@@ -54,9 +54,24 @@ def run(args: argparse.Namespace) -> int:
         from topicap.data.image_check import image_problems  # imported here to keep start-up fast
 
         dataset = replace(dataset, problems=(*dataset.problems, *image_problems(dataset)))
+    if _imports_features(config):
+        dataset = _with_missing_counted(dataset)
     how_drawn = _how_drawn(settings, config_file) + ("; approximate with --quick" if args.quick else "")
     print(_as_json(dataset) if args.json else _as_text(dataset, how_drawn))
     return 0
+
+
+def _imports_features(config: dict[str, Any]) -> bool:
+    from topicap.features.settings import IMPORTED  # This imports pydantic.
+
+    features = config["features"].values() if isinstance(config["features"], dict) else ()
+    return any(isinstance(entry, dict) and entry.get("backbone") == IMPORTED for entry in features)
+
+
+def _with_missing_counted(dataset: Dataset) -> Dataset:
+    """Return the dataset as a run on imported features sees it. Such a run needs no image files."""
+    problems = tuple(line for line in dataset.problems if not line.startswith("missing images"))
+    return replace(dataset, images=(*dataset.images, *dataset.missing), missing=(), problems=problems)
 
 
 def _counts(dataset: Dataset, split: Split) -> dict[str, int]:

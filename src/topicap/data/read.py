@@ -116,7 +116,8 @@ def read_dataset(
             seen=images_seen_by(keep_in_training, dataset, memory) if keep_in_training else set(),
             drop=open_images,
         )
-    empty = [split for split in SPLITS if not any(image.split == split for image in dataset.images)]
+    filled = {image.split for image in dataset.images or dataset.missing}
+    empty = [split for split in SPLITS if split not in filled]
     problems = [*dataset.problems, *problem("splits with no images", empty), *source.problems, *text_problems]
     return replace(dataset, problems=(*problems, *_guessed_encodings(reading)), language=language)
 
