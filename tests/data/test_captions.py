@@ -82,3 +82,8 @@ def test_a_text_file_of_paragraphs_is_one_caption(tmp_path, text, count):
     write(tmp_path / "a.txt", text)
     captions = captions_of(read_dataset(tmp_path, open_images=False))["a.jpg"]
     assert len(captions) == count and " ".join(captions).split() == text.split()
+
+
+def test_a_line_break_written_with_a_backslash_is_a_space():
+    assert caption_text("<p>A mug.</p>\n\\n\n\\nIt is red.\\n\\nwashable") == "A mug. It is red. washable"
+    assert caption_text(r"The flux of $\nu_e$ and \nabla f") == r"The flux of $\nu_e$ and \nabla f"

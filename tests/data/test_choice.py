@@ -191,3 +191,11 @@ def test_a_conversation_may_have_its_image_in_the_users_turn(read):
 def test_json_with_any_keys_is_parsed_however_it_is_indented(read):
     assert texts(read(json.dumps([{"views": ["a.jpg"], "finding": DOG}], indent=1), "c.json")) == [DOG]
     assert texts(read([[CATS, "b"], [DOG, "a"]], "c.json")) == [DOG, CATS]
+
+
+def test_answers_to_follow_up_questions_are_read_only_on_request(read):
+    said = [("human", "Describe it."), ("gpt", DOG), ("human", "And the sky?"), ("gpt", "It is blue.")]
+    records = [{"image": "a.jpg", "turns": [{"from": role, "value": text} for role, text in said]}]
+    with pytest.raises(InputError, match=r"(?s)turns\.later\.value +It is blue.*--caption-column"):
+        read(records, "c.json")
+    assert texts(read(records, "c.json", caption_column=["turns.value"])) == [DOG]

@@ -310,7 +310,7 @@ def test_a_tab_separated_caption_may_open_with_a_quote(root):
         ("c.csv", "a.jpg,A brown dog, running\n", "could be in any of column 2, column 3"),
         ("c.csv", "image,caption,split\na.jpg,A dog,later\n", "line 2: the split is 'later'"),
         ("c.csv", "image,caption,split\na.jpg,A dog,val\na.jpg,Wet,test\n", "a.jpg is in two splits"),
-        ("c.csv", "image,caption\n", "holds no captions"),
+        ("c.csv", "image,caption\n", "has a header and no lines below it"),
         ("c.csv", "image,caption\na.jpg," + "long " * 50_000, "line 2: a cell is far too long"),
         ("c.csv", "", "is empty"),
         ("c.xlsx", "PK", "cannot be read as a workbook"),

@@ -2,7 +2,7 @@
 
 import pytest
 from data.dataset_folders import captions_of, write
-from PIL import Image
+from PIL import ExifTags, Image
 
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError
@@ -82,3 +82,15 @@ def test_descriptions_do_not_hide_that_the_path_is_one_folder_too_deep(tmp_path)
         read(tmp_path / "images")
     assert captions_of(read(tmp_path / "images", caption_column=["exif"])) == {"a.jpg": [TEXT]}
     assert captions_of(read(tmp_path)) == {"images/a.jpg": ["A dog runs"]}
+
+
+def test_comments_are_read_only_on_request(tmp_path):
+    windows, camera = Image.Exif(), Image.Exif()
+    windows[ExifTags.Base.XPComment] = f"{TEXT}\0".encode("utf-16-le")
+    camera[ExifTags.IFD.Exif] = {ExifTags.Base.UserComment: b"ASCII\0\0\0A boat on a lake"}
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", exif=windows)
+    Image.new("RGB", (8, 8)).save(tmp_path / "b.jpg", exif=camera)
+    with pytest.raises(InputError, match=f"{TEXT}.*--caption-column comment"):
+        read(tmp_path)
+    expected = {"a.jpg": [TEXT], "b.jpg": ["A boat on a lake"]}
+    assert captions_of(read(tmp_path, caption_column=["comment"])) == expected

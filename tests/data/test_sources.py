@@ -124,3 +124,72 @@ def test_line_aligned_files_give_their_split_and_two_languages_need_a_choice(roo
         read(root)
     dataset = read(root, caption_column=["en"])
     assert captions_of(dataset) == BOTH and splits_of(dataset) == {"a.jpg": "train", "b.jpg": "test"}
+
+
+@pytest.mark.parametrize(
+    ("image", "text"),
+    [
+        ("images/{}.jpg", "captions/{}.txt"),
+        ("{}.jpg", "captions/{}.jpg.txt"),
+        ("images/birds/{}.jpg", "text/birds/{}.txt"),
+        ("part1/images/{}.jpg", "part1/descriptions/{}.txt"),
+    ],
+)
+def test_text_files_may_lie_in_a_folder_of_their_own(tmp_path, image, text):
+    captions = {"dog": "dog, beach, running, no people", "cats": CATS}  # the first looks like a sheet's line
+    for name, caption in captions.items():
+        write(tmp_path / image.format(name))
+        write(tmp_path / text.format(name), caption)
+        write(tmp_path / f"labels/{name}.txt", "0 0.5 0.5 0.1 0.2")
+    assert captions_of(read(tmp_path)) == {image.format(name): [text] for name, text in captions.items()}
+
+
+def test_folders_of_text_files_give_the_split(tmp_path):
+    for split, text in (("train", DOG), ("val", DOG), ("test", CATS)):
+        write(tmp_path / f"images/{split}/1.jpg", split)
+        write(tmp_path / f"captions/{split}/1.txt", text)
+    dataset = read(tmp_path)
+    assert splits_of(dataset) == {f"images/{split}/1.jpg": split for split in ("train", "val", "test")}
+    assert captions_of(dataset)["images/test/1.jpg"] == [CATS]
+
+
+def test_the_user_chooses_among_folders_of_text_files_and_of_images(tmp_path):
+    for file, text in {"may/1.jpg": "", "june/1.jpg": "", "first/1.txt": DOG, "second/1.txt": CATS}.items():
+        write(tmp_path / file, text)
+    with pytest.raises(InputError, match=r"june/1\.jpg, may/1\.jpg.*--image-column"):
+        read(tmp_path)
+    with pytest.raises(InputError, match=f"(?s)first +{DOG}.*second +{CATS}.*--caption-column"):
+        read(tmp_path, image_column="may")
+    assert captions_of(read(tmp_path, image_column="may", caption_column=["second"])) == {"may/1.jpg": [CATS]}
+
+
+def test_a_folder_of_text_files_beside_a_table_is_listed_as_not_read(root):
+    write(root / "c.csv", f"image,caption\na.jpg,{DOG}\nb.jpg,{CATS}\n")
+    write(root / "ocr/a.txt", "No dogs on the beach")
+    dataset = read(root)
+    assert captions_of(dataset) == BOTH
+    assert "text files in other folders that are not read: 1 (ocr/a.txt)" in dataset.problems
+
+
+def test_a_failed_download_is_counted_and_is_not_a_missing_image(root):
+    lines = [f"{key},https://a.invalid/?id={key},{DOG}\n" for key in ("a", "b", "failed", "deleted")]
+    write(root / "list.csv", "".join(["image_id,url,caption\n", *lines]))
+    assert len(read(root).missing) == 2
+    for key in ("a", "b", "deleted"):
+        write(root / f"{key}.txt", DOG)
+    dataset = read(root)
+    assert [image.id for image in dataset.missing] == ["deleted"]
+    assert "names left out, as they have neither a picture nor a text file: 1 (failed)" in dataset.problems
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (f"File Name     : a.jpg\nDescription   : {DOG}\nImage Size    : 8x8\n", [DOG]),
+        (f"Subject: {DOG}\nMood: calm\n", [f"Subject: {DOG} Mood: calm"]),
+        (f"Photo: {DOG}\nPhoto: {CATS}\n", [f"Photo: {DOG}", f"Photo: {CATS}"]),
+    ],
+)
+def test_a_text_files_labelled_lines_are_not_a_caption_each(root, content, expected):
+    write(root / "a.txt", content)
+    assert captions_of(read(root)) == {"a.jpg": expected}

@@ -26,6 +26,8 @@ _INLINE_TAGS = {"a", "b", "i", "u", "s", "em", "strong", "span", "font", "sub", 
 # A closing tag, a tag with an attribute, a comment, or a tag that is never closed. `I <3 cats` has none.
 _HTML_TAG = re.compile(r"(?i)</[a-z][\w:]*>|<[a-z][\w:]*\s+[\w-]+=[^<>]*>|<!--|<(br|hr|p|li)\s*/?>")
 _HTML_ENTITY = re.compile(r"&#?\w{1,32};")
+# WooCommerce and database dumps write a line break as a backslash and `n`. LaTeX's `\nu` is not one.
+_ESCAPED_LINE_BREAK = re.compile(r"(?:\\r)?\\n(?![a-z])|(?:(?<=\n)|(?<=\\n))\\n")
 _CAMERA_MAKERS = (
     "olympus|sony|samsung|kodak|konica|minolta|konica minolta|sanyo|pentax|nikon|canon|casio|fujifilm|ricoh"
     "|panasonic|benq|ge|hp|vivitar|polaroid"
@@ -87,7 +89,8 @@ def caption_text(text: str) -> str:
     A text that has none of these is returned exactly as it was.
     """
     cleaned = text
-    if "<" in text or "&" in text or "[" in text or "seq" in text:
+    if "<" in text or "&" in text or "[" in text or "seq" in text or "\\" in text:
+        cleaned = _ESCAPED_LINE_BREAK.sub(" ", cleaned)
         for _ in range(2):  # shops' exports often escape their HTML a second time
             cleaned = _without_html(_SPECIAL_TOKEN.sub(" ", cleaned.strip()))
         cleaned = text if cleaned == text.strip() else " ".join(cleaned.split())

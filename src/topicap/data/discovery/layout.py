@@ -25,6 +25,7 @@ _EXPECTED = "the images and one of " + ", ".join(
     [
         "captions.csv with the columns image and caption",
         "a .txt, .json or .xmp beside each image",
+        "a folder with a .txt for each image",
         *(each.example for each in PUBLISHED_FORMATS),
     ]
 )
@@ -91,13 +92,13 @@ def _search(path: Path, needs_captions: bool) -> Layout:
         return Layout(path, [])
     layout = _find_tables(path, _tables)
     if layout:
-        return layout
+        return _without_text_folders(layout, path)
     if any(any(sidecars.pairs(names)) for _, names in walk(path)):
         return Layout(path, [])
     keys = _image_keys(path)
     layout = _find_tables(path, partial(_tables, confirm=partial(_mentions_images, keys=keys)))
     if layout:
-        return layout
+        return _without_text_folders(layout, path)
     if keys:
         return Layout(path, [])
     archives = sorted(
@@ -131,6 +132,16 @@ def _find_tables(path: Path, find: Finder) -> Layout | None:
     if len(with_images) == 1:
         return Layout(with_images[0], [], tables)
     return Layout(path.parent if path.parent in with_images else path, [], tables)
+
+
+def _without_text_folders(layout: Layout, path: Path) -> Layout:
+    """Return the layout without files such as `captions/dog.txt`, whose text may mention an image's name."""
+    if not any(table.suffix.lower() == ".txt" and table.parent != path for table in layout.tables):
+        return layout
+    files = [(folder / name).relative_to(path).as_posix() for folder, names in walk(path) for name in names]
+    texts = {path / text for _, text, _ in sidecars.pairs_across_folders(files)}
+    tables = [table for table in layout.tables if table not in texts]
+    return replace(layout, tables=tables) if tables else Layout(path, [])
 
 
 def _without_neighbours(layout: Layout, path: Path) -> Layout:

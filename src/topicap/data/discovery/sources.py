@@ -7,7 +7,7 @@ different captions for one picture, the error shows both and says how to choose.
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -88,7 +88,7 @@ def _own_source(layout: Layout, path: Path, files: ImageFiles, reading: Reading)
         source = _compared_with_text_files(table, inside, files, reading)
     else:
         # A download tool leaves its table of web addresses, and puts each caption beside the saved picture.
-        readers = [sidecars.read_text_files, sidecars.read_json_files]
+        readers = [sidecars.read_text_files, sidecars.read_json_files, sidecars.read_text_folders]
         if not table:
             readers.append(aligned.read)
             # If the path is one folder too deep, a few EXIF descriptions must not pass for the dataset.
@@ -112,6 +112,9 @@ def _own_source(layout: Layout, path: Path, files: ImageFiles, reading: Reading)
     problems = list(source.problems)
     if source.description != sidecars.TEXT_FILES:
         problems += problem("text files beside the images that are not read", text_files)
+    if source.description != sidecars.TEXT_FOLDER:
+        in_folders = {text for _, text, _ in sidecars.pairs_across_folders(inside)}
+        problems += problem("text files in other folders that are not read", sorted(in_folders))
     if source.description not in (sidecars.JSON_FILES, photo_metadata.DESCRIPTION):
         problems += problem("JSON and XMP files beside the images that are not read", metadata_files)
     return replace(source, problems=problems)
@@ -271,7 +274,24 @@ def _compared_with_text_files(table: Source, paths: list[str], files: ImageFiles
             f"--caption-column {text_files.caption_columns[0]}, or move the table out of the folder."
         )
         raise _two_sources(files.root, table, text_files, files, advice)
-    return table
+    return _without_failed_downloads(table, in_files.keys(), paths, files)
+
+
+def _without_failed_downloads(
+    table: Source, with_text_file: Set[str], paths: list[str], files: ImageFiles
+) -> Source:
+    """Return the table without the names that have no file at all, if each saved picture has a text file.
+
+    A download tool lists every address that it tried, and writes a text file for each picture that it saved.
+    """
+    saved = [entry for entry in table.entries if files.matches(entry)]
+    if not with_text_file >= {_picture_of(entry, files) for entry in saved}:
+        return table
+    stems = {image_key(path.rpartition(".")[0]) for path in paths}
+    failed = {e.name for e in table.entries if image_key(e.name) not in stems and not files.matches(e)}
+    lines = problem("names left out, as they have neither a picture nor a text file", sorted(failed))
+    entries = [entry for entry in table.entries if entry.name not in failed]
+    return replace(table, entries=entries, problems=[*table.problems, *lines])
 
 
 def _picture_of(entry: Entry, files: ImageFiles) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
-from PIL import ExifTags, IptcImagePlugin
+from PIL import ExifTags, Image, IptcImagePlugin
 
 from topicap.data.captions import caption_text
 from topicap.data.formats import sidecars
@@ -18,6 +18,7 @@ from topicap.io.progress import progress_bar
 DESCRIPTION = "the photographs' metadata"
 # The standards' fields for a picture's description. `--caption-column` chooses one by these names.
 FIELDS = ("xmp", "iptc", "exif", "png")
+COMMENT = "comment"  # EXIF's comments hold captions as well as software's notes, so they are read on request
 _XMP_DESCRIPTION = "{http://purl.org/dc/elements/1.1/}description"
 _XMP_ITEM = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}li"
 _XML_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -30,12 +31,13 @@ def read(root: Path, files: list[str], reading: Reading) -> Source | None:
     A description in an `.xmp` sidecar replaces those inside the photograph, as it does in photo software.
     """
     asked = [name.strip().lower() for name in reading.caption_columns]
-    if not set(asked) <= set(FIELDS):
+    if not set(asked) <= {*FIELDS, COMMENT}:
         return None
     xmp_files = dict(sidecars.pairs(files, ["xmp"]))
     images = [file for file in files if is_image(file)]
     captions: dict[str, dict[str, str]] = {}
     unreadable, stock = [], []
+    comment = ""
     with progress_bar("reading metadata", len(images), "image", quiet_for=2) as bar:
         for image in images:
             bar.update()
@@ -50,11 +52,18 @@ def read(root: Path, files: list[str], reading: Reading) -> Source | None:
                 root / image, {f: v for f, v in fields.items() if f in (asked or FIELDS)}, reading
             )
             described = {field: text for field, text in texts.items() if caption_text(text)}
+            if not comment and caption_text(str(fields.get(COMMENT, ""))):
+                comment = f"{image} has {fields[COMMENT][:70]!r}"
             if described:
                 captions[image] = described
             elif texts:
                 stock.append(image)
     if not captions:
+        if comment:
+            raise NoCaptions(
+                f"{root}: the photographs have no descriptions, but they have comments: {comment}. "
+                f"To read those as captions, give --caption-column {COMMENT}."
+            )
         if stock:
             raise NoCaptions(f"{root}: the photographs hold only their cameras' stock descriptions.")
         return None
@@ -65,7 +74,7 @@ def read(root: Path, files: list[str], reading: Reading) -> Source | None:
     source = sidecars.from_images(root, by_image, options, DESCRIPTION)
     problems = problem("photographs whose metadata cannot be read", unreadable)
     problems += problem("cameras' stock descriptions left out", stock)
-    used = tuple(field for field in FIELDS if any(field in texts for texts in captions.values()))
+    used = tuple(field for field in (*FIELDS, COMMENT) if any(field in texts for texts in captions.values()))
     return replace(source, caption_columns=used, problems=[*source.problems, *problems])
 
 
@@ -88,8 +97,22 @@ def _embedded_fields(path: Path) -> dict[str, str | bytes]:
             "iptc": b" ".join(iptc) if isinstance(iptc, list) else iptc,
             "exif": exif.encode("latin-1") if isinstance(exif, str) else exif,  # undoes Pillow's decoding
             "png": image.info.get("Description"),
+            COMMENT: _comment(image.getexif()),
         }
     return {field: value for field, value in fields.items() if value and isinstance(value, str | bytes)}
+
+
+def _comment(exif: Image.Exif) -> str:
+    """Return the comment that Windows Explorer writes, or else EXIF's UserComment."""
+    windows = exif.get(ExifTags.Base.XPComment)
+    user = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.UserComment)
+    text = ""
+    if isinstance(windows, bytes):
+        text = windows.decode("utf-16-le", "replace")
+    elif isinstance(user, bytes):  # The first 8 bytes name the encoding.
+        utf16 = "utf-16-le" if exif.endian == "<" else "utf-16-be"
+        text = user[8:].decode(utf16 if user.startswith(b"UNICODE") else "utf-8", "replace")
+    return text.partition("\0")[0].strip()
 
 
 def _xmp_description(packet: bytes | str) -> str:

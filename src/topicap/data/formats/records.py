@@ -119,7 +119,7 @@ def flatten(found: dict[str, Any], prefix: str = "") -> Record:
         if isinstance(value, dict):
             record |= flatten(value, f"{column}.")
         elif isinstance(value, list) and value and all(isinstance(inner, dict) for inner in value):
-            items = [_flatten_item(inner, f"{column}.") for inner in value]
+            items = _flatten_items(value, column)
             names = dict.fromkeys(name for item in items for name in item)
             record |= {name: [item.get(name) for item in items] for name in names}
         else:
@@ -127,12 +127,28 @@ def flatten(found: dict[str, Any], prefix: str = "") -> Record:
     return record
 
 
-def _flatten_item(item: dict[str, Any], prefix: str) -> Record:
-    """Flatten one item of a list. If it is the user's turn in a conversation, keep only its images."""
-    record = flatten(item, prefix)
-    role = str(item.get("from", item.get("role"))).strip("<|>").lower()
-    if role not in _ASKING_ROLES:
-        return record
+def _flatten_items(items: list[dict[str, Any]], column: str) -> list[Record]:
+    """Return the flattened items of a list, which may be the turns of a conversation.
+
+    The user's turns keep only their images. The answers to follow-up questions, such as "Yes", get columns of
+    their own, as in `messages.later.content`, so that they are not read as captions without asking.
+    """
+    records = []
+    is_answered = is_follow_up = False
+    for item in items:
+        role = str(item.get("from", item.get("role"))).strip("<|>").lower()
+        if role in _ASKING_ROLES:
+            records.append(_images_in_question(item, f"{column}."))
+            is_follow_up = is_answered
+        else:
+            records.append(flatten(item, f"{column}.later." if is_follow_up else f"{column}."))
+            is_answered = True
+    return records
+
+
+def _images_in_question(turn: dict[str, Any], prefix: str) -> Record:
+    """Return the images that the user's turn in a conversation names or holds."""
+    record = flatten(turn, prefix)
     images = _image_values(record)
     tagged = [name for text in leaves(list(record.values())) for name in _IMAGE_TAG.findall(str(text))]
     return images | {f"{prefix}img": tagged} if tagged else images

@@ -194,6 +194,8 @@ def _delimited(path: Path, text: str, separator: str, start: Start, reading: Rea
         body = re.sub(r"(?m)^([^|\n]+\| *\d+) {2,}(?=[^|\n]+$)", r"\1|", body)
     lines = [line for line in _parse_whole(path, body, separator, start.number, reading) if line.cells]
     header = lines[0].cells if start.has_header and lines else []
+    if header and len(lines) == 1:
+        raise NoCaptions(f"{path} has a header and no lines below it. Add a line for each image and caption.")
     table, comments = [], []
     for line in lines:
         is_first = line is lines[0]
