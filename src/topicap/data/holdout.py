@@ -73,7 +73,8 @@ def split_by_picture(
     lacking: list[Split] = [split for split in SPLITS[1:] if split not in splits.values()]
     if draw and lacking:
         training = [group for group in groups if all(splits[image.id] == "train" for image in group)]
-        present = {image.id for image in dataset.images if image.captions}
+        # A dataset whose features are imported may have no image files at all.
+        present = {image.id for image in dataset.images or dataset.missing if image.captions}
         for group, split in zip(training, _drawn_splits(training, present, seen, draw, lacking), strict=True):
             splits.update((image.id, split) for image in group)
         name = "seeded" if name == "seeded" else "partly-seeded"
