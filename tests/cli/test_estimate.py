@@ -10,7 +10,7 @@ from tiny_base import write_tiny_base
 
 from topicap.cli import main
 from topicap.estimate import jobs, timing
-from topicap.pipeline.registry import make_plan
+from topicap.pipeline.registry import STAGES, make_plan
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.features import add_features
 from topicap.settings.load import load_settings
@@ -44,17 +44,13 @@ def test_it_lists_every_job_of_the_targets_and_makes_none(tmp_path, capsys):
         "submission": {"val2014": str(images), "test2014": str(images)},
         "evaluation": {"metrics": ["cider"]},
     }
-    targets = [
-        f"--target={name}" for name in ("results/table2.csv", "prior/table1.csv", "submission/both.zip")
-    ]
+    names = ["results/table2.csv", "prior/table1.csv", "submission/both.zip", "report.html"]
+    names += ["prior/figure2.png", "diagnostics/auto_encoders.csv"]
+    targets = [f"--target={name}" for name in names]
     found = json.loads(estimate(tmp_path, capsys, settings, "--json", *targets))
-    without_downloads = set(jobs.COSTS) - {"download", "detector_env", "regions", "imported"}
-    assert {job["rule"] for job in found["jobs"]} == without_downloads | {
-        "scenes",
-        "dataset",
-        "vocabulary",
-        "sweep",
-    }
+    not_needed = {"download", "detector_env", "regions", "joined_regions", "imported", "extra_captions"}
+    assert {job["rule"] for job in found["jobs"]} == STAGES.keys() - not_needed
+    assert {stage.cost for stage in STAGES.values()} == jobs.COSTS.keys()
     assert all(job["hours"] > 0 for job in found["jobs"])
     assert found["hours"] == pytest.approx(sum(job["hours"] for job in found["jobs"]))
     assert not list(tmp_path.glob("work/*/*/settings.json"))

@@ -111,11 +111,11 @@ def test_a_stopped_run_with_a_cut_file_starts_again(plan, monkeypatch, capsys, c
     path = checkpoint.parent / cut
     path.write_bytes(path.read_bytes()[:500])
     assert plan.is_finished(trained(plan))
-    assert "Resuming" not in (said := capsys.readouterr().err) and "was moved to" in said
+    assert "Resuming" not in (said := capsys.readouterr().err) and "Training starts over" in said
 
 
 def test_a_model_whose_weights_are_cut_after_planning_is_not_exported(plan):
     export = add_result(plan, f"models/{ROWS[0]}")
     (result(plan, f"models/{ROWS[0]}") / "weights.safetensors").write_bytes(b"")  # a hard link into work/
-    with pytest.raises(InputError, match=r"weights\.safetensors is missing or cut"):
+    with pytest.raises(InputError, match=r"weights\.safetensors is missing or truncated"):
         export.writer(Path(plan.settings.results_dir, "again"))

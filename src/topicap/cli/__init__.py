@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -39,5 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"topicap {args.command}: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # The reader, such as `head`, has closed the pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
+        return 141
     except KeyboardInterrupt:
         return 130  # the shell's convention for Ctrl-C

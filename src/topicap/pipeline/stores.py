@@ -43,7 +43,8 @@ class StoreStage(ReadsRawData):
             raise InputError(
                 f"{len(errors):,} of the images {what}:\n  "
                 + "\n  ".join(errors[:20])
-                + "\nReplace the files named above, or set dataset.skip_bad_images to true. The others' features are kept."
+                + "\nReplace the files named above, or set dataset.skip_bad_images to true. "
+                "The others' features are kept."
             )
         if not any(job.folder.glob("*.arrow")):
             example = f" For example: {errors[0]}" if errors else " Their files are missing."

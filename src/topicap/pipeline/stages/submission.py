@@ -44,7 +44,7 @@ class SubmissionStage(TorchStage):
     backbones: Input[tuple[Path, ...]]
 
     def preflight_errors(self, folder: Path) -> Iterator[str]:
-        """Yield an error if the detector cannot run, or if a folder does not hold as many images as COCO's."""
+        """Yield an error if the detector cannot run, or if a folder has the wrong number of images."""
         if self.python:
             yield from python_errors(self.python, self.compute.device)
         for name, image_folder in self.folders.items():
