@@ -45,7 +45,7 @@ def test_it_lists_every_job_of_the_targets_and_makes_none(tmp_path, capsys):
         "evaluation": {"metrics": ["cider"]},
     }
     names = ["results/table2.csv", "prior/table1.csv", "submission/both.zip", "report.html"]
-    names += ["prior/figure2.png", "diagnostics/auto_encoders.csv"]
+    names += ["prior/figure2.png", "diagnostics/topic_leak.csv"]
     targets = [f"--target={name}" for name in names]
     found = json.loads(estimate(tmp_path, capsys, settings, "--json", *targets))
     not_needed = {"download", "detector_env", "regions", "joined_regions", "imported", "extra_captions"}
