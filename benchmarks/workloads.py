@@ -49,6 +49,7 @@ class Bench:
             topics = [np.broadcast_to(even, (len(image.tokens), len(even))) for image in images]
         torch.manual_seed(0)
         decoder = build_decoder(recipe.architecture, Sizes(corpus.OUTPUTS, *store.widths)).to(self.device)
+        assert SETTINGS.text.decode_words
         captioner = Captioner(decoder, corpus.vocabulary(images), origin, SETTINGS.text.decode_words)
         return recipe, captioner, CaptionData(store, images, images[:1], SETTINGS.text, BEAM_IMAGES, topics)
 

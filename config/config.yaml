@@ -30,8 +30,8 @@ results_dir: results  # the tables and models of the config that ran last
 text:
   min_count: 6           # a word that occurs less often in the training split becomes the unknown token
   captions_per_image: 5  # if an image has more captions, this many are sampled in each epoch
-  train_words: 16        # training captions are truncated to this many words
-  decode_words: 20       # the maximum length of a generated caption. Validation uses it too, so changing it retrains
+  train_words: 16        # training captions are truncated to this many words; null: they are read whole
+  decode_words: 20       # the maximum length of a generated caption; null: from the data. Validation uses it, so a change retrains
 
 # Named ways to turn an image into features. A recipe picks one. Entries with equal settings share one extraction.
 features:

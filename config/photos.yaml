@@ -12,8 +12,8 @@ rows: [aoanet-xe, pretrained, pretrained-zero, nearest]
 
 text:
   min_count: 2
-  train_words: 30
-  decode_words: 30
+  train_words: null   # train on whole captions
+  decode_words: null  # the length limit follows from them
 
 features:
   regions: &dino {backbone: "huggingface:facebook/dinov2-small", image_size: 168, crop: false, grid: 6}

@@ -1,5 +1,7 @@
 """The pretrained decoder, against the library's own pass and search."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -42,6 +44,8 @@ def library_caption(folder, photo, tokens):
 
 def test_untuned_it_writes_what_the_library_writes(base):
     model = PhotoCaptioner.pretrained(str(base), CPU)
+    # Random weights never finish a caption, and the library does not remove what is unfinished.
+    model = replace(model, captioner=replace(model.captioner, max_words=60, endings=None))
     expected = library_caption(base, PHOTO, model.captioner.max_words)
     assert len(set(expected)) > 5 and model.caption(PHOTO) == model.captioner.tokenizer.decode(expected)
 
@@ -94,3 +98,18 @@ def test_with_no_network_and_no_copy_it_says_what_to_fetch_and_where_to_put_it(m
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(InputError, match=f"hf download {BASE} --revision {'a' * 40}.* into {tmp_path}"):
         locate({"name": BASE, "revision": "a" * 40})
+
+
+def test_long_captions_in_groups_give_the_same_logits_and_gradients(base):
+    model = PhotoCaptioner.pretrained(str(base), CPU)
+    decoder, rng = model.captioner.decoder, np.random.default_rng(0)
+    images = Images.stack([found.features for found in model.each([PHOTO, PHOTO.rotate(90)], 1)]).to(CPU)
+    targets = [[rng.integers(5, 200, size).tolist() for size in sizes] for sizes in [(7, 1100), (300, 40)]]
+    captions = Captions.pack(targets, model.captioner.tokenizer.start)
+    inputs = captions.padded(torch.where(captions.position == 0, decoder.prompt[-1], captions.inputs))
+    at_once = captions.packed(decoder._hidden_states(decoder.encode(images), captions.active, inputs))
+    both = decoder(decoder.encode(images), captions).logits, decoder.logits(at_once)
+    torch.testing.assert_close(*both, atol=1e-4, rtol=0)
+    adapters = [weight for weight in decoder.parameters() if weight.requires_grad]
+    gradients = [torch.autograd.grad(logits.square().mean(), adapters) for logits in both]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)

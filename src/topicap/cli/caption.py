@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 HELP = "caption images with a model that you trained, or with a pretrained model if you name none"
 BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
+FLAWS = {"loop": "the model began to repeat itself", "cut": "the model did not finish its caption"}
 SEARCH_FLAGS = {
     "length_penalty": (float, "rank beams by their log-probability divided by length ** X"),
     "no_repeat_ngram": (int, "never repeat a sequence of N words within a caption"),
@@ -116,6 +117,9 @@ def run(args: argparse.Namespace) -> int:
                         coco_results += _coco_results(image_ids[path], result, bool(args.count))
                     else:
                         bar.write(_tab_separated(path, result, bool(args.count)), sys.stdout)
+                    flaw = result.candidates[0].flaw
+                    if flaw and not sheet:
+                        bar.write(f"topicap caption: {_on_one_line(str(path))}: {FLAWS[flaw]}.", sys.stderr)
                     error = _draw_attention(args.attention, model, path, image_ids[path], result)
                 if error:
                     bar.write(f"topicap caption: {_on_one_line(error)}", sys.stderr)
@@ -159,6 +163,9 @@ def _write_sheet(sheet: Sheet, paths: Sequence[Path], with_probability: bool) ->
     message = f"{sheet.path} has the captions of {written.captioned:,} of the {given:,} images."
     if written.kept:
         message += f" It keeps the earlier captions of {written.kept:,} more."
+    flawed = sum(any(candidate.flaw for candidate in sheet.journal.get(path)) for path in set(paths))
+    if flawed:
+        message += f" For {flawed:,} the model looped or did not finish; see the column `flaw`."
     print(message, file=sys.stderr)
 
 

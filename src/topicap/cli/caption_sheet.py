@@ -11,7 +11,8 @@ from topicap.io.errors import InputError
 from topicap.io.files import atomic, journal_path, read_csv, write_csv, write_json, write_text
 
 SUFFIXES = (".csv", ".json", ".jsonl")
-COLUMNS = ("image", "caption", "confidence", "probability")
+COLUMNS = ("image", "caption", "confidence")
+OPTIONAL_COLUMNS = ("probability", "flaw")  # a sheet has these only if some line has a value for them
 Record = dict[str, Any]  # one line of a sheet
 
 
@@ -80,6 +81,8 @@ class Sheet:
             }
             if with_probability:
                 record["probability"] = float(f"{candidate.probability:.4g}")
+            if candidate.flaw:
+                record["flaw"] = candidate.flaw
             records.append(record)
         return records
 
@@ -103,9 +106,8 @@ class Sheet:
         """Write the records to `file`, in the format that the sheet's suffix selects."""
         suffix = self.path.suffix.lower()
         if suffix == ".csv":
-            # Lines from a command without --count have an empty probability, which needs no column.
             filled = [{name: cell for name, cell in record.items() if cell != ""} for record in records]
-            columns = COLUMNS if any("probability" in record for record in filled) else COLUMNS[:-1]
+            columns = [*COLUMNS, *(name for name in OPTIONAL_COLUMNS if any(name in r for r in filled))]
             # Without the byte order mark, Excel would assume another encoding.
             write_csv(file, filled, columns, encoding="utf-8-sig")
         elif suffix == ".json":

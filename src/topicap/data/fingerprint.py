@@ -4,6 +4,7 @@ import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from topicap.data.captions import PUBLISHED
 from topicap.data.dataset import SPLITS, Dataset, Split
 from topicap.data.pictures import file_keys
 from topicap.data.read import read_dataset
@@ -15,7 +16,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import read_json_or_empty, write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 9  # raise it when the readers would read the same files differently
+READER_VERSION = 10  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Fingerprint:
     missing: list[str]  # the files that the annotations name and the folder lacks
     dropped: int = 0  # how many images were left out of the user's split, to keep held-out pictures unseen
     is_limited: bool = False  # whether `dataset.limit` has left images out
+    # The lengths of the longest training caption. They are 0 for the papers' datasets and generated scenes.
+    longest_words: int = 0
+    longest_bytes: int = 0
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
@@ -66,6 +70,8 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
         ids[split], counts[split] = digest([(image.id, image.imgid) for image, _ in members]), len(members)
+    is_own = dataset.name not in (*PUBLISHED, "synthetic")
+    measured = [c for image, _ in everything if is_own and image.split == "train" for c in image.captions]
     return Fingerprint(
         name=dataset.name,
         split_name=dataset.split_name,
@@ -77,6 +83,8 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
         counts=counts,
         missing=[image.file for image in dataset.missing],
         dropped=len(dataset.dropped),
+        longest_words=max((max(len(c.tokens), len(c.text.split())) for c in measured), default=0),
+        longest_bytes=max((len(c.text.encode(errors="replace")) for c in measured), default=0),
     )
 
 

@@ -188,7 +188,8 @@ def _untrained(timer: Timer, stage: CaptionerStage, data: CaptionData) -> Captio
             "classifier": sizes | guiding.classifier.model_dump(include={"widths", "dropout"}),
             "order": order and sizes | order.model_dump(include={"width", "absolute"}),
         }
-    return untrained(stage.model, data, timer.vocabulary if stage.vocabulary else None, guide)
+    model = untrained(stage.model, data, timer.vocabulary if stage.vocabulary else None, guide)
+    return replace(model, endings=None)  # random weights loop, which would end the timed searches early
 
 
 def _data(timer: Timer, stage: CaptionerStage) -> CaptionData:
@@ -203,7 +204,8 @@ def _data(timer: Timer, stage: CaptionerStage) -> CaptionData:
         count = timer.plan.stage(stage.topics, CaptionTopicsStage).topics
         topics = [np.full((len(image.tokens), count), 1 / count, np.float32) for image in images]
     batch = stage.compute.batch_images
-    return CaptionData(FeatureStore(store), images, images[:HELD_OUT], stage.text, batch, topics)
+    data = CaptionData(FeatureStore(store), images, images[:HELD_OUT], stage.text, batch, topics)
+    return replace(data, whole_captions=stage.whole_captions)
 
 
 def _auto_encoding(timer: Timer, stage: SaeStage, folder: Path) -> AutoEncoding:

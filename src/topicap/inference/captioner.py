@@ -23,9 +23,13 @@ from topicap.models.settings import stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
+from topicap.text.endings import Endings
 from topicap.text.tokenizers import FILE as VOCABULARY
 from topicap.text.tokenizers import FORMAT as VOCABULARY_FORMAT
-from topicap.text.tokenizers import Tokenizer, load_tokenizer
+from topicap.text.tokenizers import Tokenizer, WholeCaptions, load_tokenizer
+
+# A model is surest of the words that it repeats, so a flawed caption's confidence is multiplied by this.
+FLAW_FACTOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Captioner:
     origin: dict[str, Any]  # describes the backbone and preprocessing that made its training features
     max_words: int  # the length limit of a caption, in tokens
     other_origins: tuple[dict[str, Any], ...] = ()  # the same for an ensemble's other feature stores
+    endings: Endings | None = None  # None leaves loops and cut captions as they are, as the papers do
 
     @classmethod
     def ensemble(cls, members: Sequence["Captioner"]) -> "Captioner":
@@ -47,7 +52,8 @@ class Captioner:
         reads = [list(origins).index(member.origin["identity"]) for member in members]
         decoder = Ensemble([member.decoder for member in members], reads)
         first, *others = origins.values()
-        return cls(decoder, members[0].tokenizer, first, max(m.max_words for m in members), tuple(others))
+        limit = max(member.max_words for member in members)
+        return cls(decoder, members[0].tokenizer, first, limit, tuple(others), members[0].endings)
 
     @property
     def code_digests(self) -> dict[str, str]:
@@ -79,7 +85,7 @@ class Captioner:
         image_seeds: Sequence[int] | None = None,
     ) -> list[str]:
         """Return the best caption of each image."""
-        if beam > 1 or search != PLAIN:
+        if beam > 1 or search != PLAIN or self.endings:
             return [found[0].caption for found in self.candidates(features, beam, search, 1, image_seeds)]
         found = greedy(self.decoder, self.tokenizer, self._encode(features), len(features), self.max_words)
         return [self.tokenizer.decode(words) for words in found]
@@ -100,16 +106,27 @@ class Captioner:
         parts = self.decoder, self.tokenizer, self._encode(features), len(features)
         beam = search.groups * math.ceil(max(beam, count) / search.groups)
         if search.samples or beam == 1:
-            found = word_by_word(*parts, self.max_words, search, count, image_seeds)
+            should_stop = self._loops if self.endings else None
+            found = word_by_word(*parts, self.max_words, search, count, image_seeds, should_stop)
         else:
             found = beam_search(*parts, beam, self.max_words, search, count)
-        return [[self._candidate(*one) for one in image] for image in found]
+        candidates = [[self._candidate(*one) for one in image] for image in found]
+        return list(map(_distinct, candidates)) if self.endings and not search.samples else candidates
+
+    def _loops(self, words: list[int]) -> bool:
+        assert self.endings
+        return self.endings.loop_start(self.tokenizer.decode(words)) is not None
 
     def _candidate(self, words: list[int], log_probability: float) -> Candidate:
-        tokens = min(len(words) + 1, self.max_words)
-        return Candidate(
-            self.tokenizer.decode(words), math.exp(log_probability), math.exp(log_probability / tokens)
-        )
+        """Return a search's result as text. Any flaw is reported, and is removed if the model has endings."""
+        caption, probability = self.tokenizer.decode(words), math.exp(log_probability)
+        confidence = math.exp(log_probability / min(len(words) + 1, self.max_words))
+        if isinstance(self.tokenizer, WholeCaptions):  # a person wrote this caption
+            return Candidate(caption, probability, confidence)
+        ended, flaw = (self.endings or Endings()).end(caption, reached_limit=len(words) >= self.max_words)
+        if flaw:
+            confidence *= FLAW_FACTOR
+        return Candidate(ended if self.endings else caption, probability, confidence, flaw)
 
     def explain(self, features: Features, caption: str) -> Prediction:
         """Return the teacher-forced prediction of a caption, with each token's attention and topics."""
@@ -162,6 +179,8 @@ class Captioner:
         description = _description(self.decoder) | {"features": self.origin, "max_words": self.max_words}
         if self.other_origins:
             description["other_features"] = self.other_origins
+        if self.endings:
+            description["endings"] = asdict(self.endings)
         save_model(folder, self.decoder, description, self.tokenizer)
 
     @classmethod
@@ -171,7 +190,17 @@ class Captioner:
         decoder = _build(stored, code)
         load_weights(folder, decoder, tokenizer)
         others = tuple(stored.get("other_features", ()))
-        return cls(decoder.to(device).eval(), tokenizer, stored["features"], stored["max_words"], others)
+        endings = Endings(**stored["endings"]) if "endings" in stored else None
+        decoder.to(device).eval()
+        return cls(decoder, tokenizer, stored["features"], stored["max_words"], others, endings)
+
+
+def _distinct(candidates: list[Candidate]) -> list[Candidate]:
+    """Return an image's beams, without those that became equal when their flaws were removed."""
+    distinct: dict[str, Candidate] = {}
+    for candidate in candidates:
+        distinct.setdefault(candidate.caption, candidate)
+    return list(distinct.values())
 
 
 def _load_tokenizer(folder: Path) -> Tokenizer:

@@ -44,10 +44,11 @@ from topicap.models.settings import model_settings
 from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import Code, import_class, user_errors
+from topicap.text.endings import Endings
 
 MAX_BATCH_IMAGES = 16
 MAX_BATCH_BEAMS = 80  # a wide beam makes the batch smaller
-PRETRAINED_TOKENS = 60  # the length limit of a pretrained model that was not tuned
+PRETRAINED_TOKENS = 200  # the length limit of a pretrained model that was not tuned
 Photo = str | PathLike[str] | Image.Image
 Array = np.ndarray | torch.Tensor
 OneImage = Photo | Array | Mapping[str, Array]
@@ -122,8 +123,9 @@ class PhotoCaptioner:
         tokenizer = load_subwords(base)
         model = model_settings({"decoder": "pretrained", "attention": "none"})
         decoder = build_decoder(model, Sizes(len(tokenizer), width, width, base=base)).to(device)
-        captioner = Captioner(decoder, tokenizer, extractor.origin(digest(base)), PRETRAINED_TOKENS)
-        return cls(captioner, [extractor], device, 1, PLAIN, digest(base))
+        origin = extractor.origin(digest(base))
+        captioner = Captioner(decoder, tokenizer, origin, PRETRAINED_TOKENS, endings=Endings())
+        return cls(captioner, [extractor], device, 1, PLAIN, digest([base, PRETRAINED_TOKENS]))
 
     @overload
     def caption(self, images: Photo, beam: int | None = None, **search: Any) -> str: ...
@@ -157,7 +159,7 @@ class PhotoCaptioner:
     ) -> list[Candidate] | list[list[Candidate]]:
         """Like `caption`, but return up to `count` candidates for each image, the best first.
 
-        Each candidate has a `caption`, a `probability` and a `confidence`.
+        Each candidate has a `caption`, a `probability`, a `confidence` and a `flaw`: "loop", "cut" or "".
         """
         if _is_one_image(images):
             return self.candidates([images], count, beam, **search)[0]

@@ -29,6 +29,7 @@ from topicap.text.tokenizers import Tokenizer
 # Dividing by a temperature outside this range would overflow float32, and would change no sample.
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-30, 1e30
 TIE_BREAK = 1e-7  # the lead that the greedy word gets over other words with the same logit
+STOP_EVERY = 16  # the number of steps between two checks for captions that need not be continued
 
 
 def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
@@ -115,11 +116,14 @@ def word_by_word(
     settings: SearchSettings,
     count: int = 1,
     image_seeds: Sequence[int] | None = None,
+    should_stop: Callable[[list[int]], bool] | None = None,
 ) -> list[list[Found]]:
     """Return each image's greedy caption or, if `settings` ask for sampling, `count` sampled captions.
 
     An image's random numbers depend only on `settings.seed` and on its entry in `image_seeds`, so the other
     images of the batch do not matter. By default that entry is the image's index in the batch.
+
+    A caption ends early, within a few steps, once `should_stop` returns True for its tokens.
     """
     device, position = next(decoder.parameters()).device, iter(range(max_words))
     seeds = ([settings.seed, image_seed] for image_seed in image_seeds or range(images))
@@ -132,9 +136,8 @@ def word_by_word(
         return draw(truncated(logits, settings), uniform[active.slots, next(position), None])
 
     totals = torch.zeros(images * count, device=device)
-    captions = _roll_out(
-        decoder, tokenizer, memory, images, count, max_words, choose, settings.no_repeat_ngram, totals
-    )
+    parts = decoder, tokenizer, memory, images, count, max_words
+    captions = _roll_out(*parts, choose, settings.no_repeat_ngram, totals, should_stop)
     found = list(map(Found, captions, totals.tolist()))
     return [found[at : at + count] for at in range(0, len(found), count)]
 
@@ -172,6 +175,7 @@ def _roll_out(
     choose: Callable[[Tensor, ActiveCaptions], Tensor],
     no_repeat_ngram: int | None = None,
     totals: Tensor | None = None,
+    should_stop: Callable[[list[int]], bool] | None = None,
 ) -> list[list[int]]:
     """Generate `per_image` captions for each image, with `choose` picking each word from the logits.
 
@@ -191,8 +195,13 @@ def _roll_out(
             if totals is not None and log_probabilities is not None:
                 chosen = log_probabilities.gather(1, words[:, None]).squeeze(1)
                 totals.index_add_(0, active.slots, torch.where(alive, chosen, 0))
+            if should_stop:  # on a GPU, a stopped caption keeps its slot, and must get no more words
+                words = words.masked_fill(~alive, tokenizer.end)
             captions[:, position].index_copy_(0, active.slots, words)
             alive = alive & (words != tokenizer.end)
+            if should_stop and (position + 1) % STOP_EVERY == 0:
+                written = without_end(captions[active.slots], tokenizer.end)
+                alive &= ~alive.new_tensor(list(map(should_stop, written)))
             if position == max_words - 1 or not alive.any():
                 break
             if not (saves_launches(words) or alive.all()):

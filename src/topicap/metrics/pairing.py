@@ -18,7 +18,7 @@ from topicap.io.folders import walk
 # ROUGE-L and METEOR take time quadratic in a caption's length, so one runaway caption could stall a score.
 MAX_CHARACTERS = 10_000
 _IMAGE_COLUMN = re.compile(r"(?i)id|(image|img|file)[ _-]?(id|name|path)?")
-_SHEET_NUMBERS = {"confidence", "probability"}  # `topicap caption` may leave these columns of its sheet empty
+_SHEET_NOTES = {"confidence", "probability", "flaw"}  # the columns that `topicap caption` adds to its sheet
 _SWAPPED = "If the two files are swapped, put the results first."
 
 
@@ -84,12 +84,12 @@ def _text_columns(records: list[dict[str, Any]]) -> dict[str, str]:
         for column, value in record.items():
             if value is not None:
                 filled.add(column)
-            if column not in samples and not _IMAGE_COLUMN.fullmatch(column):
+            if column not in samples and column not in _SHEET_NOTES and not _IMAGE_COLUMN.fullmatch(column):
                 text = _first_text(value)
                 if text:
                     samples[column] = " ".join(text.split())
     if samples:
-        empty = [column for column in records[-1] if column not in filled | _SHEET_NUMBERS]
+        empty = [column for column in records[-1] if column not in filled | _SHEET_NOTES]
         samples |= {column: "(empty)" for column in empty if not _IMAGE_COLUMN.fullmatch(column)}
     return samples
 

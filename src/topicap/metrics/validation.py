@@ -9,6 +9,7 @@ import numpy as np
 
 from topicap.metrics.cider import CiderD
 from topicap.metrics.words import scored_words
+from topicap.text.endings import CUT_MARK
 from topicap.text.words import Language, plain_words
 
 _DANGLING = (
@@ -34,7 +35,7 @@ class Validation:
 
 def ends_badly(caption: str) -> bool:
     """Return whether a caption stops in mid-phrase, as in "a dog with a". Reward hacking causes this."""
-    return caption.rpartition(" ")[2] in DANGLING
+    return caption.endswith(CUT_MARK) or caption.rpartition(" ")[2] in DANGLING
 
 
 def variety(

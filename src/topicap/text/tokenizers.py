@@ -13,10 +13,12 @@ from typing import Any, Protocol, Self
 from topicap.io.base_model import Base, locate
 from topicap.io.digests import digest
 from topicap.io.files import read_stored_json, write_json
+from topicap.text.endings import CUT_MARK
 from topicap.text.words import is_unspaced, join_words
 
 FORMAT = 1
 FILE = "vocabulary.json"
+MAX_TOKENS = 2048  # the limit for one whole caption, which bounds the memory that training needs
 
 
 class Captioned(Protocol):
@@ -34,6 +36,7 @@ class Tokenizer(ABC):
     start: int  # the id of the decoder's first input
     end: int  # the id that ends a caption
     unknown: int | None  # the id of all out-of-vocabulary words, which decoding never generates
+    max_target_tokens: int | None = None  # where `target` cuts a caption, however few words it has
 
     @abstractmethod
     def __len__(self) -> int:
@@ -62,11 +65,20 @@ class Tokenizer(ABC):
 
     def words_of(self, caption: str) -> list[str]:
         """Split a caption from `decode` back into its words."""
-        return caption.split()
+        return caption.removesuffix(CUT_MARK).split()
 
-    def target(self, words: Sequence[str], max_words: int) -> list[int]:
-        """Return the training target for a caption: the ids of its first `max_words`, then the end token."""
-        return [*self.encode(words[:max_words]), self.end]
+    def target(self, words: Sequence[str], max_words: int | None) -> list[int]:
+        """Return the papers' target for a caption: the ids of its first `max_words`, then the end token."""
+        return [*self.encode(words[:max_words])[: self.max_target_tokens], self.end]
+
+    def whole_target(self, words: Sequence[str], max_words: int | None) -> list[int]:
+        """Return a target that has the end token only if the whole caption fits.
+
+        An end token after a cut would teach the model to stop in mid-sentence.
+        """
+        kept = words[:max_words]
+        ids = [*self.encode(kept), self.end] if len(kept) == len(words) else self.encode(kept)
+        return ids[:MAX_TOKENS]
 
     def reference(self, words: Sequence[str]) -> Sequence[Hashable]:
         """Return a reference caption's tokens for the self-critical reward, followed by the end token."""
@@ -122,7 +134,7 @@ class Vocabulary(Tokenizer):
 
     def words_of(self, caption: str) -> list[str]:
         """Split a caption into words. Text without spaces becomes the fewest known words that spell it."""
-        return [word for piece in caption.split() for word in self._fewest_words(piece)]
+        return [word for piece in super().words_of(caption) for word in self._fewest_words(piece)]
 
     def _fewest_words(self, text: str) -> list[str]:
         if not is_unspaced(text):
@@ -157,7 +169,7 @@ class WholeCaptions(Vocabulary):
         return [caption]
 
 
-# The limit for one caption. A limit in words is not enough, as a caption without spaces counts as one word.
+# A limit in words is not enough for `target`, as a caption without spaces counts as one word.
 MAX_SUBWORDS = 256
 
 
@@ -165,6 +177,7 @@ class Subwords(Tokenizer):
     """A pretrained model's own tokenizer. It keeps letter case and punctuation, and has no unknown token."""
 
     unknown = None
+    max_target_tokens = MAX_SUBWORDS
 
     def __init__(self, base: Base, end_token: str) -> None:
         from transformers import AutoTokenizer  # imported late, because it takes seconds
@@ -187,7 +200,7 @@ class Subwords(Tokenizer):
         """Return the ids of the caption. Text that looks like a special token is encoded as ordinary text."""
         answer = " " + " ".join(words)  # in the prompt, a space separates the answer from `Assistant:`
         encoded = self._tokenizer(answer, add_special_tokens=False, split_special_tokens=True)
-        return encoded["input_ids"][:MAX_SUBWORDS]
+        return encoded["input_ids"]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Return the caption. If the ids stop in the middle of a character, that character is dropped."""

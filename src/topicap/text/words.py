@@ -71,7 +71,7 @@ def _split_at_spaces(text: str) -> list[str]:
 # ignores is dropped.
 
 # The scorer keeps the full stop after these, even where they are words of another language (Spanish `mar`).
-_ABBREVIATIONS = """
+ABBREVIATIONS = """
     adj adm adv al ala alex apr ariz assn assoc asst atty aug ave bancorp bhd bldg blvd brig bros calif capt
     cf cie cmdr co col colo conn corp cos cpl ct dak dec dept det dr drs elec ens esq est etc ext feb fla fri
     ft ga gen gov govs hon inc ind insp intl invt jan jos jr jul jun kan kans ky lieut lt ltd maj mar md
@@ -109,7 +109,7 @@ _TOKEN = regex.compile(
     | [^\s.,:;!?\-'"`\u2013-\u2015\u2018\u2019\u201b-\u201d\u2026\u00ab\u00bb\p{{C}}\U00010000-\U0010ffff]
     """,
     regex.VERBOSE,
-    abbreviations=_ABBREVIATIONS.split(),
+    abbreviations=ABBREVIATIONS.split(),
 )
 # Single quotation marks look like apostrophes, and are told from them by coming in pairs.
 _IN_SINGLE_QUOTES = regex.compile(

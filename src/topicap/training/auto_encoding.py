@@ -81,11 +81,12 @@ def clean_loss(model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences)
 
 @torch.no_grad()
 def reconstruct(
-    model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences, max_words: int
+    model: AutoEncoder, vocabulary: Vocabulary, sentences: Sentences, max_words: int | None
 ) -> list[str]:
     """Encode each sentence, and return its greedy reconstruction as text."""
     rewritten = []
     for batch in in_batches(sentences, vocabulary.start, EVALUATION_BATCH, next(model.parameters()).device):
         memory = model.encode(batch, vocabulary.end)
-        rewritten += greedy(model.decoder, vocabulary, memory, len(batch.active), max_words)
+        limit = max_words or 2 * len(batch.batch_sizes)  # by default, twice the longest sentence
+        rewritten += greedy(model.decoder, vocabulary, memory, len(batch.active), limit)
     return list(map(vocabulary.decode, rewritten))

@@ -20,6 +20,7 @@ from topicap.metrics.validation import Validation, ends_badly
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
 from topicap.text.settings import TextSettings
+from topicap.text.tokenizers import Tokenizer
 from topicap.training.losses import Objective, word_loss
 from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
 from topicap.training.task import Evaluation, Task
@@ -37,6 +38,14 @@ class CaptionData:
     decode_batch: int  # the number of images that validation captions at once
     topics: list[np.ndarray] | None = None  # for each training image, the LDA posterior of each caption
     caption_topic: list[np.ndarray] | None = None  # for each training image, the one topic of each caption
+    # If true, a cut caption has no end token, and the captioner removes loops and unfinished sentences.
+    whole_captions: bool = False
+
+    def target(self, tokenizer: Tokenizer, words: Sequence[str]) -> list[int]:
+        """Return the token ids that the model learns to write for a caption."""
+        if self.whole_captions:
+            return tokenizer.whole_target(words, self.text.train_words)
+        return tokenizer.target(words, self.text.train_words)
 
 
 class Batch(NamedTuple):
@@ -109,7 +118,7 @@ class CaptionTask(CaptionEvaluation, Task[Batch], Generic[S]):
 
         images = [data.train[example] for example in examples]
         targets = [
-            [tokenizer.target(references[index], data.text.train_words) for index in indices]
+            [data.target(tokenizer, references[index]) for index in indices]
             for references, indices in zip(map(tokenizer.captions_of, images), chosen, strict=True)
         ]
         captions = Captions.pack(targets, tokenizer.start)

@@ -1,6 +1,7 @@
 """Building the captioner that cross-entropy training starts with, from new or from trained weights."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,18 @@ import torch
 
 from topicap.inference.captioner import Captioner
 from topicap.io.errors import InputError
-from topicap.models.decoder import Sizes, build_decoder
+from topicap.models.decoder import Decoder, Sizes, build_decoder
 from topicap.models.guided import GuidedDecoder
 from topicap.models.nearest import Nearest
 from topicap.models.order import OrderEmbeddings
 from topicap.models.settings import ModelSettings, NearestSettings
 from topicap.models.stored import load_model, load_weights, read_description
-from topicap.text.tokenizers import Vocabulary, WholeCaptions
+from topicap.text.endings import Endings
+from topicap.text.tokenizers import MAX_TOKENS, Subwords, Tokenizer, Vocabulary, WholeCaptions
 from topicap.training.captioning import CaptionData
 
 log = logging.getLogger(__name__)
+MIN_LIMIT = 30  # in words, the lowest length limit that is taken from the data
 
 
 def untrained(
@@ -32,8 +35,8 @@ def untrained(
         return _nearest(model, data) if isinstance(model, NearestSettings) else _pretrained(model, data)
     decoder = build_decoder(model, Sizes(len(vocabulary), *data.store.widths, guide))
     captions = (tokens for image in data.train for tokens in image.tokens)
-    decoder.init_output_bias(vocabulary.target(tokens, data.text.train_words) for tokens in captions)
-    return Captioner(decoder, vocabulary, data.store.origin, data.text.decode_words)
+    decoder.init_output_bias(data.target(vocabulary, tokens) for tokens in captions)
+    return _captioner(decoder, vocabulary, data)
 
 
 def with_guide(
@@ -97,17 +100,40 @@ def _nearest(model: NearestSettings, data: CaptionData) -> Captioner:
 
 
 def _pretrained(model: ModelSettings, data: CaptionData) -> Captioner:
-    """Build a captioner on the pretrained model whose vision encoder made the features.
-
-    A word may take several tokens, so the length limit is twice `text.decode_words`, or the length of the
-    longest training caption if that is more.
-    """
+    """Build a captioner on the pretrained model whose vision encoder made the features."""
     from topicap.models.vlm.base import load_subwords  # imported here because transformers is slow to import
 
-    base, text = data.store.origin["base"], data.text
+    base = data.store.origin["base"]
     tokenizer = load_subwords(base)
     decoder = build_decoder(model, Sizes(len(tokenizer), *data.store.widths, base=base))
-    targets = (
-        tokenizer.target(words, text.train_words) for i in data.train for words in tokenizer.captions_of(i)
-    )
-    return Captioner(decoder, tokenizer, data.store.origin, max([2 * text.decode_words, *map(len, targets)]))
+    return _captioner(decoder, tokenizer, data)
+
+
+def _captioner(decoder: Decoder, tokenizer: Tokenizer, data: CaptionData) -> Captioner:
+    """Return the captioner, with the length limit and the endings that suit the training captions."""
+    captions = [words for image in data.train for words in tokenizer.captions_of(image)]
+    limit, endings = _length_limit(tokenizer, captions, data), None
+    if data.whole_captions:
+        endings = Endings.learn([" ".join(words) for words in captions])
+        cut = sum(data.target(tokenizer, words)[-1] != tokenizer.end for words in captions)
+        if cut:
+            log.warning(
+                f"{cut:,} of the {len(captions):,} training captions are cut, at text.train_words or at "
+                f"{MAX_TOKENS:,} tokens. The model does not learn how they end."
+            )
+    return Captioner(decoder, tokenizer, data.store.origin, limit, endings=endings)
+
+
+def _length_limit(tokenizer: Tokenizer, captions: list[Sequence[str]], data: CaptionData) -> int:
+    """Return the maximum number of tokens in a generated caption.
+
+    Without `text.decode_words`, that is a quarter more than the longest training caption has. A pretrained
+    model takes several tokens for some words, so it gets two for each, and room for any training caption.
+    """
+    words, has_subwords = data.text.decode_words, isinstance(tokenizer, Subwords)
+    if words and not has_subwords:
+        return words
+    longest = max(len(data.target(tokenizer, caption)) for caption in captions)
+    if words is None:
+        words, longest = MIN_LIMIT, longest + longest // 4
+    return max(2 * words if has_subwords else words, longest)

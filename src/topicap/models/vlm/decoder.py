@@ -10,8 +10,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from peft import LoraConfig, inject_adapter_in_model
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoProcessor, DynamicCache
 
 from topicap.io.base_model import locate
@@ -20,6 +22,7 @@ from topicap.models.kernels.captions import ActiveCaptions, Captions
 from topicap.models.settings import PretrainedSettings
 from topicap.models.vlm.base import load_base
 from topicap.runtime.matmul import matmul_dtype, use_fastest_matmul
+from topicap.text.tokenizers import MAX_SUBWORDS, MAX_TOKENS
 
 
 class Pretrained(Decoder[State]):
@@ -87,8 +90,30 @@ class Pretrained(Decoder[State]):
 
     def forward(self, memory: State, captions: Captions) -> Prediction:
         inputs = captions.padded(torch.where(captions.position == 0, self.prompt[-1], captions.inputs))
-        output, _ = self._extend(self.read(inputs), self.start(memory, captions.active))
+        if inputs.shape[1] <= MAX_SUBWORDS + 1:
+            output = self._hidden_states(memory, captions.active, inputs)
+        else:
+            output = self._hidden_states_in_groups(memory, captions, inputs)
         return Prediction(self.logits(captions.packed(output)))
+
+    def _hidden_states(self, memory: State, active: ActiveCaptions, inputs: Tensor) -> Tensor:
+        """Return the last layer's output for the padded captions `inputs` [N, longest]."""
+        return self._extend(self.read(inputs), self.start(memory, active))[0]
+
+    def _hidden_states_in_groups(self, memory: State, captions: Captions, inputs: Tensor) -> Tensor:
+        """Do the same for long captions, keeping the activations of only `MAX_TOKENS` tokens at a time.
+
+        The captions are sorted by length, so one long caption does not make all the others slow.
+        """
+        outputs, first = [], 0
+        while first < len(inputs):
+            length = sum(size > first for size in captions.batch_sizes)
+            group = slice(first, first + max(1, MAX_TOKENS // length))
+            arguments = memory, captions.active[group], inputs[group, :length]
+            output = checkpoint(self._hidden_states, *arguments, use_reentrant=False)
+            outputs.append(F.pad(output, (0, 0, 0, inputs.shape[1] - length)))
+            first = group.stop
+        return torch.cat(outputs)
 
 
 def _cast(weights: Iterable[Tensor], dtype: torch.dtype) -> None:

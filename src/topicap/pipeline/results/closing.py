@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.main import selected_rows
 from topicap.pipeline.results.models import BEST
-from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.dataset import add_dataset, data_of
 from topicap.report.inputs import TableRow
 from topicap.report.notes import caveats, join_notes
 from topicap.report.table import row_cells
@@ -27,6 +27,7 @@ def closing_words(plan: Plan, has_report: bool) -> str:
             "One seed cannot rank the trained rows. To compare them, set `seeds: [1, 2, 3]` and ask for "
             f"{results / 'comparisons.csv'}."
         )
+    lines += _advice_on_cut_captions(plan)
     lines += _advice_to_tune_longer(rows)
     if verdict.samples:
         lines.append("The best row's captions of the first validation images:")
@@ -45,6 +46,16 @@ def _brief_cells(row: TableRow) -> dict[str, str]:
     cells = row_cells(row)
     scores = {header: cells[column] for column, header in HEADERS.items()}
     return {"row": row.name, **scores, "notes": join_notes(caveats(row))}
+
+
+def _advice_on_cut_captions(plan: Plan) -> Iterator[str]:
+    """Yield advice if `text.train_words` cuts the user's own captions, as the configs of topicap 0.1 do."""
+    limit, longest = plan.settings.text.train_words, data_of(plan).longest_words
+    if limit and longest > limit:
+        yield (
+            f"Warning: your captions have up to {longest:,} words, and training read the first {limit:,}. "
+            "To train on whole captions, set text.train_words and text.decode_words to null in your config."
+        )
 
 
 def _advice_to_tune_longer(rows: Sequence[TableRow]) -> Iterator[str]:

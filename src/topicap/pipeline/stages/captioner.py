@@ -46,7 +46,7 @@ from topicap.pipeline.start_from import check_start, check_stored_split, check_u
 from topicap.runtime.user_code import PROJECT, STARTING_MODEL
 from topicap.settings.rows import Row
 from topicap.text.settings import TextSettings
-from topicap.text.tokenizers import Vocabulary
+from topicap.text.tokenizers import MAX_SUBWORDS, Vocabulary
 from topicap.topics.stored import read_posteriors, topic_of_captions
 from topicap.training.curve import CURVE, Curve, count_plateaus
 from topicap.training.settings import CrossEntropySettings, RegulariserSettings, SelfCriticalSettings
@@ -70,6 +70,7 @@ class CaptionerStage(TrainingStage):
     several_gpus = True
 
     text: TextSettings
+    whole_captions: bool = False  # see `CaptionData`
     subset: Subset | None = None
     code: dict[str, str] | None = None  # a digest of the source of each user's class that this run calls
 
@@ -95,7 +96,8 @@ class CaptionerStage(TrainingStage):
         scratch = self.compute.local_copy
         features = local_copy(self.features, scratch) if scratch else self.features
         store, val = open_split(self.dataset, [features, *self.more_features], "val")
-        return CaptionData(store, self.training_images(store), val, self.text, self.compute.batch_images)
+        train, batch = self.training_images(store), self.compute.batch_images
+        return CaptionData(store, train, val, self.text, batch, whole_captions=self.whole_captions)
 
     def training_images(self, store: FeatureStore) -> list[Example]:
         images = examples_with_features(self.dataset, store, "train")
@@ -390,6 +392,7 @@ def _model_fields(plan: Plan, row: Row, seed: int) -> dict[str, Any]:
     """Plan the inputs from which the row's decoder is built, and return the stage's fields for them."""
     recipe, model = row.recipe, row.recipe.architecture
     fields: dict[str, Any] = {"model": model, "code": model.code or None}
+    fields["whole_captions"] = _needs_whole_captions(plan, model)
     if not isinstance(model, PretrainedSettings | NearestSettings):  # these two have their own tokenizers
         fields["vocabulary"] = add_vocabulary(plan)
     if row.start:
@@ -403,6 +406,21 @@ def _model_fields(plan: Plan, row: Row, seed: int) -> dict[str, Any]:
         if model.order_embeddings:
             fields["retrieval"] = add_retrieval(plan, recipe.features, row.guidance, model.one_topic)
     return fields
+
+
+def _needs_whole_captions(plan: Plan, model: ModelSettings) -> bool:
+    """Return whether a length is left to the data, or the papers' targets would cut a user's own captions.
+
+    Any other run keeps the papers' targets and search, and so its hash.
+    """
+    text, data = plan.settings.text, data_of(plan)
+    if isinstance(model, NearestSettings):  # it copies captions as they are
+        return False
+    if text.train_words is None or text.decode_words is None:
+        return True
+    # Planning loads no tokenizer, so it counts bytes. In some scripts, each byte is a token.
+    may_exceed_subwords = isinstance(model, PretrainedSettings) and data.longest_bytes >= MAX_SUBWORDS
+    return may_exceed_subwords or data.longest_words > text.train_words
 
 
 def _cross_entropy_fields(plan: Plan, row: Row, seed: int) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class DiagnosticsStage(TorchStage):
     in_report = False
 
     kind: Kind
-    train_words: int  # captions are cut to this length, as in training
+    train_words: int | None  # captions are cut to this length, as in training
     label_threshold: float = 0.0  # for `topic_leak`: the probability at which a topic becomes a label
     java: bool = False  # for `auto_encoders`: whether BLEU is computed with Stanford's tokenizer
     model: Input[Path]  # the run of a captioner or, for `auto_encoders`, of an auto-encoder

@@ -20,8 +20,8 @@ class ReconstructionsStage(TorchStage):
     shares_gpu = True
     evaluates = "sae"
 
-    train_words: int
-    decode_words: int
+    train_words: int | None
+    decode_words: int | None
     java: bool
     sae: Input[Path]
     dataset: Input[Path]

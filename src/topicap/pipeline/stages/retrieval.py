@@ -31,7 +31,7 @@ class RetrievalStage(TrainingStage):
     criterion = "val_recall"
 
     retrieval: RetrievalSettings
-    train_words: int
+    train_words: int | None
     captions_per_image: int
     dataset: Input[Path]
     features: Input[Path]

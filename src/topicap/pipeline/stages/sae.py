@@ -21,7 +21,7 @@ class SaeStage(LearnsFromText, TrainingStage):
 
     sae: AutoEncoderSettings
     word_drop: float
-    train_words: int
+    train_words: int | None
     vocabulary: Input[Path]
 
     def run(self, job: Job) -> None:
