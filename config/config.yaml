@@ -9,6 +9,7 @@ dataset:
   image_column: null      # the column of your table that names the images; outer.inner if it is nested; null: the only candidate
   caption_column: null    # the column of captions, or a list of such columns; null: the only candidate
   group_column: null      # images with the same value in this column, such as a product or a patient, stay in one split
+  context_columns: null   # a list of columns with known facts, such as [name, category], for the pretrained model's prompt
   near_copies: true       # keep resized and re-encoded copies of a picture in one split; false: only exact copies
   keep_in_training: null  # a list of model folders. The pictures that they were trained on are put in the training split
   encoding: null          # the encoding of caption files that are not in UTF-8, such as cp1252; null: detect it

@@ -32,6 +32,7 @@ def test_json(printed):
     assert summary.pop("captions_from").endswith("captions_train2017.json")
     assert [sample["tokens"] for sample in summary.pop("samples")] == [["image", n] for n in "135"]
     assert summary == {
+        "suggested_context_columns": [],
         "image_column": "file_name",
         "caption_columns": ["caption"],
         "encodings": ["ascii"],

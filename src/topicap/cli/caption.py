@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import topicap
 from topicap.cli.caption_sheet import Sheet
+from topicap.cli.dataset_options import flags_of
+from topicap.data.formats.own import is_table
+from topicap.data.listing import read_listing
 from topicap.data.names import coco_id, is_image
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
@@ -43,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[MODEL] IMAGE",
         type=Path,
         nargs="+",
-        help="a model's folder from results/models/ (optional), then image files or folders of images",
+        help="a model's folder from results/models/ (optional), then images, folders or sheets of images",
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
@@ -76,6 +79,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="where to run the model (default: auto)",
     )
+    steering = parser.add_argument_group("what to write")
+    steering.add_argument("--prompt", metavar="TEXT", help="the instruction for a pretrained model")
+    steering.add_argument("--start-with", metavar="TEXT", help="the first words of every caption")
+    steering.add_argument("--max-words", type=int, metavar="N", help="the maximum length of a caption")
+    listing = parser.add_argument_group("reading a sheet that lists images")
+    listing.add_argument(
+        "--context-column",
+        metavar="NAME",
+        action="append",
+        help="a column of known facts for a pretrained model's prompt (default: those it was tuned with)",
+    )
+    listing.add_argument("--image-column", metavar="NAME", help="the column that names the images")
+    listing.add_argument("--encoding", metavar="NAME", help="the sheet's encoding, such as cp1254")
     search = parser.add_argument_group("decoding (the defaults are those saved with the model)")
     search.add_argument("--beam", type=int, metavar="N", help="the beam size")
     for key, (kind, meaning) in SEARCH_FLAGS.items():
@@ -87,26 +103,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Caption the images. The exit status is 1 if any image could not be read or its attention not saved."""
     model_folder, given = _model_and_images(args)
-    paths = list(_image_files(given))
+    listings = [path for path in given if _is_listing(path)]
+    paths = list(_image_files([path for path in given if path not in listings]))
+    if args.context_column and not listings:
+        raise InputError("--context-column names a column of a sheet. Give the sheet in place of the images.")
     sheet = Sheet(args.output) if args.output else None
     model = topicap.load(model_folder, args.device, args.code) if model_folder else _load_pretrained(args)
-    search = {key: getattr(args, key) for key in SEARCH_FLAGS if getattr(args, key) is not None}
+    facts = _listed_images(listings, model, args)
+    paths = [path for path in paths if path not in facts] + list(facts)
+    _report_missing_facts(model, paths, facts)
+    options = (*SEARCH_FLAGS, "prompt", "start_with", "max_words")
+    search = {key: getattr(args, key) for key in options if getattr(args, key) is not None}
     count = 1 if args.count is None else args.count
     image_ids = _image_ids(paths)
 
     remaining = paths
     if sheet:
-        sheet.open_journal(digest([model.identity, args.beam, count, search]))
+        sheet.open_journal(digest([model.identity, args.beam, count, search]), facts)
         remaining = [path for path in paths if not sheet.journal.get(path)]
 
+    results = model.each(remaining, args.beam, count, [facts.get(path, "") for path in remaining], **search)
     coco_results = []
     failed = False
     already_done = len(paths) - len(remaining)
     try:
         with progress_bar("captions", len(paths), "image", already_done, quiet_for=0 if sheet else 5) as bar:
-            for path, result in zip(
-                remaining, model.each(remaining, args.beam, count, **search), strict=True
-            ):
+            for path, result in zip(remaining, results, strict=True):
                 bar.update()
                 if isinstance(result, InputError):
                     error = str(result)
@@ -130,6 +152,34 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(coco_results, indent=1))
     return 1 if failed else 0
+
+
+def _is_listing(path: Path) -> bool:
+    """Return whether an argument is a sheet that lists images, and not an image or a folder."""
+    return is_table(path.name) and not path.is_dir()
+
+
+def _listed_images(
+    listings: Sequence[Path], model: "PhotoCaptioner", args: argparse.Namespace
+) -> dict[Path, str]:
+    """Return the images that the sheets list, each with its known facts."""
+    flags_of(args)  # this checks --encoding
+    columns = args.context_column or model.captioner.context_columns
+    facts: dict[Path, str] = {}
+    for listing in listings:
+        facts |= read_listing(listing, columns, args.image_column, args.encoding)
+    return facts
+
+
+def _report_missing_facts(model: "PhotoCaptioner", paths: Sequence[Path], facts: dict[Path, str]) -> None:
+    """Print a warning if the model was tuned with known facts, and some images come without any."""
+    columns, without = model.captioner.context_columns, sum(not facts.get(path) for path in paths)
+    if columns and without:
+        print(
+            f"This model was tuned with the facts in {', '.join(columns)}, and may invent them for the "
+            f"{without:,} images that have none. Give a sheet with these columns in place of the images.",
+            file=sys.stderr,
+        )
 
 
 def _coco_results(image_id: int | str, result: "Captioned", with_probability: bool) -> list[dict[str, Any]]:
@@ -178,7 +228,7 @@ def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]
     first, *others = args.paths
     is_model = (first / "row.json").exists() or (first / "model.json").exists()
     has_images = first.is_dir() and any(any(map(is_image, names)) for _, names in walk(first))
-    if not is_model and (has_images or is_image(first.name) or not others):
+    if not is_model and (has_images or is_image(first.name) or _is_listing(first) or not others):
         return None, args.paths
     if not others:
         raise InputError(f"{first} is a model. Name the images, or their folder, after it.")

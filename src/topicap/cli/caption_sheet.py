@@ -1,7 +1,7 @@
 """The sheet of captions that `topicap caption --output` writes. A user can correct it and train on it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,9 +42,9 @@ class Sheet:
         except OSError as error:
             raise InputError(f"--output: {path} cannot be written: {error.strerror}") from error
 
-    def open_journal(self, identity: str) -> None:
+    def open_journal(self, identity: str, facts: Mapping[Path, str] | None = None) -> None:
         """Load the journal, to reuse the captions from the model and settings that `identity` stands for."""
-        self.journal = Journal(journal_path(self.path), identity)
+        self.journal = Journal(journal_path(self.path), identity, facts)
 
     def _check_unedited(self) -> None:
         """Raise an error if the sheet exists and is not exactly as topicap wrote it."""

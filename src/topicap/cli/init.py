@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from topicap import bundle
-from topicap.cli.dataset_options import add_reading_arguments, flags_of, reading_settings
+from topicap.cli.dataset_options import add_reading_arguments, context_advice, flags_of, reading_settings
 from topicap.data.read import read_dataset
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
@@ -47,9 +47,8 @@ def run(args: argparse.Namespace) -> int:
     configs = ["config/config.yaml"]
     flags = flags_of(args)
     if flags and not args.dataset:
-        raise InputError(
-            f"--{next(iter(flags)).replace('_', '-')} says how to read a dataset. Give --dataset too."
-        )
+        flag = next(iter(flags)).replace("_columns", "_column").replace("_", "-")
+        raise InputError(f"--{flag} says how to read a dataset. Give --dataset too.")
     if args.dataset:
         configs.append("config/photos.yaml")
         files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset, flags)
@@ -84,6 +83,8 @@ def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
         if any("://" in image.file for image in dataset.missing):
             message += " Download the images into that folder; topicap does not fetch them."
         raise InputError(message)
+    for line in context_advice(dataset.chosen.context_hints):
+        print(f"{line}, or dataset.context_columns in config/photos.yaml.")
     print("Training first downloads about 600 MB. `topicap estimate` in the project says how long it takes.")
     if len(dataset.images) > MANY_IMAGES:
         print(

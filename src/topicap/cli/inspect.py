@@ -9,6 +9,7 @@ from typing import Any
 from topicap import bundle
 from topicap.cli.dataset_options import (
     add_reading_arguments,
+    context_advice,
     flags_of,
     reading_settings,
 )
@@ -105,6 +106,7 @@ def _as_json(dataset: Dataset) -> str:
         "captions_from": str(dataset.chosen.origin),
         "image_column": dataset.chosen.image_column,
         "caption_columns": dataset.chosen.caption_columns,
+        "suggested_context_columns": dataset.chosen.context_hints,
         "encodings": dataset.chosen.encodings,
         "samples": [{"image": file, "caption": c.text, "tokens": c.tokens} for file, c in _samples(dataset)],
     }
@@ -121,6 +123,7 @@ def _as_text(dataset: Dataset, how_drawn: str) -> str:
         "folder": dataset.root,
         "captions": chosen.description,
         "columns": "; ".join(columns),
+        "context": next((image.facts.replace("\n", "; ") for image in dataset.images if image.facts), ""),
         "encoding": ", ".join(chosen.encodings),
         "split": f"{dataset.split_name} ({how_drawn})"
         if "seeded" in dataset.split_name
@@ -141,5 +144,6 @@ def _as_text(dataset: Dataset, how_drawn: str) -> str:
         "",
         "Problems:" if dataset.problems else "No problems.",
         *(f"  {problem}" for problem in dataset.problems),
+        *context_advice(chosen.context_hints),
     ]
     return "\n".join(lines)

@@ -30,6 +30,8 @@ class Image:
     """The image's number in Karpathy's JSON, which some feature files use as their key."""
     signature: str = ""
     """The picture's perceptual hashes (see pictures.py), or "" if the file was not or cannot be opened."""
+    facts: str = ""
+    """The values of `dataset.context_columns`, a line for each."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Chosen:
     encodings: tuple[str, ...]
     description: str = ""
     """The caption files in words, such as "captions.csv" or "text files beside the images"."""
+    context_hints: tuple[str, ...] = ()
+    """The columns that could serve as context, such as a product's name."""
 
 
 @dataclass(frozen=True)

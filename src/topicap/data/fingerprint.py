@@ -16,7 +16,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import read_json_or_empty, write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 10  # raise it when the readers would read the same files differently
+READER_VERSION = 11  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Fingerprint:
     # The lengths of the longest training caption. They are 0 for the papers' datasets and generated scenes.
     longest_words: int = 0
     longest_bytes: int = 0
+    facts: dict[Split, str] | None = None  # the hash of each split's facts, if there are context columns
 
     @classmethod
     def standing_for(cls, name: str, key: str, counts: dict[str, int]) -> "Fingerprint":
@@ -57,7 +58,7 @@ def read_with_keys(path: Path, settings: DatasetSettings, memory: Path) -> tuple
 
 def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
     everything = with_missing(dataset, keys)
-    images, captions, ids = {}, {}, {}
+    images, captions, ids, facts = {}, {}, {}, {}
     counts: dict[str, int] = {}
     for split in SPLITS:
         members = [(image, key) for image, key in everything if image.split == split and image.captions]
@@ -69,6 +70,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
             )
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])
+        facts[split] = digest([image.facts for image, _ in members])
         ids[split], counts[split] = digest([(image.id, image.imgid) for image, _ in members]), len(members)
     is_own = dataset.name not in (*PUBLISHED, "synthetic")
     measured = [c for image, _ in everything if is_own and image.split == "train" for c in image.captions]
@@ -83,6 +85,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
         counts=counts,
         missing=[image.file for image in dataset.missing],
         dropped=len(dataset.dropped),
+        facts=facts if any(image.facts for image, _ in everything) else None,
         longest_words=max((max(len(c.tokens), len(c.text.split())) for c in measured), default=0),
         longest_bytes=max((len(c.text.encode(errors="replace")) for c in measured), default=0),
     )

@@ -43,6 +43,7 @@ def read_dataset(
     caption_column: Sequence[str] | None = None,
     encoding: str | None = None,
     group_column: str | None = None,
+    context_columns: Sequence[str] | None = None,
     near_copies: bool = True,
     keep_in_training: Sequence[Path] | None = None,
     open_images: bool = True,
@@ -72,6 +73,7 @@ def read_dataset(
             files.has_image,
             group_column=group_column,
             find_files=files.matches_name,
+            context_columns=context_columns or (),
         )
         outside = [karpathy.read(splits, Reading())] if splits and _is_json(splits) else []
         source, *others = read_sources(layout, path, files, outside, reading)
@@ -83,6 +85,11 @@ def read_dataset(
             raise InputError(
                 f"{source.origin} gives no image a value under {group_column!r}. Correct or remove "
                 "dataset.group_column (--group-column)."
+            )
+        if context_columns and not any(entry.facts for entry in source.entries):
+            raise InputError(
+                f"{source.origin} gives no image a value under {' or '.join(map(repr, context_columns))}. "
+                "Correct or remove dataset.context_columns (--context-column)."
             )
         for other in others:
             adopt_tokens(source, other)
@@ -149,7 +156,7 @@ def _assemble(
     for entry, paths in found:
         file = paths[0] if paths else expected_file(entry, folder)
         captions = tuple(caption for caption in entry.captions if caption.tokens)
-        image = Image(entry.id, file, assignment.splits[entry.id], captions, entry.imgid)
+        image = Image(entry.id, file, assignment.splits[entry.id], captions, entry.imgid, facts=entry.facts)
         if paths:
             twin = images.setdefault(file, image)
             if twin is not image:
@@ -175,7 +182,8 @@ def _assemble(
     partial = assignment.name == "karpathy" and assignment.unknown
     split_name = "karpathy-subset" if partial else assignment.name
     encodings = tuple(sorted({name.lower() for name in reading.encodings.values()}))
-    chosen = Chosen(source.origin, source.image_column, source.caption_columns, encodings, source.title)
+    columns = source.image_column, source.caption_columns
+    chosen = Chosen(source.origin, *columns, encodings, source.title, source.context_hints)
     return Dataset(
         files.root, source.name, split_name, tuple(images.values()), tuple(missing), problems, chosen
     )

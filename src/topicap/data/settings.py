@@ -67,6 +67,7 @@ class DatasetSettings(Section):
     image_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     caption_column: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     group_column: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    context_columns: Annotated[tuple[str, ...], BeforeValidator(_as_names)] | None = None
     near_copies: bool = True
     limit: Limit | None = None
     keep_in_training: Annotated[tuple[Location, ...], BeforeValidator(_as_names)] | None = None
@@ -84,5 +85,5 @@ class DatasetSettings(Section):
     def reading(self) -> dict[str, Any]:
         """Return the settings that decide what is read, as keyword arguments for `read_dataset`."""
         keys = ["image_column", "caption_column", "encoding", "splits", "seed", "val_share", "test_share"]
-        keys += ["group_column", "near_copies", "keep_in_training"]
+        keys += ["group_column", "context_columns", "near_copies", "keep_in_training"]
         return {key: getattr(self, key) for key in keys}

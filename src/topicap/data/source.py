@@ -40,6 +40,8 @@ class Entry:
     """The picture's address, if it is stored inside a Parquet file."""
     groups: tuple[str, ...] = ()
     """Images that have one of these labels in common must share a split."""
+    facts: str = ""
+    """The values of the context columns, as `facts_text` writes them."""
 
     @property
     def path(self) -> str:
@@ -71,6 +73,8 @@ class Source:
     problems: Sequence[str] = ()
     image_column: str | None = None
     caption_columns: tuple[str, ...] = ()
+    context_hints: tuple[str, ...] = ()
+    """The columns that could serve as context, such as a product's name."""
     description: str = ""
     """Where the captions come from, if that is more than the one file `origin`."""
     files: tuple[Path, ...] = ()
@@ -98,6 +102,7 @@ class Reading:
     """Returns the image files that a name or a path matches."""
     encodings: dict[Path, str] = field(default_factory=dict)
     """The encoding of each file that has been read so far."""
+    context_columns: Sequence[str] = ()
 
     def text(self, path: Path) -> str:
         content, self.encodings[path] = decode_file(path, self.encoding)

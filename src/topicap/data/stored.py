@@ -27,6 +27,7 @@ class Example:
     texts: list[str]
     tokens: list[list[str]]
     language: Language = field(default_factory=Language)  # the whole dataset's
+    facts: str = ""  # the values of `dataset.context_columns`
 
 
 class Identity(NamedTuple):
@@ -60,6 +61,8 @@ def write_dataset(folder: Path, dataset: Dataset, found_keys: list[str]) -> None
             ),
         },
     )
+    if any(image.facts for image in images):
+        table = table.append_column("facts", pa.array([image.facts for image in images]))
     language = json.dumps(asdict(dataset.language))
     write_parquet(
         folder / FILE, [table], FORMAT, name=dataset.name, split_name=dataset.split_name, language=language
@@ -83,7 +86,9 @@ def _read(folder: Path, columns: list[str]) -> pa.Table:
 
 def read_split(folder: Path, split: Split) -> list[Example]:
     """Return the split's images that have a caption."""
-    table = _read(folder, ["id", "file", "key", "split", "texts", "tokens"])
+    table = _read(
+        folder, ["id", "file", "key", "split", "texts", "tokens", "facts"]
+    )  # the facts are optional
     members = table.filter(pc.field("split") == split).drop_columns("split")
     captioned = (record for record in members.to_pylist() if record["texts"])
     language = read_language(folder)

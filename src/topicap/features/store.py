@@ -37,6 +37,9 @@ class Features:
     regions: np.ndarray  # [R, D]; R may differ between images
     boxes: np.ndarray | None = None  # [R, 4]: left, top, right, bottom, in pixels of the upright picture
     others: tuple["Features", ...] = ()  # for an ensemble, the same image from its other backbones
+    prompt: str | None = (
+        None  # for a pretrained decoder, what to ask in place of its own prompt; never stored
+    )
 
     @classmethod
     def of_regions(cls, regions: np.ndarray, boxes: np.ndarray | None = None) -> "Features":

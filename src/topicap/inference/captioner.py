@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +11,27 @@ from torch import Tensor
 
 from topicap.features.store import Features, FeatureStore
 from topicap.inference.candidate import Candidate
-from topicap.inference.search import beam_search, greedy, word_by_word
-from topicap.inference.settings import PLAIN, SearchSettings
+from topicap.inference.search import Found, beam_search, greedy, word_by_word
+from topicap.inference.settings import PLAIN, UNSTEERED, SearchSettings, Steering
 from topicap.io.errors import InputError
 from topicap.io.files import read_stored_json
 from topicap.io.progress import progress_bar
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_decoder
 from topicap.models.ensemble import Ensemble
 from topicap.models.kernels.captions import Captions
-from topicap.models.settings import stored_model_settings
+from topicap.models.settings import PretrainedSettings, stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
-from topicap.text.endings import Endings
+from topicap.text.endings import Endings, excess_start
 from topicap.text.tokenizers import FILE as VOCABULARY
 from topicap.text.tokenizers import FORMAT as VOCABULARY_FORMAT
-from topicap.text.tokenizers import Tokenizer, WholeCaptions, load_tokenizer
+from topicap.text.tokenizers import MAX_TOKENS, Tokenizer, Vocabulary, WholeCaptions, load_tokenizer
+from topicap.text.words import training_tokens
 
 # A model is surest of the words that it repeats, so a flawed caption's confidence is multiplied by this.
 FLAW_FACTOR = 0.1
+TOKENS_PER_WORD = 20  # enough for a pretrained model in any script
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Captioner:
     max_words: int  # the length limit of a caption, in tokens
     other_origins: tuple[dict[str, Any], ...] = ()  # the same for an ensemble's other feature stores
     endings: Endings | None = None  # None leaves loops and cut captions as they are, as the papers do
+    context_columns: tuple[str, ...] = ()  # the columns whose facts were in its prompts in training
 
     @classmethod
     def ensemble(cls, members: Sequence["Captioner"]) -> "Captioner":
@@ -53,7 +56,10 @@ class Captioner:
         decoder = Ensemble([member.decoder for member in members], reads)
         first, *others = origins.values()
         limit = max(member.max_words for member in members)
-        return cls(decoder, members[0].tokenizer, first, limit, tuple(others), members[0].endings)
+        leader = members[0]
+        return cls(
+            decoder, leader.tokenizer, first, limit, tuple(others), leader.endings, leader.context_columns
+        )
 
     @property
     def code_digests(self) -> dict[str, str]:
@@ -68,6 +74,21 @@ class Captioner:
     @property
     def device(self) -> torch.device:
         return next(self.decoder.parameters()).device
+
+    def with_prompt(self, features: Features, facts: str, instruction: str | None = None) -> Features:
+        """Return the features with a prompt of these facts, followed by this instruction or the model's."""
+        if not (facts or instruction):
+            return features
+        settings = self.decoder.settings
+        if not isinstance(settings, PretrainedSettings):
+            raise InputError("Only a pretrained model takes a prompt or context, and this model is not one.")
+        return replace(features, prompt=f"{facts}\n{instruction or settings.prompt}".lstrip())
+
+    def with_facts(self, features: Sequence[Features], facts: Sequence[str]) -> list[Features]:
+        """Return the features with a dataset's facts in their prompts, if the model has context columns."""
+        if not (self.context_columns and facts):
+            return list(features)
+        return [self.with_prompt(*pair) for pair in zip(features, facts, strict=True)]
 
     def collate(self, features: Sequence[Features]) -> Images:
         """Return the features as a batch for the decoder, on the CPU."""
@@ -98,35 +119,66 @@ class Captioner:
         search: SearchSettings,
         count: int,
         image_seeds: Sequence[int] | None = None,
+        steering: Steering = UNSTEERED,
     ) -> list[list[Candidate]]:
         """Return up to `count` captions for each image, widening the beam if it is too narrow to hold them.
 
         For sampling, `image_seeds` gives each image its own random numbers.
         """
+        opening, limit = self._opening(steering), self._limit(steering)
+        endings = self.endings or (Endings() if steering.max_words else None)
+
+        def should_stop(words: list[int]) -> bool:
+            assert endings
+            text = self.tokenizer.decode([*opening, *words])
+            return bool(endings.loop_start(text) or excess_start(text, steering.max_words))
+
+        def candidate(found: Found) -> Candidate:
+            """Return a search's result as text, with any flaw reported, and removed if possible."""
+            caption, probability = (
+                self.tokenizer.decode([*opening, *found.words]),
+                math.exp(found.log_probability),
+            )
+            confidence = math.exp(found.log_probability / min(len(found.words) + 1, limit))
+            if isinstance(self.tokenizer, WholeCaptions):  # a person wrote this caption
+                return Candidate(caption, probability, confidence)
+            ended, flaw = (endings or Endings()).end(caption, len(found.words) >= limit, steering.max_words)
+            if flaw:
+                confidence *= FLAW_FACTOR
+            return Candidate(ended if endings else caption, probability, confidence, flaw)
+
         parts = self.decoder, self.tokenizer, self._encode(features), len(features)
         beam = search.groups * math.ceil(max(beam, count) / search.groups)
         if search.samples or beam == 1:
-            should_stop = self._loops if self.endings else None
-            found = word_by_word(*parts, self.max_words, search, count, image_seeds, should_stop)
+            found = word_by_word(
+                *parts, limit, search, count, image_seeds, should_stop if endings else None, opening
+            )
         else:
-            found = beam_search(*parts, beam, self.max_words, search, count)
-        candidates = [[self._candidate(*one) for one in image] for image in found]
-        return list(map(_distinct, candidates)) if self.endings and not search.samples else candidates
+            found = beam_search(*parts, beam, limit, search, count, opening)
+        candidates = [list(map(candidate, image)) for image in found]
+        return list(map(_distinct, candidates)) if endings and not search.samples else candidates
 
-    def _loops(self, words: list[int]) -> bool:
-        assert self.endings
-        return self.endings.loop_start(self.tokenizer.decode(words)) is not None
+    def _opening(self, steering: Steering) -> list[int]:
+        """Return the token ids with which every caption has to start."""
+        if isinstance(self.tokenizer, WholeCaptions) and (steering.start_with or steering.max_words):
+            raise InputError("This model copies whole captions, so their start and length cannot be chosen.")
+        if not steering.start_with:
+            return []
+        if not isinstance(self.tokenizer, Vocabulary):
+            return self.tokenizer.encode(steering.start_with.split())
+        words = training_tokens(steering.start_with)
+        for word in words:
+            if word not in self.tokenizer.numbers:
+                raise InputError(f"A caption cannot start with {word!r}: this model does not know that word.")
+        return self.tokenizer.encode(words)
 
-    def _candidate(self, words: list[int], log_probability: float) -> Candidate:
-        """Return a search's result as text. Any flaw is reported, and is removed if the model has endings."""
-        caption, probability = self.tokenizer.decode(words), math.exp(log_probability)
-        confidence = math.exp(log_probability / min(len(words) + 1, self.max_words))
-        if isinstance(self.tokenizer, WholeCaptions):  # a person wrote this caption
-            return Candidate(caption, probability, confidence)
-        ended, flaw = (self.endings or Endings()).end(caption, reached_limit=len(words) >= self.max_words)
-        if flaw:
-            confidence *= FLAW_FACTOR
-        return Candidate(ended if self.endings else caption, probability, confidence, flaw)
+    def _limit(self, steering: Steering) -> int:
+        """Return the number of tokens after which the search stops."""
+        if not steering.max_words:
+            return self.max_words
+        if isinstance(self.tokenizer, Vocabulary):
+            return steering.max_words + 1  # leave room for the end token
+        return min(TOKENS_PER_WORD * steering.max_words, MAX_TOKENS)
 
     def explain(self, features: Features, caption: str) -> Prediction:
         """Return the teacher-forced prediction of a caption, with each token's attention and topics."""
@@ -155,7 +207,13 @@ class Captioner:
         return self.decoder.predict(self._encode(features), packed), packed
 
     def caption_store(
-        self, store: FeatureStore, keys: Sequence[str], beam: int, batch: int, search: SearchSettings = PLAIN
+        self,
+        store: FeatureStore,
+        keys: Sequence[str],
+        beam: int,
+        batch: int,
+        search: SearchSettings = PLAIN,
+        facts: Sequence[str] = (),
     ) -> list[str]:
         """Caption the images with these keys in batches, after checking that the store fits the model."""
         stores = [store, *(other for other, _ in store.joined)]
@@ -170,7 +228,8 @@ class Captioner:
             batches = (keys[first : first + batch] for first in range(0, len(keys), batch))
             for features in prefetch(store.take, batches):
                 positions = range(len(captions), len(captions) + len(features))
-                captions += self.caption(features, beam, search, positions)
+                prompted = self.with_facts(features, facts[positions.start : positions.stop])
+                captions += self.caption(prompted, beam, search, positions)
                 bar.update(len(features))
         return captions
 
@@ -181,6 +240,8 @@ class Captioner:
             description["other_features"] = self.other_origins
         if self.endings:
             description["endings"] = asdict(self.endings)
+        if self.context_columns:
+            description["context_columns"] = self.context_columns
         save_model(folder, self.decoder, description, self.tokenizer)
 
     @classmethod
@@ -191,8 +252,9 @@ class Captioner:
         load_weights(folder, decoder, tokenizer)
         others = tuple(stored.get("other_features", ()))
         endings = Endings(**stored["endings"]) if "endings" in stored else None
+        columns = tuple(stored.get("context_columns", ()))
         decoder.to(device).eval()
-        return cls(decoder, tokenizer, stored["features"], stored["max_words"], others, endings)
+        return cls(decoder, tokenizer, stored["features"], stored["max_words"], others, endings, columns)
 
 
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:

@@ -1,11 +1,12 @@
 """An append-only log of generated captions, from which an interrupted captioning job resumes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from topicap.inference.candidate import Candidate
+from topicap.io.digests import digest
 from topicap.io.files import check_format
 
 FORMAT = 1
@@ -15,13 +16,14 @@ class Journal:
     """A JSON Lines file with a line for each captioned image.
 
     `identity` is a hash of the model and its decoding settings. An image's line is used only if it has the
-    same identity, and the image file has not changed since.
+    same identity, and neither the image file nor its known facts have changed since.
     """
 
-    def __init__(self, path: Path, identity: str) -> None:
+    def __init__(self, path: Path, identity: str, facts: Mapping[Path, str] | None = None) -> None:
         """`identity` is a digest of the model and its decoding settings."""
         self.path = path
         self.identity = identity
+        self.facts = facts or {}
         self.lines = _read_lines(path)
         self._captions = {tuple(line["image"]): line["candidates"] for line in self.lines if "image" in line}
 
@@ -43,10 +45,11 @@ class Journal:
             file.write("\n" + json.dumps({"format": FORMAT, **line}))
 
     def _key(self, image: Path) -> tuple[object, ...]:
+        identity = digest([self.identity, self.facts[image]]) if self.facts.get(image) else self.identity
         if not image.exists():
-            return self.identity, str(image.resolve()), None, None
+            return identity, str(image.resolve()), None, None
         status = image.stat()
-        return self.identity, str(image.resolve()), status.st_size, status.st_mtime_ns
+        return identity, str(image.resolve()), status.st_size, status.st_mtime_ns
 
 
 def _read_lines(path: Path) -> list[dict[str, Any]]:

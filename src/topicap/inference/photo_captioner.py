@@ -13,6 +13,7 @@ import torch
 from PIL import Image
 from pydantic import ValidationError
 
+from topicap.data.facts import column_key, facts_text
 from topicap.data.images import open_image
 from topicap.features.backbones import Backbone
 from topicap.features.detector.environment import find_python
@@ -33,7 +34,7 @@ from topicap.inference.explanations import (
     topic_probabilities,
 )
 from topicap.inference.model_folder import RANKING_WEIGHTS, backbone_folder, check_weights
-from topicap.inference.settings import PLAIN, SearchSettings
+from topicap.inference.settings import PLAIN, SearchSettings, Steering
 from topicap.io.base_model import pin_revision
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
@@ -137,6 +138,8 @@ class PhotoCaptioner:
         """Return the caption of one image, or a list of captions for a list or a 4-D batch of images.
 
         `beam` and search options such as `length_penalty` default to those that the model was exported with.
+        `start_with` and `max_words` steer the caption. A pretrained model also takes a `prompt`, and
+        `context`: a dict of known facts, or a list with a dict for each image.
         """
         if _is_one_image(images):
             return self.caption([images], beam, **search)[0]
@@ -211,13 +214,18 @@ class PhotoCaptioner:
         images: Sequence[Path | Image.Image | Features],
         beam: int | None,
         count: int = 1,
+        facts: Sequence[str] = (),
         **options: Any,
     ) -> Iterator[Captioned | InputError]:
-        """Yield each image's captions in order. For an unreadable image, yield the error and go on."""
+        """Yield each image's captions in order. For an unreadable image, yield the error and go on.
+
+        `facts` has the text of each image's known facts, if there are any.
+        """
         for what, number in {"beam": beam, "count": count}.items():
             if number is not None and not 1 <= number <= MAX_SMALL_COUNT:
                 raise InputError(f"The {what} is {number}, and should be from 1 to {MAX_SMALL_COUNT:,}.")
-        search, beam = self._search(options), beam or self.beam
+        (search, steering), beam = self._options(options), beam or self.beam
+        known = iter(facts or [""] * len(images))
         limits = [extractor.max_batch_size or MAX_BATCH_IMAGES for extractor in self.extractors]
         size = max(1, min(MAX_BATCH_IMAGES, MAX_BATCH_BEAMS // max(beam, count), *limits))
 
@@ -226,7 +234,12 @@ class PhotoCaptioner:
 
         for batch in prefetch(prepare_batch, range(0, len(images), size), ahead=1):
             readable = [image for image in batch if not isinstance(image, InputError)]
-            captioned = iter(self._caption_batch(readable, beam, search, count) if readable else [])
+            own = [
+                text for image, text in zip(batch, known, strict=False) if not isinstance(image, InputError)
+            ]
+            captioned = iter(
+                self._caption_batch(readable, own, beam, search, steering, count) if readable else []
+            )
             for image in batch:
                 yield image if isinstance(image, InputError) else next(captioned)
 
@@ -234,7 +247,24 @@ class PhotoCaptioner:
         self, images: Iterable[OneImage], count: int, beam: int | None, search: dict[str, Any]
     ) -> list[Captioned]:
         """Return every image's captions, or raise the error of the first image that cannot be read."""
-        return list(map(_or_raise, self.each(list(map(self._convert, images)), beam, count, **search)))
+        converted = list(map(self._convert, images))
+        facts = self._facts(search.pop("context", None), len(converted))
+        return list(map(_or_raise, self.each(converted, beam, count, facts, **search)))
+
+    def _facts(self, context: Any, images: int) -> list[str]:
+        """Return each image's facts as text, given one dict for all of them or a list of dicts."""
+        if context is None:
+            return []
+        each = list(context) if isinstance(context, list | tuple) else [context] * images
+        if len(each) != images or not all(isinstance(values, Mapping) for values in each):
+            raise InputError("`context` should be a dict such as {'name': 'Zing'}, or one for each image.")
+        columns, facts = self.captioner.context_columns, []
+        for values in each:
+            given = {column_key(name): value for name, value in values.items()}
+            if columns and not given.keys() >= set(columns):
+                raise InputError(f"`context` should have the keys {', '.join(columns)}, as in training.")
+            facts.append(facts_text({name: given[name] for name in columns or given}, "`context`"))
+        return facts
 
     def _caption_one(self, image: Path | Image.Image | Features) -> Captioned:
         (found,) = self.each([image], None)
@@ -287,26 +317,38 @@ class PhotoCaptioner:
         return [replace(first, others=tuple(others)) for first, *others in zip(*by_extractor, strict=True)]
 
     def _caption_batch(
-        self, prepared: Sequence[list[Any]], beam: int, search: SearchSettings, count: int
+        self,
+        prepared: Sequence[list[Any]],
+        facts: Sequence[str],
+        beam: int,
+        search: SearchSettings,
+        steering: Steering,
+        count: int,
     ) -> list[Captioned]:
         seeds = [_image_seed(inputs[0]) for inputs in prepared] if search.samples else None
         # Use the workflow's precision, so that a photograph gets the same caption here as it did there.
         precision = inference_precision(self.captioner.origin.get("precision", "fp32"), self.device)
         with user_errors():
-            features = self._extract(prepared)
+            pairs = zip(self._extract(prepared), facts, strict=True)
+            features = [self.captioner.with_prompt(own, text, steering.prompt) for own, text in pairs]
             with computing_in(precision, self.device):
-                candidates = self.captioner.candidates(features, beam, search, count, seeds)
+                candidates = self.captioner.candidates(features, beam, search, count, seeds, steering)
         return list(map(Captioned, candidates, features))
 
-    def _search(self, options: dict[str, Any]) -> SearchSettings:
-        """Return the model's search settings with the user's options applied."""
+    def _options(self, options: dict[str, Any]) -> tuple[SearchSettings, Steering]:
+        """Return the model's search settings with the user's options applied, and the user's steering."""
+        steering = {key: value for key, value in options.items() if key in Steering.model_fields}
+        search = {key: value for key, value in options.items() if key not in steering}
         try:
-            return SearchSettings(**self.search.model_dump() | options)
+            return SearchSettings(**self.search.model_dump() | search), Steering(**steering)
         except ValidationError as error:
             first = error.errors()[0]
             cause = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             if first["type"] == "extra_forbidden":
-                cause = f"there is no such option. The options are {', '.join(SearchSettings.model_fields)}"
+                names = [*SearchSettings.model_fields, *Steering.model_fields, "context"]
+                cause = f"there is no such option. The options are {', '.join(names)}"
+            elif first["type"] == "string_pattern_mismatch":
+                cause = "it is empty"
             option = "".join(f"{key}: " for key in first["loc"])
             raise InputError(f"The search cannot be used: {option}{cause}.") from None
 

@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.inference.settings import PLAIN, SearchSettings
-from topicap.models.decoder import StepDecoder
+from topicap.models.decoder import State, StepDecoder
 from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.ops import draw, top
@@ -117,6 +117,7 @@ def word_by_word(
     count: int = 1,
     image_seeds: Sequence[int] | None = None,
     should_stop: Callable[[list[int]], bool] | None = None,
+    opening: Sequence[int] = (),
 ) -> list[list[Found]]:
     """Return each image's greedy caption or, if `settings` ask for sampling, `count` sampled captions.
 
@@ -137,7 +138,7 @@ def word_by_word(
 
     totals = torch.zeros(images * count, device=device)
     parts = decoder, tokenizer, memory, images, count, max_words
-    captions = _roll_out(*parts, choose, settings.no_repeat_ngram, totals, should_stop)
+    captions = _roll_out(*parts, choose, settings.no_repeat_ngram, totals, should_stop, opening)
     found = list(map(Found, captions, totals.tolist()))
     return [found[at : at + count] for at in range(0, len(found), count)]
 
@@ -165,6 +166,20 @@ def _draw_some(logits: Tensor, drawn: Tensor) -> Tensor:
     return logits.argmax(1).index_put_((drawn,), draw(logits[drawn]))
 
 
+def _start(
+    decoder: StepDecoder, tokenizer: Tokenizer, memory: Any, active: ActiveCaptions, opening: Sequence[int]
+) -> tuple[State, Tensor]:
+    """Return the state and the next input of captions that all begin with the tokens `opening`.
+
+    A search's results, probabilities and length limit cover only what follows the opening.
+    """
+    state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
+    for token in opening:
+        _, state = decoder.next_logits(memory, active, words, state)
+        words = torch.full_like(words, token)
+    return state, words
+
+
 def _roll_out(
     decoder: StepDecoder,
     tokenizer: Tokenizer,
@@ -176,6 +191,7 @@ def _roll_out(
     no_repeat_ngram: int | None = None,
     totals: Tensor | None = None,
     should_stop: Callable[[list[int]], bool] | None = None,
+    opening: Sequence[int] = (),
 ) -> list[list[int]]:
     """Generate `per_image` captions for each image, with `choose` picking each word from the logits.
 
@@ -183,7 +199,7 @@ def _roll_out(
     """
     active = ActiveCaptions.full(images, per_image, next(decoder.parameters()).device)
     captions = active.slots.new_full((len(active), max_words), tokenizer.end)
-    state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
+    state, words = _start(decoder, tokenizer, memory, active, opening)
     alive = torch.ones_like(words, dtype=torch.bool)
     with step_loop(decoder):
         for position in range(max_words):
@@ -276,6 +292,7 @@ def beam_search(
     max_words: int,
     settings: SearchSettings = PLAIN,
     count: int = 1,
+    opening: Sequence[int] = (),
 ) -> list[list[Found]]:
     """Return the `count` best captions of each image. A beam's score is the sum of its log-probabilities.
 
@@ -286,7 +303,7 @@ def beam_search(
     width, group = beam // groups, torch.arange(images * groups, device=device)
     active = ActiveCaptions(group * width, images, beam)  # each group starts with a single beam
     every_slot = ActiveCaptions.full(images, beam, device)
-    state, words = decoder.start(memory, active), torch.full_like(group, tokenizer.start)
+    state, words = _start(decoder, tokenizer, memory, active, opening)
     scores = torch.zeros(len(group), device=device)
     prefixes = group.new_full((len(group), max_words), tokenizer.end)
     finished = _Finished(prefixes, count, settings.length_penalty)

@@ -1,8 +1,8 @@
-"""The settings of a search, other than its beam size."""
+"""The settings of a search, other than its beam size, and what a user can ask of a caption."""
 
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from topicap.io.settings import Count, Factor, NonNegativeInt, Number, Positive, Section, SmallCount
 
@@ -35,4 +35,16 @@ class SearchSettings(Section):
         return self
 
 
+Text = Annotated[str, Field(pattern=r"\S", max_length=2000)]
+
+
+class Steering(BaseModel, frozen=True):
+    """What a user asks of a loaded model's captions. These are not keys of the config."""
+
+    prompt: Text | None = None  # for a pretrained model, in place of the instruction that it was tuned with
+    start_with: Text | None = None  # the first words of every caption
+    max_words: SmallCount | None = None
+
+
 PLAIN = SearchSettings()  # ordinary beam search
+UNSTEERED = Steering()

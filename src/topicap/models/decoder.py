@@ -52,6 +52,7 @@ class Images:
     others: tuple["Images", ...] = ()  # for an ensemble, the same images from its other backbones
     pixel_boxes: Sequence[np.ndarray | None] = ()  # each image's boxes, as the feature store has them
     grid: int | None = None  # for grid features, the number of cells along each side
+    prompts: Sequence[str | None] = ()  # for a pretrained decoder, each image's own prompt, if it has one
 
     @classmethod
     def stack(cls, features: Sequence[Features], grids: Sequence[int | None] = ()) -> "Images":
@@ -74,6 +75,7 @@ class Images:
             others=tuple(cls.stack(other, grids[n : n + 1]) for n, other in enumerate(others, 1)),
             pixel_boxes=[image.boxes for image in features],
             grid=grids[0] if grids else None,
+            prompts=[image.prompt for image in features],
         )
 
     @cached_property

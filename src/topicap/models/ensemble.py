@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -29,7 +30,7 @@ class Ensemble(Decoder[Memory]):
         self.validates_in_bf16 = any(member.validates_in_bf16 for member in members)
 
     def encode(self, images: Images) -> Memory:
-        sources = (images, *images.others)
+        sources = (images, *(replace(other, prompts=images.prompts) for other in images.others))
         return Memory([m.encode(sources[n]) for m, n in zip(self.members, self.reads, strict=True)], [])
 
     def start(self, memory: Memory, active: ActiveCaptions) -> State:

@@ -11,6 +11,7 @@ from topicap.inference.settings import SearchSettings
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.stage import Input, Job, TorchStage
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner, feature_parts
+from topicap.pipeline.stages.dataset import data_of
 from topicap.pipeline.stages.features import image_digest
 from topicap.runtime.user_code import PROJECT
 from topicap.settings.rows import Row
@@ -38,7 +39,8 @@ class DecodingStage(TorchStage):
         device = self.set_up_device(job)  # this takes the GPU, so it comes after loading
         captioner.decoder.to(device)
         with computing_in(inference_precision(self.compute.precision, device), device):
-            return store, images, captioner.caption_store(store, keys, self.beam, batch, self.search)
+            facts = [image.facts for image in images]
+            return store, images, captioner.caption_store(store, keys, self.beam, batch, self.search, facts)
 
     @classmethod
     def add(cls, plan: Plan, row: Row, seed: int) -> Path:
@@ -55,4 +57,7 @@ class DecodingStage(TorchStage):
             compute=plan.settings.compute,
         )
         parts = feature_parts(plan, row) | {"dataset": image_digest(plan, row.recipe.features, cls.split)}
+        facts = data_of(plan).facts
+        if facts and trained.context_columns:
+            parts["dataset"] = [parts["dataset"], facts[cls.split]]
         return plan.add(stage, f"{plan.runs[captioner].name}-beam{stage.beam}", parts)

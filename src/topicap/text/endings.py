@@ -73,11 +73,14 @@ class Endings:
             starts.append(characters.end(1))
         return min(starts, default=None)
 
-    def end(self, caption: str, reached_limit: bool) -> Ended:
+    def end(self, caption: str, reached_limit: bool, max_words: int | None = None) -> Ended:
         """Return the caption without any loop or unfinished sentence, and which of the two it had.
 
         `reached_limit` says that the search stopped before the model wrote its end token.
         """
+        excess = excess_start(caption, max_words)
+        if excess is not None:
+            caption, reached_limit = caption[:excess], True
         loop_start = self.loop_start(caption)
         if loop_start is not None:
             return Ended(_whole_sentences(caption, loop_start), "loop")
@@ -86,6 +89,12 @@ class Endings:
         if reached_limit or lacks_full_stop or dangles:
             return Ended(_whole_sentences(caption, len(caption)), "cut")
         return Ended(caption, "")
+
+
+def excess_start(caption: str, max_words: int | None) -> int | None:
+    """Return the position of the first word beyond `max_words`, or None if the caption is not that long."""
+    beyond = _words(caption)[max_words:] if max_words else []
+    return beyond[0].start if beyond else None
 
 
 def _whole_sentences(caption: str, length: int) -> str:

@@ -40,6 +40,7 @@ class CaptionData:
     caption_topic: list[np.ndarray] | None = None  # for each training image, the one topic of each caption
     # If true, a cut caption has no end token, and the captioner removes loops and unfinished sentences.
     whole_captions: bool = False
+    context_columns: tuple[str, ...] = ()  # if there are any, each image's facts go into its prompt
 
     def target(self, tokenizer: Tokenizer, words: Sequence[str]) -> list[int]:
         """Return the token ids that the model learns to write for a caption."""
@@ -71,8 +72,10 @@ class CaptionEvaluation(Evaluation):
 
     def validate(self) -> dict[str, float]:
         data = self.data
-        keys = [image.key for image in data.val]
-        captions = self.captioner.caption_store(data.store, keys, beam=1, batch=data.decode_batch)
+        keys, facts = [image.key for image in data.val], [image.facts for image in data.val]
+        captions = self.captioner.caption_store(
+            data.store, keys, beam=1, batch=data.decode_batch, facts=facts
+        )
         self.samples = [f"{i.file}: {text}" for i, text in zip(data.val[:SAMPLES], captions, strict=False)]
         self.val_captions = dict(zip((image.id for image in data.val), captions, strict=True))
         bad_endings = np.mean([ends_badly(caption) for caption in captions])
@@ -126,7 +129,8 @@ class CaptionTask(CaptionEvaluation, Task[Batch], Generic[S]):
             places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
             posteriors = np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places])
             captions = replace(captions, topic_prior=torch.from_numpy(posteriors))
-        features = self.captioner.collate(data.store.take(image.key for image in images))
+        stored = data.store.take(image.key for image in images)
+        features = self.captioner.collate(self.captioner.with_facts(stored, [i.facts for i in images]))
         return Batch(examples, replace(features, topics=guiding_topics), captions)
 
 

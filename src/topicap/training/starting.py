@@ -121,7 +121,9 @@ def _captioner(decoder: Decoder, tokenizer: Tokenizer, data: CaptionData) -> Cap
                 f"{cut:,} of the {len(captions):,} training captions are cut, at text.train_words or at "
                 f"{MAX_TOKENS:,} tokens. The model does not learn how they end."
             )
-    return Captioner(decoder, tokenizer, data.store.origin, limit, endings=endings)
+    return Captioner(
+        decoder, tokenizer, data.store.origin, limit, endings=endings, context_columns=data.context_columns
+    )
 
 
 def _length_limit(tokenizer: Tokenizer, captions: list[Sequence[str]], data: CaptionData) -> int:

@@ -232,6 +232,7 @@ def _joined(sources: list[Source], files: ImageFiles) -> Source:
             if earlier is not entry:
                 earlier.captions += entry.captions
                 earlier.groups += entry.groups
+                earlier.facts = earlier.facts or entry.facts
     paths = tuple(path for source in sources for path in source.files or [source.origin])
     return replace(
         first,

@@ -37,6 +37,9 @@ _NEVER_CAPTION = (
     r".*(label|class|category|categories|tag|keyword|question|licen[cs]e|author|credit|copyright)s?"
 )
 _TITLE = r"(product|item)?(name|title)"
+_FACT = (
+    r"(product|item|common|scientific)?(name|title|category|categories|type|brand|artist|species|location)"
+)
 _DERIVED_IMAGE = r".*(mask|thumb|segmentation|depth).*"
 _NO_HEADER = r"column\d+"
 SAMPLE_SIZE = 1000  # a column is judged by this many of its values
@@ -51,18 +54,18 @@ class Columns:
     word_lists: list[str]  # the caption columns in which a list holds the words of one caption
     left_out: list[str]  # other columns that hold sentences
     labels: list[str]  # the caption columns that hold labels or single words
+    context: dict[str, str]  # the column for each name in `Reading.context_columns`
+    context_hints: list[str]  # the columns that could serve as context
 
 
 def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
     """Return the columns that the user named, and the only candidate for each that was not named."""
     table = _Table(path, records, reading)
     asked = [table.column_called(name, "caption") for name in reading.caption_columns]
-    if reading.image_column:
-        image = table.column_called(reading.image_column, "image")
-    else:
-        image = _image_column(table, [column for column in table.values if column not in asked])
+    image = _named_or_only_image_column(table, asked)
+    context = {name: table.column_called(name, "context") for name in reading.context_columns}
     split = None if reading.for_scores else _split_column(table)
-    others = [column for column in table.values if column not in (image, split)]
+    others = [column for column in table.values if column not in (image, split, *context.values())]
 
     # In `{image: [...]}` and in a text file, a list of single words is more likely tags than a sentence.
     may_be_words = [column for column in _named(others, _TEXT, nested=True) if column not in ("value", "txt")]
@@ -77,7 +80,35 @@ def choose(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
         raise table.question(NoCaptions, cause, "caption")
     left_out = [column for column in candidates if column not in captions]
     group = table.column_called(reading.group_column, "group") if reading.group_column else None
-    return Columns(image, captions, split, group, word_lists, left_out, labels)
+    for column in set(captions) & set(context.values()):
+        raise InputError(f"{path}: {column!r} holds the captions, so it cannot also be a context column.")
+    hints = _context_hints(table, [column for column in others if column not in captions], captions)
+    return Columns(image, captions, split, group, word_lists, left_out, labels, context, hints)
+
+
+def choose_without_captions(path: Path, records: Sequence[Record], reading: Reading) -> Columns:
+    """Return the image column and the context columns of a table that only lists images."""
+    table = _Table(path, records, reading)
+    context = {name: table.column_called(name, "context") for name in reading.context_columns}
+    return Columns(_named_or_only_image_column(table, []), [], None, None, [], [], [], context, [])
+
+
+def _context_hints(table: "_Table", columns: list[str], captions: list[str]) -> list[str]:
+    """Return the columns of short texts that have a name such as `brand`, or that captions often quote."""
+    hints = []
+    for column in columns:
+        texts = table.texts(column)
+        if not texts or table.is_constant(column) or fmean(map(len, texts)) > 80:
+            continue
+        pairs = [
+            (str(record[column]).casefold(), str([record.get(name) for name in captions]).casefold())
+            for record in table.records[:SAMPLE_SIZE]
+            if record.get(column)
+        ]
+        quoted = sum(2 < len(value) < len(text) / 2 and value in text for value, text in pairs)
+        if _named([column], _FACT, nested=True) or 3 * quoted > len(pairs):
+            hints.append(column)
+    return hints
 
 
 def is_header(cells: Sequence[str], reading: Reading, images: Sequence[str] = (*IMAGE_NAMES, "id")) -> bool:
@@ -164,6 +195,8 @@ class _Table:
             )
         elif self.reading.for_scores:
             lines.append(f"Call the {role} column `{role}`.")
+        elif role == "context":
+            lines.append("Add that column, or name the context columns with --context-column NAME.")
         else:
             option = f"--{role}-column NAME, or with dataset.{role}_column in the config"
             lines.append(f"Name the {role} column with {option}.")
@@ -187,6 +220,12 @@ def _split_column(table: _Table) -> str | None:
 
 
 # The image column
+
+
+def _named_or_only_image_column(table: _Table, captions: list[str]) -> str:
+    if table.reading.image_column:
+        return table.column_called(table.reading.image_column, "image")
+    return _image_column(table, [column for column in table.values if column not in captions])
 
 
 def _image_column(table: _Table, columns: list[str]) -> str:

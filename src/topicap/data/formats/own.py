@@ -6,8 +6,9 @@ from typing import Any
 
 from topicap.data.dataset import Caption, Split
 from topicap.data.embedded import Embedded
+from topicap.data.facts import facts_text
 from topicap.data.formats import coco, flickr, karpathy, records, sheets
-from topicap.data.formats.choice import Columns, Record, choose, leaves
+from topicap.data.formats.choice import Columns, Record, choose, choose_without_captions, leaves
 from topicap.data.formats.fields import FLAGGED, FLAGS, group_label, is_absent, is_set
 from topicap.data.names import IMAGE_NAME, posix, split_names
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, NoCaptions, Partition, Reading, Source, problem
@@ -99,6 +100,7 @@ def from_records(
             entry = entries.setdefault(name, Entry(name, name, embedded=address))
             entry.captions += [Caption(text) for text in texts or [""] if text is not None]
             entry.groups += tuple(label for label in groups if label not in entry.groups)
+            _add_facts(entry, record, columns, f"{path}, {place}")
             flagged += [name] * texts.count(None)
             if len(images) > 1:
                 shared.append(name)
@@ -121,7 +123,33 @@ def from_records(
         problems=problems,
         image_column=columns.image,
         caption_columns=tuple(columns.captions),
+        context_hints=tuple(columns.context_hints),
     )
+
+
+def listed_images(path: Path, found: records.Records, reading: Reading) -> list[Entry]:
+    """Return the images that the records name, with their facts and without any captions."""
+    columns = choose_without_captions(path, [record for _, record in found], reading)
+    entries: dict[str, Entry] = {}
+    for place, record in found:
+        try:
+            images = _images(record, columns)
+        except ValueError as error:
+            raise InputError(f"{path}, {place}: {error}") from None
+        for name in images:
+            if isinstance(name, Embedded):
+                raise InputError(f"{path} holds the pictures themselves. Save them as files to caption them.")
+            _add_facts(entries.setdefault(name, Entry(name, name)), record, columns, f"{path}, {place}")
+    if not entries:
+        raise InputError(f"{path}: no image is named under {columns.image!r}.")
+    return list(entries.values())
+
+
+def _add_facts(entry: Entry, record: Record, columns: Columns, place: str) -> None:
+    """Give the entry the record's facts, unless an earlier record of the same image had some."""
+    if columns.context and not entry.facts:
+        values = {name: leaves(record.get(column)) for name, column in columns.context.items()}
+        entry.facts = facts_text(values, place)
 
 
 def _images(record: Record, columns: Columns) -> list[str | Embedded]:

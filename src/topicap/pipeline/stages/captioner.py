@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field, SerializeAsAny, field_validator
 
+from topicap.data.facts import column_key
 from topicap.data.stored import Example, read_split
 from topicap.data.subset import subset
 from topicap.data.trained_on import FILE as TRAINED_ON
@@ -71,6 +72,7 @@ class CaptionerStage(TrainingStage):
 
     text: TextSettings
     whole_captions: bool = False  # see `CaptionData`
+    context_columns: tuple[str, ...] = ()
     subset: Subset | None = None
     code: dict[str, str] | None = None  # a digest of the source of each user's class that this run calls
 
@@ -97,7 +99,15 @@ class CaptionerStage(TrainingStage):
         features = local_copy(self.features, scratch) if scratch else self.features
         store, val = open_split(self.dataset, [features, *self.more_features], "val")
         train, batch = self.training_images(store), self.compute.batch_images
-        return CaptionData(store, train, val, self.text, batch, whole_captions=self.whole_captions)
+        return CaptionData(
+            store,
+            train,
+            val,
+            self.text,
+            batch,
+            whole_captions=self.whole_captions,
+            context_columns=self.context_columns,
+        )
 
     def training_images(self, store: FeatureStore) -> list[Example]:
         images = examples_with_features(self.dataset, store, "train")
@@ -363,6 +373,10 @@ def add_captioner(plan: Plan, row: Row, seed: int) -> Path:
         "more_features": tuple(stores[1:]),
         "compute": plan.settings.compute,
     }
+    parts, facts = training_parts(plan, row.recipe.features) | feature_parts(plan, row), data_of(plan).facts
+    if facts and isinstance(row.recipe.architecture, PretrainedSettings):  # no other model has a prompt
+        common["context_columns"] = tuple(map(column_key, plan.settings.dataset.context_columns or ()))
+        parts["dataset"] = [*parts["dataset"], facts["train"], facts["val"]]
     stage: CaptionerStage
     if row.members:
         members = [add_captioner(plan, member, seed if own is None else own) for member, own in row.members]
@@ -379,7 +393,7 @@ def add_captioner(plan: Plan, row: Row, seed: int) -> Path:
     name = f"{data_of(plan).name}-{row.name}-seed{seed}"
     if stage.subset and stage.subset.share < 1:
         name += f"-{100 * stage.subset.share:g}percent"
-    return plan.add(stage, name, training_parts(plan, row.recipe.features) | feature_parts(plan, row))
+    return plan.add(stage, name, parts)
 
 
 def feature_parts(plan: Plan, row: Row) -> dict[str, Any]:

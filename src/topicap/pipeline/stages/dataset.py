@@ -66,6 +66,7 @@ class DatasetStage(ReadsRawData):
     captions: dict[Split, str]
     ids: dict[Split, str]
     counts: dict[str, int]
+    facts: dict[Split, str] | None = None
 
     def run(self, job: Job) -> None:
         path, settings = self.raw_data()
@@ -184,6 +185,7 @@ def add_dataset(plan: Plan) -> Path:
         captions=data.captions,
         ids=data.ids,
         counts=data.counts,
+        facts=data.facts,
         source=plan.settings.dataset,
         scenes=add_scenes(plan),
     )
