@@ -5,9 +5,14 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import peft
 import pytest
+import torch
+import transformers
+import yaml
 from coco_scenes import write_scenes
 from configs import make, nested, prepare, result, tiny_plan, trained
+from PIL import Image
 from safetensors.torch import load_file
 from tiny_base import write_tiny_base
 
@@ -110,7 +115,8 @@ def test_a_folder_holds_the_adapter_names_its_base_and_captions_the_same_elsewhe
 ):
     plan = plan_in(home)
     folder = shutil.copytree(result(plan, "models/pretrained"), tmp_path / "copy")
-    assert [path.name for path in folder.rglob("*.safetensors")] == ["weights.safetensors"]
+    weights = sorted(path.name for path in folder.rglob("*.safetensors"))
+    assert weights == ["adapter_model.safetensors", "weights.safetensors"]
     assert all("lora" in name for name in load_file(folder / "weights.safetensors"))
     stored = read_captions(make(plan, add_captions(plan, plan.row("pretrained"), 1)))
     photos = [home / "data" / image.file for image in read_split(add_dataset(plan), "test")]
@@ -124,6 +130,36 @@ def test_a_folder_holds_the_adapter_names_its_base_and_captions_the_same_elsewhe
         assert topicap.load(folder).caption(photos[0]) == next(iter(stored.values()))
     finally:
         moved.rename(home / "base")
+
+
+def test_the_adapter_loads_in_plain_peft_and_gives_the_same_probabilities(home):
+    folder = result(plan_in(home), "models/pretrained")
+    model = topicap.load(folder)
+    photo = Image.open(min((home / "data/val2014").iterdir())).convert("RGB").resize((32, 32))
+    (found,) = model.each([photo], 1)
+    ours = model.captioner.explain(found.features, "A red square.").logits
+
+    base = transformers.AutoModelForImageTextToText.from_pretrained(home / "base", dtype=torch.float32)
+    tuned = peft.PeftModel.from_pretrained(base, folder / "adapter")
+    processor = transformers.AutoProcessor.from_pretrained(home / "base")
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
+    text = processor.apply_chat_template([turn], add_generation_prompt=True) + " A red square."
+    inputs = processor(text=text, images=[photo], do_image_splitting=False, return_tensors="pt")
+    # topicap rounds the image's features to half precision.
+    torch.testing.assert_close(tuned(**inputs).logits[0, -len(ours) :], ours, atol=0.02, rtol=0)
+    with tuned.disable_adapter():
+        assert (tuned(**inputs).logits[0, -len(ours) :] - ours).abs().max() > 0.5
+
+
+def test_init_checks_the_base_and_writes_its_whole_path(home, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(home)
+    command = ["init", str(tmp_path / "project"), "--dataset", "data", "--base"]
+    assert main([*command, "./mistyped"]) == 1
+    assert "--base: There is no folder" in capsys.readouterr().err and not (tmp_path / "project").exists()
+    assert main([*command, "base"]) == 0
+    features = yaml.safe_load((tmp_path / "project/config/photos.yaml").read_text())["features"]
+    assert features["pretrained"] == {"backbone": f"pretrained:{(home / 'base').resolve()}"}
+    assert "regions" in features
 
 
 def test_a_kill_during_tuning_resumes_to_the_same_adapter(home, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from typing import Any
 from topicap import bundle
 from topicap.cli.dataset_options import add_reading_arguments, context_advice, flags_of, reading_settings
 from topicap.data.read import read_dataset
+from topicap.io.base_model import is_local
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import write_text
 
@@ -37,6 +38,9 @@ rule all:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--dataset", type=Path, metavar="PATH", help="your photographs and their captions")
+    parser.add_argument(
+        "--base", metavar="NAME", help="the pretrained model to tune: its name on the hub, or its folder"
+    )
     add_reading_arguments(parser)
 
 
@@ -49,9 +53,13 @@ def run(args: argparse.Namespace) -> int:
     if flags and not args.dataset:
         flag = next(iter(flags)).replace("_columns", "_column").replace("_", "-")
         raise InputError(f"--{flag} says how to read a dataset. Give --dataset too.")
+    if args.base and not args.dataset:
+        raise InputError("--base names the model to tune on your photographs. Give --dataset too.")
     if args.dataset:
         configs.append("config/photos.yaml")
-        files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset, flags)
+        if args.base:
+            files[configs[-1]] = _with_base(files[configs[-1]], args.base)
+        files[configs[-1]] = _for_dataset(files[configs[-1]], args.dataset, flags, args.base)
     files["Snakefile"] = SNAKEFILE.format(files=", ".join(map(json.dumps, configs)))
     existing = [str(args.folder / name) for name in sorted(files) if (args.folder / name).exists()]
     if existing:
@@ -69,7 +77,20 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
+def _with_base(config: str, name: str) -> str:
+    """Check the base model without downloading its weights, and return the config's text with its name."""
+    from topicap.models.vlm.base import unobtainable  # imported here because transformers is slow to import
+
+    if is_local(name):  # the project is another folder, so a relative path would not hold there
+        name = str(Path(name).expanduser().resolve())
+    error = unobtainable(name)
+    if error:
+        raise InputError(f"--base: {error}")
+    backbone = json.dumps(f"pretrained:{name}", ensure_ascii=False)
+    return config.replace("\nfeatures:\n", f"\nfeatures:\n  pretrained: {{backbone: {backbone}}}\n")
+
+
+def _for_dataset(config: str, path: Path, flags: dict[str, Any], base: str | None) -> str:
     """Check the dataset, print what was found, and return the config's text with its path and flags."""
     from topicap.settings.project import photos_config  # Other commands start without pydantic.
 
@@ -85,7 +106,8 @@ def _for_dataset(config: str, path: Path, flags: dict[str, Any]) -> str:
         raise InputError(message)
     for line in context_advice(dataset.chosen.context_hints):
         print(f"{line}, or dataset.context_columns in config/photos.yaml.")
-    print("Training first downloads about 600 MB. `topicap estimate` in the project says how long it takes.")
+    downloads = "the models that it lacks" if base else "about 600 MB"
+    print(f"Training first downloads {downloads}. `topicap estimate` in the project says how long it takes.")
     if len(dataset.images) > MANY_IMAGES:
         print(
             "Tuning the pretrained model on this many photographs can take hours on a CPU, and a few hundred "

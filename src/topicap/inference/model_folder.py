@@ -5,6 +5,7 @@ row.json            the row's name and search settings, and digests of the weigh
 backbone/           the network that makes the features; absent for imported features
 topics.json         the most likely words of each topic, for a model that has topics
 order_embeddings/   for a guided model, the encoders that rank captions
+adapter/            for a pretrained model, a copy of its adapters for `peft`; topicap does not read it
 """
 
 from collections.abc import Iterable, Mapping

@@ -8,6 +8,7 @@ from typing import Any
 
 from topicap.features.settings import IMPORTED
 from topicap.inference.model_folder import ORDER_EMBEDDINGS, TOPICS, write_model_folder
+from topicap.inference.peft_adapter import write_peft_adapter
 from topicap.io.base_model import for_export
 from topicap.io.files import write_json, write_record
 from topicap.io.shared_paths import shorten_path
@@ -69,6 +70,7 @@ class Export:
             portable = _without_absolute_paths(stored)
             if portable != stored:  # `start_from` hashes these files, so do not rewrite one needlessly
                 write_json(path, portable)
+        write_peft_adapter(folder)
 
     def _order_embedding_files(self) -> list[Path]:
         if self.retrieval and self.vocabulary:

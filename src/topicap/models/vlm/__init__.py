@@ -5,6 +5,7 @@
     base.py      loading a model of any family, and its vision encoder as a backbone
     decoder.py   its language model as a decoder, tuned with LoRA
 
-To add a family, write a file like idefics3.py and list its class in `FAMILIES` in base.py.
+To add a family, write a file like idefics3.py and list its class in `FAMILIES` in base.py. If its
+language model has another name in transformers, inference/peft_adapter.py needs that name too.
 Importing base.py or decoder.py imports transformers, which takes seconds.
 """
