@@ -1,7 +1,7 @@
 """The sheet of captions that `topicap caption --output` writes. A user can correct it and train on it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from topicap.io.errors import InputError
 from topicap.io.files import atomic, journal_path, read_csv, write_csv, write_json, write_text
 
 SUFFIXES = (".csv", ".json", ".jsonl")
-COLUMNS = ("image", "caption", "confidence", "probability")
+COLUMNS = ("image", "caption", "confidence")
+OPTIONAL_COLUMNS = ("probability", "flaw")  # a sheet has these only if some line has a value for them
 Record = dict[str, Any]  # one line of a sheet
 
 
@@ -41,9 +42,9 @@ class Sheet:
         except OSError as error:
             raise InputError(f"--output: {path} cannot be written: {error.strerror}") from error
 
-    def open_journal(self, identity: str) -> None:
+    def open_journal(self, identity: str, facts: Mapping[Path, str] | None = None) -> None:
         """Load the journal, to reuse the captions from the model and settings that `identity` stands for."""
-        self.journal = Journal(journal_path(self.path), identity)
+        self.journal = Journal(journal_path(self.path), identity, facts)
 
     def _check_unedited(self) -> None:
         """Raise an error if the sheet exists and is not exactly as topicap wrote it."""
@@ -80,6 +81,8 @@ class Sheet:
             }
             if with_probability:
                 record["probability"] = float(f"{candidate.probability:.4g}")
+            if candidate.flaw:
+                record["flaw"] = candidate.flaw
             records.append(record)
         return records
 
@@ -103,9 +106,8 @@ class Sheet:
         """Write the records to `file`, in the format that the sheet's suffix selects."""
         suffix = self.path.suffix.lower()
         if suffix == ".csv":
-            # Lines from a command without --count have an empty probability, which needs no column.
             filled = [{name: cell for name, cell in record.items() if cell != ""} for record in records]
-            columns = COLUMNS if any("probability" in record for record in filled) else COLUMNS[:-1]
+            columns = [*COLUMNS, *(name for name in OPTIONAL_COLUMNS if any(name in r for r in filled))]
             # Without the byte order mark, Excel would assume another encoding.
             write_csv(file, filled, columns, encoding="utf-8-sig")
         elif suffix == ".json":

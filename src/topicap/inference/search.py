@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from topicap.inference.settings import PLAIN, SearchSettings
-from topicap.models.decoder import StepDecoder
+from topicap.models.decoder import State, StepDecoder
 from topicap.models.kernels.captions import ActiveCaptions
 from topicap.models.kernels.loop_layers import step_loop
 from topicap.models.kernels.ops import draw, top
@@ -29,6 +29,7 @@ from topicap.text.tokenizers import Tokenizer
 # Dividing by a temperature outside this range would overflow float32, and would change no sample.
 MIN_TEMPERATURE, MAX_TEMPERATURE = 1e-30, 1e30
 TIE_BREAK = 1e-7  # the lead that the greedy word gets over other words with the same logit
+STOP_EVERY = 16  # the number of steps between two checks for captions that need not be continued
 
 
 def forbid(scores: Tensor, tokenizer: Tokenizer, position: int) -> Tensor:
@@ -115,11 +116,15 @@ def word_by_word(
     settings: SearchSettings,
     count: int = 1,
     image_seeds: Sequence[int] | None = None,
+    should_stop: Callable[[list[int]], bool] | None = None,
+    opening: Sequence[int] = (),
 ) -> list[list[Found]]:
     """Return each image's greedy caption or, if `settings` ask for sampling, `count` sampled captions.
 
     An image's random numbers depend only on `settings.seed` and on its entry in `image_seeds`, so the other
     images of the batch do not matter. By default that entry is the image's index in the batch.
+
+    A caption ends early, within a few steps, once `should_stop` returns True for its tokens.
     """
     device, position = next(decoder.parameters()).device, iter(range(max_words))
     seeds = ([settings.seed, image_seed] for image_seed in image_seeds or range(images))
@@ -132,9 +137,8 @@ def word_by_word(
         return draw(truncated(logits, settings), uniform[active.slots, next(position), None])
 
     totals = torch.zeros(images * count, device=device)
-    captions = _roll_out(
-        decoder, tokenizer, memory, images, count, max_words, choose, settings.no_repeat_ngram, totals
-    )
+    parts = decoder, tokenizer, memory, images, count, max_words
+    captions = _roll_out(*parts, choose, settings.no_repeat_ngram, totals, should_stop, opening)
     found = list(map(Found, captions, totals.tolist()))
     return [found[at : at + count] for at in range(0, len(found), count)]
 
@@ -162,6 +166,20 @@ def _draw_some(logits: Tensor, drawn: Tensor) -> Tensor:
     return logits.argmax(1).index_put_((drawn,), draw(logits[drawn]))
 
 
+def _start(
+    decoder: StepDecoder, tokenizer: Tokenizer, memory: Any, active: ActiveCaptions, opening: Sequence[int]
+) -> tuple[State, Tensor]:
+    """Return the state and the next input of captions that all begin with the tokens `opening`.
+
+    A search's results, probabilities and length limit cover only what follows the opening.
+    """
+    state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
+    for token in opening:
+        _, state = decoder.next_logits(memory, active, words, state)
+        words = torch.full_like(words, token)
+    return state, words
+
+
 def _roll_out(
     decoder: StepDecoder,
     tokenizer: Tokenizer,
@@ -172,6 +190,8 @@ def _roll_out(
     choose: Callable[[Tensor, ActiveCaptions], Tensor],
     no_repeat_ngram: int | None = None,
     totals: Tensor | None = None,
+    should_stop: Callable[[list[int]], bool] | None = None,
+    opening: Sequence[int] = (),
 ) -> list[list[int]]:
     """Generate `per_image` captions for each image, with `choose` picking each word from the logits.
 
@@ -179,7 +199,7 @@ def _roll_out(
     """
     active = ActiveCaptions.full(images, per_image, next(decoder.parameters()).device)
     captions = active.slots.new_full((len(active), max_words), tokenizer.end)
-    state, words = decoder.start(memory, active), torch.full_like(active.slots, tokenizer.start)
+    state, words = _start(decoder, tokenizer, memory, active, opening)
     alive = torch.ones_like(words, dtype=torch.bool)
     with step_loop(decoder):
         for position in range(max_words):
@@ -191,8 +211,13 @@ def _roll_out(
             if totals is not None and log_probabilities is not None:
                 chosen = log_probabilities.gather(1, words[:, None]).squeeze(1)
                 totals.index_add_(0, active.slots, torch.where(alive, chosen, 0))
+            if should_stop:  # on a GPU, a stopped caption keeps its slot, and must get no more words
+                words = words.masked_fill(~alive, tokenizer.end)
             captions[:, position].index_copy_(0, active.slots, words)
             alive = alive & (words != tokenizer.end)
+            if should_stop and (position + 1) % STOP_EVERY == 0:
+                written = without_end(captions[active.slots], tokenizer.end)
+                alive &= ~alive.new_tensor(list(map(should_stop, written)))
             if position == max_words - 1 or not alive.any():
                 break
             if not (saves_launches(words) or alive.all()):
@@ -267,6 +292,7 @@ def beam_search(
     max_words: int,
     settings: SearchSettings = PLAIN,
     count: int = 1,
+    opening: Sequence[int] = (),
 ) -> list[list[Found]]:
     """Return the `count` best captions of each image. A beam's score is the sum of its log-probabilities.
 
@@ -277,7 +303,7 @@ def beam_search(
     width, group = beam // groups, torch.arange(images * groups, device=device)
     active = ActiveCaptions(group * width, images, beam)  # each group starts with a single beam
     every_slot = ActiveCaptions.full(images, beam, device)
-    state, words = decoder.start(memory, active), torch.full_like(group, tokenizer.start)
+    state, words = _start(decoder, tokenizer, memory, active, opening)
     scores = torch.zeros(len(group), device=device)
     prefixes = group.new_full((len(group), max_words), tokenizer.end)
     finished = _Finished(prefixes, count, settings.length_penalty)
