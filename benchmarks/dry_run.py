@@ -40,6 +40,10 @@ def run(options: Namespace) -> None:
                 str(bundle.FOLDER / "Snakefile"),
                 "-n",
                 "-c8",
+                # The folder's split is made up, so the detector would otherwise be refused.
+                "--config",
+                "features={regions: {allow_seen_images: true}}",
+                "--",
                 *targets,
             ]
             return seconds(

@@ -79,7 +79,7 @@ for row in ("transformer-xe", "together", "pretrained", "nearest"):
     ("start", "warns"),
     [
         ("from topicap.cli import main; main(['inspect', 'absent'])", False),
-        ("import topicap.pipeline", False),
+        ("from topicap.runtime.process import configure_process; configure_process()", False),
         ("", True),
     ],
 )
