@@ -58,7 +58,11 @@ def test_so_does_the_real_model(real_data):
         pytest.skip(str(error))
     photo = Image.open(min((real_data / "flickr8k/images").iterdir()))
     expected = library_caption(locate(pin_revision(BASE)), photo, model.captioner.max_words)
-    assert model.caption(photo) == model.captioner.tokenizer.decode(expected)
+    # On this photograph the library repeats a sentence, which topicap removes from the end.
+    text = model.captioner.tokenizer.decode(expected)
+    assert replace(model, captioner=replace(model.captioner, endings=None)).caption(photo) == text
+    caption = model.caption(photo)
+    assert caption.endswith(".") and text.startswith(caption)
 
 
 def test_one_pass_equals_steps_and_only_the_adapters_learn_and_are_saved(base):

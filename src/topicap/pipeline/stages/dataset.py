@@ -81,7 +81,9 @@ class DatasetStage(ReadsRawData):
             raise InputError(f"{path} has changed since the workflow started. Run the command again.")
         # A published split was read without opening its images.
         found = with_signatures(found, job.work_dir / DIGESTS, settings.near_copies)
-        for problem in [*found.problems, *copies_in_two_splits(found.images)]:
+        # The folder of generated scenes also holds its run's own files, which are no problem.
+        problems = [] if self.scenes else found.problems
+        for problem in [*problems, *copies_in_two_splits(found.images)]:
             # Only extraction needs image files. It reports the missing ones itself.
             if not problem.startswith("missing images"):
                 log.warning(problem)
