@@ -91,6 +91,6 @@ def test_a_signal_stops_the_trainer_and_the_same_command_resumes(prepared, start
     said = workflow.communicate(timeout=PATIENCE_SECONDS)[0]  # The output ends when the job has ended too.
     assert workflow.returncode and not is_running(run) and not (run / "finished.json").exists()
     assert "Error in rule" not in said and "Traceback" not in said
-    assert ("Run the same command again" in said) == (number != signal.SIGKILL)
+    assert ("The workflow was stopped" in said) == (number != signal.SIGKILL)
     position = torch.load(run / "checkpoint.pt")["position"]
     read_until(start(), f"Resuming after {position['batch']} batches of epoch {position['epoch'] + 1}.")
