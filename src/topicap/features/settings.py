@@ -58,9 +58,8 @@ DETECTORS = {
                 "https://s3.amazonaws.com/models.huggingface.co/bert/unc-nlp/frcnn-vg-finetuned/pytorch_model.bin",
                 "sha256:d3bf8ad74828a244a95d85e17a842cc0ac75419a53e4e81ee68386f192bb24c5",
             ),
-            Checkpoint(
-                "http://nlp.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", ""
-            ),  # airsplay's pickle
+            # airsplay's pickle, for which no checksum is published.
+            Checkpoint("http://nlp.cs.unc.edu/models/faster_rcnn_from_caffe_attr.pkl", ""),
         ),
         short_side=600,
         long_side=1000,

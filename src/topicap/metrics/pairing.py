@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from topicap.data.captions import clean_captions
+from topicap.data.captions import MAX_CHARACTERS, clean_captions
 from topicap.data.formats import own
 from topicap.data.names import NameIndex, is_image, plain_name
 from topicap.data.read import read_dataset
@@ -15,8 +15,6 @@ from topicap.data.source import SPLIT_WORDS, Entry, Reading, Source
 from topicap.io.errors import InputError, some_of
 from topicap.io.folders import walk
 
-# ROUGE-L and METEOR take time quadratic in a caption's length, so one runaway caption could stall a score.
-MAX_CHARACTERS = 10_000
 _IMAGE_COLUMN = re.compile(r"(?i)id|(image|img|file)[ _-]?(id|name|path)?")
 _SHEET_NOTES = {"confidence", "probability", "flaw"}  # the columns that `topicap caption` adds to its sheet
 _SWAPPED = "If the two files are swapped, put the results first."
@@ -232,6 +230,7 @@ def _repeated_message(path: Path, images: Sequence[object]) -> str:
 
 
 def _cut(texts: list[str]) -> list[str]:
+    """Truncate overlong texts, because ROUGE-L and METEOR take time quadratic in a caption's length."""
     return [text[:MAX_CHARACTERS] for text in texts]
 
 
