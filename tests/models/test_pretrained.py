@@ -29,6 +29,7 @@ def base(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_fp32(monkeypatch):
     monkeypatch.setattr(processor, "has_bf16", lambda: False)
+    monkeypatch.setattr(processor, "has_avx2", lambda: False)  # nor in int8
 
 
 def library_caption(folder, photo, tokens):
@@ -110,7 +111,7 @@ def test_long_captions_in_groups_give_the_same_logits_and_gradients(base):
     images = Images.stack([found.features for found in model.each([PHOTO, PHOTO.rotate(90)], 1)]).to(CPU)
     targets = [[rng.integers(5, 200, size).tolist() for size in sizes] for sizes in [(7, 1100), (300, 40)]]
     captions = Captions.pack(targets, model.captioner.tokenizer.start)
-    inputs = captions.padded(torch.where(captions.position == 0, decoder.prompt[-1], captions.inputs))
+    inputs = captions.padded(torch.where(captions.position == 0, decoder.prompt_end, captions.inputs))
     at_once = captions.packed(decoder._hidden_states(decoder.encode(images), captions.active, inputs))
     both = decoder(decoder.encode(images), captions).logits, decoder.logits(at_once)
     torch.testing.assert_close(*both, atol=1e-4, rtol=0)

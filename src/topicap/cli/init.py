@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _with_base(config: str, name: str) -> str:
     """Check the base model without downloading its weights, and return the config's text with its name."""
-    from topicap.models.vlm.base import unobtainable  # imported here because transformers is slow to import
+    from topicap.models.vlm.base import unobtainable  # imported here because torch is slow to import
 
     if is_local(name):  # the project is another folder, so a relative path would not hold there
         name = str(Path(name).expanduser().resolve())

@@ -18,6 +18,7 @@ from topicap.features.store import Features, FeatureStore, StoreWriter
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.runtime.devices import computing_in
+from topicap.runtime.int8 import int8_is_faster
 from topicap.runtime.matmul import use_fastest_matmul
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
@@ -69,9 +70,12 @@ class GridExtractor(Extractor[np.ndarray]):
         device: torch.device,
         code: Code = REGISTERED,
         precision: torch.dtype = torch.float32,
+        int8: bool = False,
     ) -> None:
+        """`int8` allows 8-bit matmuls, which are used if the backbone has them and they are faster here."""
         network = load_backbone(backbone, code) if isinstance(backbone, Path) else backbone
         use_fastest_matmul(network)
+        self.uses_int8 = int8 and int8_is_faster(device) and network.use_int8()
         self.max_batch_size = network.max_batch_size
         self.base = {}
         if settings.source == PRETRAINED:  # A vision-language model has a fixed image size and grid.
@@ -115,6 +119,8 @@ class GridExtractor(Extractor[np.ndarray]):
         }
         if self.precision == torch.bfloat16:
             description["precision"] = "bf16"
+        if self.uses_int8:
+            description["int8"] = True
         return description | self.base
 
 

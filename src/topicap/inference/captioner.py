@@ -21,6 +21,7 @@ from topicap.models.ensemble import Ensemble
 from topicap.models.kernels.captions import Captions
 from topicap.models.settings import PretrainedSettings, stored_model_settings
 from topicap.models.stored import load_weights, read_description, save_model
+from topicap.models.vlm.base import load_subwords
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
 from topicap.text.endings import Endings, excess_start
@@ -268,11 +269,7 @@ def _distinct(candidates: list[Candidate]) -> list[Candidate]:
 def _load_tokenizer(folder: Path) -> Tokenizer:
     """Return the folder's own vocabulary, or the tokenizer of the pretrained model that the folder names."""
     stored = read_stored_json(folder / VOCABULARY, VOCABULARY_FORMAT)
-    if "base" not in stored:
-        return load_tokenizer(folder)
-    from topicap.models.vlm.base import load_subwords  # imported here because transformers is slow to import
-
-    return load_subwords(stored["base"])
+    return load_subwords(stored["base"]) if "base" in stored else load_tokenizer(folder)
 
 
 def _description(decoder: Decoder) -> dict[str, Any]:

@@ -42,6 +42,7 @@ from topicap.io.files import read_record
 from topicap.io.settings import MAX_SMALL_COUNT
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.settings import model_settings
+from topicap.models.vlm.base import VisionEncoder, load_subwords, open_family
 from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import Code, import_class, user_errors
@@ -110,17 +111,12 @@ class PhotoCaptioner:
     @classmethod
     def pretrained(cls, name: str, device: torch.device) -> "PhotoCaptioner":
         """Load a pretrained vision-language model as published, by its name on the hub or its folder."""
-        # Imported here because transformers is slow to import.
-        from topicap.models.vlm.base import VisionEncoder, load_subwords, read_config
-
-        config, family = read_config(
-            pin_revision(name, with_weights=False)
-        )  # refuse a wrong model before its download
-        base, width = pin_revision(name), family.token_width(config)
+        open_family(pin_revision(name, with_weights=False))  # refuse a wrong model before its download
+        base = pin_revision(name)
+        width = open_family(base).token_width
         settings = FeatureSettings(backbone=f"{PRETRAINED}:{name}")
-        extractor = GridExtractor(
-            VisionEncoder(base), settings, device, precision=inference_precision("auto", device)
-        )
+        precision = inference_precision("auto", device)
+        extractor = GridExtractor(VisionEncoder(base), settings, device, precision=precision, int8=True)
         tokenizer = load_subwords(base)
         model = model_settings({"decoder": "pretrained", "attention": "none"})
         decoder = build_decoder(model, Sizes(len(tokenizer), width, width, base=base)).to(device)
@@ -387,13 +383,13 @@ def _image_seed(prepared: np.ndarray | tuple[np.ndarray, ...] | Features) -> int
 
 def _extractor(backbone: Path, origin: dict[str, Any], device: torch.device, code: Code) -> Extractor:
     """Rebuild the extractor that `origin` describes, with the weights in the folder `backbone`."""
-    own = {key: value for key, value in origin.items() if key not in ("identity", "precision", "base")}
+    not_settings = ("identity", "precision", "int8", "base")
+    own = {key: value for key, value in origin.items() if key not in not_settings}
     if own["backbone"].startswith(f"{DETECTRON2}:"):
         return RegionExtractor(backbone, FeatureSettings(**own), device, find_python())
     preprocessing = own.pop("preprocessing")
     settings = FeatureSettings(
         **own, image_size=preprocessing["size"], crop=bool(preprocessing["crop_share"])
     )
-    return GridExtractor(
-        backbone, settings, device, code, inference_precision(origin.get("precision", "fp32"), device)
-    )
+    precision = inference_precision(origin.get("precision", "fp32"), device)
+    return GridExtractor(backbone, settings, device, code, precision, origin.get("int8", False))

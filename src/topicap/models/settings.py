@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from pkgutil import resolve_name
 from types import MappingProxyType
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
@@ -112,11 +112,19 @@ class _WithoutLayers(ModelSettings):
         return self
 
 
+LORA_TARGETS = {
+    "qvo": ("q_proj", "v_proj", "o_proj"),
+    "all": ("q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"),
+}
+
+
 class PretrainedSettings(_WithoutLayers):
     """The settings of a pretrained decoder. The backbone of the row's features names the model."""
 
     prompt: str = "Give a brief caption."
     rank: SmallCount = 8
+    layers: Literal["qvo", "all"] = "qvo"  # a key of `LORA_TARGETS`
+    adapt_prompt: bool = True  # if false, the adapters act only on the caption's tokens
 
 
 class NearestSettings(_WithoutLayers):

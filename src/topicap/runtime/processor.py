@@ -17,6 +17,10 @@ def is_intel() -> bool:
     return "GenuineIntel" in _description()
 
 
+def has_avx2() -> bool:
+    return "avx2" in _description()
+
+
 def has_avx512() -> bool:
     return "avx512f" in _description()
 

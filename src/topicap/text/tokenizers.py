@@ -10,8 +10,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+import tokenizers
+
 from topicap.io.base_model import Base, locate
 from topicap.io.digests import digest
+from topicap.io.errors import InputError
 from topicap.io.files import read_stored_json, write_json
 from topicap.text.endings import CUT_MARK
 from topicap.text.words import is_unspaced, join_words
@@ -180,14 +183,17 @@ class Subwords(Tokenizer):
     max_target_tokens = MAX_SUBWORDS
 
     def __init__(self, base: Base, end_token: str) -> None:
-        from transformers import AutoTokenizer  # imported late, because it takes seconds
-
-        self.base = base
-        self._tokenizer = AutoTokenizer.from_pretrained(locate(base), trust_remote_code=False)
-        self.start = self.end = self._tokenizer.convert_tokens_to_ids(end_token)
+        self.base, file = base, locate(base) / "tokenizer.json"
+        if not file.is_file():
+            raise InputError(f"{base['name']} is not a model that can be loaded: it has no {file.name}.")
+        self._tokenizer = tokenizers.Tokenizer.from_file(str(file))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._tokenizer.encode_special_tokens = True  # as ordinary text
+        self.start = self.end = self._tokenizer.token_to_id(end_token)
 
     def __len__(self) -> int:
-        return len(self._tokenizer)
+        return self._tokenizer.get_vocab_size()
 
     @property
     def identity(self) -> str:
@@ -197,14 +203,24 @@ class Subwords(Tokenizer):
         return [text.split() for text in image.texts]
 
     def encode(self, words: Sequence[str]) -> list[int]:
-        """Return the ids of the caption. Text that looks like a special token is encoded as ordinary text."""
-        answer = " " + " ".join(words)  # in the prompt, a space separates the answer from `Assistant:`
-        encoded = self._tokenizer(answer, add_special_tokens=False, split_special_tokens=True)
-        return encoded["input_ids"]
+        """Return the ids of the caption. In the prompt, a space separates it from `Assistant:`."""
+        return self.encode_text(" " + " ".join(words))
+
+    def encode_text(self, text: str) -> list[int]:
+        """Return the ids of a user's text. What looks like a special token is encoded as ordinary text."""
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def encode_template(self, text: str) -> list[int]:
+        """Return the ids of a filled chat template, whose special tokens are real."""
+        self._tokenizer.encode_special_tokens = False
+        try:
+            return self._tokenizer.encode(text).ids
+        finally:
+            self._tokenizer.encode_special_tokens = True
 
     def decode(self, ids: Iterable[int]) -> str:
         """Return the caption. If the ids stop in the middle of a character, that character is dropped."""
-        text = self._tokenizer.decode(list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        text = self._tokenizer.decode(list(ids), skip_special_tokens=True)
         return " ".join(text.rstrip("\N{REPLACEMENT CHARACTER}").split())
 
     def save(self, folder: Path) -> None:

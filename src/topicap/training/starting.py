@@ -16,6 +16,7 @@ from topicap.models.nearest import Nearest
 from topicap.models.order import OrderEmbeddings
 from topicap.models.settings import ModelSettings, NearestSettings
 from topicap.models.stored import load_model, load_weights, read_description
+from topicap.models.vlm.base import load_subwords
 from topicap.text.endings import Endings
 from topicap.text.tokenizers import MAX_TOKENS, Subwords, Tokenizer, Vocabulary, WholeCaptions
 from topicap.training.captioning import CaptionData
@@ -101,8 +102,6 @@ def _nearest(model: NearestSettings, data: CaptionData) -> Captioner:
 
 def _pretrained(model: ModelSettings, data: CaptionData) -> Captioner:
     """Build a captioner on the pretrained model whose vision encoder made the features."""
-    from topicap.models.vlm.base import load_subwords  # imported here because transformers is slow to import
-
     base = data.store.origin["base"]
     tokenizer = load_subwords(base)
     decoder = build_decoder(model, Sizes(len(tokenizer), *data.store.widths, base=base))

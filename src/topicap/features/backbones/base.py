@@ -64,6 +64,10 @@ class Backbone(nn.Module, ABC):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return pooled vectors [B, P] and feature maps [B, D, H, W] for pixels [B, 3, size, size]."""
 
+    def use_int8(self) -> bool:
+        """Switch to 8-bit matmuls on the CPU if this network has them, and return whether it did."""
+        return False
+
 
 def own_tensors(module: nn.Module) -> dict[str, Tensor]:
     """Return a copy of the module's state dict on the CPU, ready to be saved with safetensors.

@@ -5,25 +5,20 @@ image's tokens, goes through the model once per image. All captions and beams of
 values.
 """
 
-import inspect
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from peft import LoraConfig, inject_adapter_in_model
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoProcessor, DynamicCache
 
-from topicap.io.base_model import locate
 from topicap.models.decoder import Decoder, Images, Prediction, Sizes, State, Step
 from topicap.models.kernels.captions import ActiveCaptions, Captions
-from topicap.models.settings import PretrainedSettings
-from topicap.models.vlm.base import load_base
-from topicap.runtime.matmul import matmul_dtype, use_fastest_matmul
+from topicap.models.settings import LORA_TARGETS, PretrainedSettings
+from topicap.models.vlm.base import load_subwords, open_family
+from topicap.models.vlm.llama import Lora
+from topicap.runtime.devices import send
 from topicap.text.tokenizers import MAX_SUBWORDS, MAX_TOKENS
 
 
@@ -43,97 +38,69 @@ class Pretrained(Decoder[Prompts]):
 
     Settings = PretrainedSettings
     validates_in_bf16 = True
-    prompt: Tensor
+    prompt_end: Tensor  # the prompt's last token
 
     def __init__(self, settings: PretrainedSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         assert sizes.base
-        model, family = load_base(sizes.base)
-        self.language, self.to_words = family.language_model(model)
-        self.image_token = family.image_token_id(model.config)
-        # The name of this argument differs between versions of transformers.
-        arguments = inspect.signature(self.language.forward).parameters
-        self.cache_argument = "cache" if "cache" in arguments else "past_key_values"
-        use_fastest_matmul(self)
-        adapters = LoraConfig(
-            r=settings.rank,
-            lora_alpha=2 * settings.rank,
-            lora_dropout=settings.dropout,
-            target_modules=list(family.lora_targets),
-        )
-        inject_adapter_in_model(adapters, self.language)
-        _cast((weight for weight in self.parameters() if weight.requires_grad), torch.float32)
-        self.family, self.instruction = family, settings.prompt
-        self.processor = AutoProcessor.from_pretrained(locate(sizes.base), trust_remote_code=False)
-        self.register_buffer("prompt", family.prompt_ids(self.processor, settings.prompt), persistent=False)
-        self.register_state_dict_post_hook(_without_base)
-        self.register_load_state_dict_pre_hook(_with_base)
+        family, self.tokenizer = open_family(sizes.base), load_subwords(sizes.base)
+        lora = Lora(settings.rank, settings.dropout, LORA_TARGETS[settings.layers])
+        self.language, self.output_layer = family.language_model(lora)
+        self.image_token, self.adapts_prompt = family.image_token_id, settings.adapt_prompt
+        self.instruction = settings.prompt
+        self.usual_prompt = self.tokenizer.encode_template(family.prompt(settings.prompt))
+        # Find what the chat template puts before and after any text. Each of these texts is a single token.
+        one, other = (self.tokenizer.encode_template(family.prompt(text)) for text in ("a", "b"))
+        place = next(n for n, (this, that) in enumerate(zip(one, other, strict=True)) if this != that)
+        self.before_text, self.after_text = one[:place], one[place + 1 :]
+        self.register_buffer("prompt_end", torch.tensor(one[-1]), persistent=False)
 
     def encode(self, images: Images) -> Prompts:
         """Return the keys and values of the prompt without its last token, which the first step reads."""
-        # Cast the frozen weights once, because autocast would cast them again for every token.
-        dtype = torch.bfloat16 if matmul_dtype(images.regions) == torch.bfloat16 else torch.float32
-        _cast((weight for weight in self.parameters() if not weight.requires_grad), dtype)
-        prompts = [self._prompt_ids(text)[:-1] for text in images.prompts or [None] * len(images)]
+        prompts = [torch.tensor(self._prompt_ids(text)[:-1]) for text in images.prompts or [None] * len(images)]
         lengths = [len(ids) for ids in prompts]
-        prompt = pad_sequence(prompts, batch_first=True, padding_value=int(self.prompt[-1]))
-        embedded = self.read(prompt).masked_scatter(
-            (prompt == self.image_token)[:, :, None], images.regions.to(dtype)
-        )
-        cache = self._extend(embedded, ())[1]  # attention is causal, so no token reads the padding
+        prompt = pad_sequence(prompts, batch_first=True, padding_value=self.after_text[-1])
+        prompt = send(prompt, images.regions.device)
+        embedded = self.read(prompt).masked_scatter((prompt == self.image_token)[:, :, None], images.regions)
+        cache = self.language.prefill(embedded, self.adapts_prompt)  # causal, so no token reads the padding
         return Prompts(cache, prompt.new_tensor(lengths) if len(set(lengths)) > 1 else None)
 
-    def _prompt_ids(self, text: str | None) -> Tensor:
+    def _prompt_ids(self, text: str | None) -> list[int]:
         """Return the token ids of a prompt. Text that looks like a special token is ordinary text."""
         if text is None or text == self.instruction:
-            return self.prompt
-        before, after = self._frame
-        encoded = self.processor.tokenizer(text, add_special_tokens=False, split_special_tokens=True)
-        return self.prompt.new_tensor([*before, *encoded["input_ids"], *after])
-
-    @cached_property
-    def _frame(self) -> tuple[Sequence[int], Sequence[int]]:
-        """Return the token ids that the chat template puts before and after the text of any prompt."""
-        one, other = (self.family.prompt_ids(self.processor, text) for text in ("a", "b"))
-        place = int((one != other).nonzero())  # each of these texts is a single token
-        return one[:place].tolist(), one[place + 1 :].tolist()
+            return self.usual_prompt
+        return [*self.before_text, *self.tokenizer.encode_text(text), *self.after_text]
 
     def read(self, words: Tensor) -> Tensor:
-        return self.language.get_input_embeddings()(words)
+        return self.language.embed(words)
 
-    def _extend(self, embedded: Tensor, state: State, **padding: Tensor) -> tuple[Tensor, State]:
-        """Run the model on more tokens, and return their hidden states and the extended cache."""
-        cache = DynamicCache()
-        for layer, (keys, values) in enumerate(zip(state[::2], state[1::2], strict=True)):
-            cache.update(keys, values, layer)
-        output = self.language(
-            inputs_embeds=embedded, use_cache=True, **padding, **{self.cache_argument: cache}
-        ).last_hidden_state
-        return output, tuple(part for layer in cache.layers for part in (layer.keys, layer.values))
+    def logits(self, output: Tensor) -> Tensor:
+        return self.output_layer(output)
 
     def _continue(
         self, memory: Prompts, active: ActiveCaptions, embedded: Tensor, state: State
     ) -> tuple[Tensor, State]:
-        """Like `_extend`, for tokens of the captions. These follow their own prompt, and skip its padding."""
-        if memory.lengths is None:
-            return self._extend(embedded, state)
-        lengths, cached = active.of_image(memory.lengths)[:, None], state[0].shape[2]
-        places = torch.arange(cached + embedded.shape[1], device=lengths.device)
-        mask = (places < lengths) | (places >= memory.width)
-        positions = places[cached:] - memory.width + lengths
-        return self._extend(embedded, state, attention_mask=mask, position_ids=positions)
+        """Read more tokens of the captions, which follow their own prompt and skip its padding."""
+        cached = state[0].shape[2]
+        places = torch.arange(cached + embedded.shape[1], device=embedded.device)
+        positions, mask = places[None, cached:], (places <= places[cached:, None])[None]
+        if memory.lengths is not None:
+            lengths = active.of_image(memory.lengths)[:, None]
+            positions = positions - memory.width + lengths
+            mask = mask & ((places < lengths) | (places >= memory.width))[:, None]
+        return self.language(embedded, state, positions, mask)
 
     def start(self, memory: Prompts, active: ActiveCaptions) -> State:
         return tuple(map(active.of_image, memory.cache))
 
     def step(self, memory: Prompts, active: ActiveCaptions, word: Tensor, state: State) -> Step:
         if state[0].shape[2] == memory.width:  # the first step reads the prompt's last token
-            word = self.read(self.prompt[-1:]).expand_as(word)
+            word = self.read(self.prompt_end).expand_as(word)
         output, state = self._continue(memory, active, word[:, None], state)
         return Step(output[:, 0], state)
 
     def forward(self, memory: Prompts, captions: Captions) -> Prediction:
-        inputs = captions.padded(torch.where(captions.position == 0, self.prompt[-1], captions.inputs))
+        inputs = captions.padded(torch.where(captions.position == 0, self.prompt_end, captions.inputs))
         if inputs.shape[1] <= MAX_SUBWORDS + 1:
             output = self._hidden_states(memory, captions.active, inputs)
         else:
@@ -158,24 +125,3 @@ class Pretrained(Decoder[Prompts]):
             outputs.append(F.pad(output, (0, 0, 0, inputs.shape[1] - length)))
             first = group.stop
         return torch.cat(outputs)
-
-
-def _cast(weights: Iterable[Tensor], dtype: torch.dtype) -> None:
-    for weight in weights:
-        weight.data = weight.data.to(dtype)
-
-
-def _frozen(decoder: Pretrained, prefix: str) -> dict[str, Tensor]:
-    named = decoder.named_parameters(remove_duplicate=False)
-    return {prefix + name: weight for name, weight in named if not weight.requires_grad}
-
-
-def _without_base(decoder: Pretrained, state: dict[str, Tensor], prefix: str, _: Any) -> None:
-    """Remove the frozen weights from a state dict that is being saved."""
-    for name in _frozen(decoder, prefix):
-        del state[name]
-
-
-def _with_base(decoder: Pretrained, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    """Add the frozen weights to a state dict that is being loaded, so that they do not count as missing."""
-    state.update(_frozen(decoder, prefix))

@@ -1,46 +1,46 @@
 """What topicap needs to know about a family of pretrained vision-language models."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
+
+from topicap.models.vlm.checkpoint import Checkpoint
+from topicap.models.vlm.llama import Llama, Lora
+
+
+class VisionTower(nn.Module):
+    """Maps pixels [B, 3, size, size] to image tokens [B, grid², width]."""
+
+    def use_int8(self) -> bool:
+        """Switch to 8-bit matmuls on the CPU if this network has them, and return whether it did."""
+        return False
 
 
 class Family(ABC):
-    """A family whose models turn a square image into a square grid of tokens, which go into the prompt.
+    """A model that turns a square image into a square grid of tokens, which go into the prompt.
 
-    The arguments `config`, `model` and `processor` are the objects that transformers loads.
+    A subclass reads its sizes from the checkpoint's config, and refuses a variant that it cannot run.
     """
 
     model_type: str  # as in the model's config.json
     example: str  # the hub name of one of its models, for error messages
     end_token: str  # the token that ends the model's answer
-    lora_targets: tuple[str, ...]  # the names of the language model's layers that get adapters
+
+    image_size: int  # the side of the input image, in pixels
+    grid_size: int  # the number of image tokens along each side of the image
+    token_width: int  # the width of the language model's input embeddings, and so of an image token
+    image_token_id: int  # the placeholder that stands for an image token in the prompt
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
 
     @abstractmethod
-    def image_size(self, config: Any) -> int:
-        """Return the side of the input image, in pixels."""
+    def vision_tower(self) -> VisionTower: ...
 
     @abstractmethod
-    def grid_size(self, config: Any) -> int:
-        """Return the number of image tokens along each side of the image."""
-
-    @abstractmethod
-    def token_width(self, config: Any) -> int:
-        """Return the width of the language model's input embeddings, and so of an image token."""
-
-    @abstractmethod
-    def image_token_id(self, config: Any) -> int:
-        """Return the id of the placeholder that stands for an image token in the prompt."""
-
-    @abstractmethod
-    def vision_tower(self, model: Any) -> nn.Module:
-        """Return a module that maps pixels [B, 3, size, size] to image tokens [B, grid², width]."""
-
-    @abstractmethod
-    def language_model(self, model: Any) -> tuple[Any, nn.Linear]:
+    def language_model(self, lora: Lora) -> tuple[Llama, nn.Module]:
         """Return the language model without its output layer, and that output layer."""
 
     @abstractmethod
-    def prompt_ids(self, processor: Any, text: str) -> Tensor:
-        """Return the token ids of a user's turn with one image and this text, up to the answer's start."""
+    def prompt(self, text: str) -> str:
+        """Return a user's turn with an image's placeholders and this text, up to the answer's start."""

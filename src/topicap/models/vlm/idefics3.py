@@ -1,22 +1,11 @@
-"""The Idefics3 family, to which SmolVLM belongs."""
+"""The Idefics3 family, to which SmolVLM belongs: SigLIP, a connector, and Llama."""
 
-from typing import Any
-
-from PIL import Image
 from torch import Tensor, nn
 
-from topicap.models.vlm.family import Family
-
-
-class _VisionTower(nn.Module):
-    """A SigLIP encoder, and the connector that merges neighbouring patches into image tokens."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.vision, self.connector = model.model.vision_model, model.model.connector
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.connector(self.vision(pixel_values=pixels).last_hidden_state)
+from topicap.io.errors import InputError
+from topicap.models.vlm import llama, siglip
+from topicap.models.vlm.checkpoint import Checkpoint, FrozenLinear
+from topicap.models.vlm.family import Family, VisionTower
 
 
 class Idefics3(Family):
@@ -25,30 +14,57 @@ class Idefics3(Family):
     model_type = "idefics3"
     example = "HuggingFaceTB/SmolVLM-256M-Instruct"
     end_token = "<end_of_utterance>"
-    lora_targets = ("q_proj", "v_proj", "o_proj")
 
-    def image_size(self, config: Any) -> int:
-        return config.vision_config.image_size
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        config = checkpoint.config
+        self.vision = siglip.DEFAULTS | config.get("vision_config", {})
+        self.text = llama.DEFAULTS | config.get("text_config", {})
+        self.image_size = self.vision["image_size"]
+        self.grid_size = self.image_size // self.vision["patch_size"] // config.get("scale_factor", 2)
+        self.token_width, self.image_token_id = self.text["hidden_size"], config.get("image_token_id", 128_257)
 
-    def grid_size(self, config: Any) -> int:
-        return self.image_size(config) // config.vision_config.patch_size // config.scale_factor
+        fixed = ("model_type", "hidden_act", "attention_bias", "mlp_bias")
+        unusual = {key: self.text[key] for key in fixed if self.text[key] != llama.DEFAULTS[key]}
+        if self.vision["hidden_act"] != siglip.DEFAULTS["hidden_act"]:
+            unusual["vision_config.hidden_act"] = self.vision["hidden_act"]
+        if llama.rope_settings(self.text)["rope_type"] not in llama.ROPE_TYPES:
+            unusual["rope_type"] = llama.rope_settings(self.text)["rope_type"]
+        if unusual:
+            settings = ", ".join(f"{key} {value}" for key, value in unusual.items())
+            raise InputError(
+                f"{checkpoint.base['name']} has {settings}, which topicap cannot run. "
+                f"Choose a model that is built like {self.example}."
+            )
 
-    def token_width(self, config: Any) -> int:
-        return config.text_config.hidden_size
+    def vision_tower(self) -> VisionTower:
+        encoder = siglip.Siglip(self.vision, self.checkpoint.weights("model.vision_model."))
+        projection = self.checkpoint.weights("model.connector.")("modality_projection.proj.weight")
+        return _ShuffledPatches(encoder, FrozenLinear(projection), self.grid_size)
 
-    def image_token_id(self, config: Any) -> int:
-        return config.image_token_id
+    def language_model(self, lora: llama.Lora) -> tuple[llama.Llama, nn.Module]:
+        language = llama.Llama(self.text, self.checkpoint.weights("model.text_model."), lora)
+        is_tied = self.checkpoint.config.get("tie_word_embeddings") and "lm_head.weight" not in self.checkpoint
+        output = language.embeddings if is_tied else self.checkpoint.weights()("lm_head.weight")
+        return language, FrozenLinear(output)
 
-    def vision_tower(self, model: Any) -> nn.Module:
-        return _VisionTower(model)
+    def prompt(self, text: str) -> str:
+        image = f"<fake_token_around_image><global-img>{'<image>' * self.grid_size**2}<fake_token_around_image>"
+        return self.checkpoint.chat_prompt(text).replace("<image>", image, 1)
 
-    def language_model(self, model: Any) -> tuple[Any, nn.Linear]:
-        return model.model.text_model, model.lm_head
 
-    def prompt_ids(self, processor: Any, text: str) -> Tensor:
-        turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-        prompt = processor.apply_chat_template([turn], add_generation_prompt=True)
-        blank = Image.new("RGB", (32, 32))  # the processor inserts the placeholders only if it gets an image
-        return processor(
-            text=prompt, images=[blank], do_image_splitting=False, return_tensors="pt"
-        ).input_ids[0]
+class _ShuffledPatches(VisionTower):
+    """The encoder, and the connector that joins each square of neighbouring patches into one image token."""
+
+    def __init__(self, encoder: siglip.Siglip, projection: nn.Module, grid: int) -> None:
+        super().__init__()
+        self.encoder, self.projection, self.grid = encoder, projection, grid
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        side = pixels.shape[2] // self.encoder.patch_size // self.grid  # of a square, in patches
+        patches = self.encoder(pixels).view(len(pixels), self.grid, side, self.grid, -1)
+        return self.projection(patches.transpose(2, 3).reshape(len(pixels), self.grid**2, -1))
+
+    def use_int8(self) -> bool:
+        self.encoder.use_int8()
+        return True

@@ -27,7 +27,8 @@ class FeaturesStage(ExtractionStage, TorchStage):
 
         device = self.set_up_device(job)
         precision = inference_precision(self.compute.precision, device)
-        extractor = GridExtractor(self.backbone, self.features, device, PROJECT, precision)
+        int8 = self.compute.precision == "auto"
+        extractor = GridExtractor(self.backbone, self.features, device, PROJECT, precision, int8)
         unreadable = self.extract(job, extractor, self.image_files(), self.compute.batch_images)
         self.record_unreadable(job, unreadable)
 
