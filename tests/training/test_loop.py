@@ -78,6 +78,7 @@ def test_the_curve_is_written_and_a_worse_epoch_never_replaces_the_best(tmp_path
     assert trained(run_in(tmp_path), scores=(2, 5, 4)).saved == [0, 1]
     curve = list(csv.DictReader((tmp_path / "curve.csv").read_text().splitlines()))
     assert [(row["epoch"], row["val_score"]) for row in curve] == [("1", "2"), ("2", "5"), ("3", "4")]
+    assert [row["saved"] for row in curve] == ["1", "1", "0"]
     assert [float(row["learning_rate"]) for row in curve] == [0.1, 0.1 / 2, 0.1 / 3]
     assert float(curve[2]["loss"]) < float(curve[0]["loss"])
 

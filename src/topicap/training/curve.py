@@ -7,6 +7,7 @@ from pathlib import Path
 from topicap.io.files import read_csv
 
 CURVE, TENSORBOARD = "curve.csv", "tensorboard"  # in a run's folder
+SAVED = "saved"  # the column that is 1 if the epoch's weights replaced the saved model, and otherwise 0
 Curve = list[dict[str, float]]
 
 
@@ -20,14 +21,20 @@ def read_curve(run: Path) -> Curve:
 
 
 def best_epoch(curve: Curve, criterion: str = "val_cider") -> dict[str, float]:
-    """Return the record of the epoch whose weights are saved. In a tie, that is the later epoch."""
-    return max(reversed(curve), key=lambda record: record[criterion])
+    """Return the record of the epoch whose weights are saved, which is the last one marked `saved`.
+
+    A curve from topicap 0.1 has no marks. Its best epoch has the highest `criterion`, or the later in a tie.
+    """
+    saved = [record for record in curve if record.get(SAVED)]
+    return saved[-1] if saved else max(reversed(curve), key=lambda record: record[criterion])
 
 
 def was_still_improving(curve: Curve) -> bool:
-    """Return whether a captioner's last epoch had a higher validation CIDEr than all the earlier ones."""
+    """Return whether a captioner's last epoch was its best on validation, and not by a tie."""
     *earlier, last = curve
-    return last["epoch"] > 0 and all(last["val_cider"] > epoch["val_cider"] for epoch in earlier)
+    score = "val_loss" if "val_loss" in last else "val_cider"
+    is_tie = any(epoch.get(score) == last[score] for epoch in earlier)
+    return last["epoch"] > 0 and best_epoch(curve) is last and not is_tie
 
 
 def count_plateaus(scores: Iterable[float], patience: int | None) -> int:

@@ -30,7 +30,7 @@ from topicap.runtime import workers
 from topicap.runtime.devices import computing_in, inference_precision, seed_generators
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.signals import deferred_signals
-from topicap.training.curve import CURVE, TENSORBOARD, Curve, count_plateaus
+from topicap.training.curve import CURVE, SAVED, TENSORBOARD, Curve, count_plateaus
 from topicap.training.task import Evaluation, Task
 from topicap.training.update import Position, Update
 
@@ -215,7 +215,8 @@ def _validate(
 
     *earlier_scores, score = model.validation_scores([*curve, record])
     message = ", ".join(f"{name} {value:.4g}" for name, value in record.items())
-    if all(score >= earlier for earlier in earlier_scores):
+    record[SAVED] = int(all(score >= earlier for earlier in earlier_scores))
+    if record[SAVED]:
         model.save_best()
         message += " (best so far)"
     log.info(message)
