@@ -50,7 +50,7 @@ def test_nearest_is_not_exported_as_best_even_if_it_scores_highest(home):
     *copying, trained = (float(row["val_cider"]) for row in read_csv(result(plan, "table2.csv")))
     assert min(copying) > trained
     assert json.loads((result(plan, "models/best") / "row.json").read_text())["row"] == "aoanet-xe"
-    assert "best row on validation is <strong>aoanet-xe" in result(plan, "report.html").read_text()
+    assert "best model on validation is <strong>AoANet<" in result(plan, "report.html").read_text()
 
 
 def test_with_nearest_alone_there_is_a_table_and_a_report_but_no_best_model(home):

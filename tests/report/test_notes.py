@@ -80,5 +80,5 @@ def test_a_sweeps_trials_have_them(home):
 def test_the_report_of_one_seed_asks_for_more_and_gives_no_verdict(home):
     page = result(tiny_plan(home, CONFIG), "report.html").read_text()
     body = page[page.index("<body>") : page.index("<script")]
-    assert "Needs more seeds:" in body and "seeds: [1, 2, 3]" in body
+    assert ">Needs more seeds<" in body and "seeds: [1, 2, 3]" in body
     assert not re.search(r"(?i)\b(better|worse)\b", body)

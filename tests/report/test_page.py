@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from coco_scenes import write_scenes
 from configs import result, tiny_plan, trained
-from playwright.sync_api import sync_playwright
 
 from topicap.data.read import read_dataset
 from topicap.data.stored import read_split
@@ -21,7 +20,14 @@ from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.scores import add_scores
 
 MARKUP = "=1+1 </dd><script>document.title='broken'</script> & <b>"
-ROWS = ["updown-xe", "updown-clta-sae-xe", "updown-scst", "topic-xe", "nearest"]
+TITLES = {
+    "updown-xe": "Up-Down",
+    "updown-clta-sae-xe": "Up-Down + CLTA + SAE",
+    "updown-scst": "Up-Down (self-critical)",
+    "topic-xe": "Topic-guided LSTM",
+    "nearest": "Nearest neighbour",
+}
+ROWS = list(TITLES)
 
 
 @pytest.fixture(scope="module")
@@ -53,35 +59,15 @@ def test_a_caption_stays_text_in_csv(plan):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (path := next(filter(None, map(shutil.which, names)), None)):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture(scope="module")
 def address(plan):
     return result(plan, "report.html").as_uri()
 
 
 @pytest.fixture
-def page(browser, address):
-    """On a phone with no network. It must ask for nothing, and report no error."""
-    page, asked, errors = (
-        browser.new_context(offline=True, viewport={"width": 390, "height": 700}).new_page(),
-        [],
-        [],
-    )
-    page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.goto(address)
+def page(visit, address):
+    page = visit(address)
     yield page
-    assert (asked, errors, page.title()) == ([address], [], "Captions for your photographs")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    page.close()
+    assert page.title() == "Image captioning on your photographs"  # The script in `MARKUP` would change it.
 
 
 def test_the_first_screen_has_the_answer(plan, page):
@@ -91,10 +77,12 @@ def test_the_first_screen_has_the_answer(plan, page):
         read_csv(result(plan, "comparisons.csv")),
     )
     answer = page.locator("#answer")
-    assert f"{best}. Its test CIDEr is {float(rows[best]['cider']):.1f}" in answer.inner_text()
-    assert f"against {float(rows['nearest']['cider']):.1f} for nearest: " in answer.inner_text()
-    assert f"{claim['verdict'].capitalize()}: updown-clta-sae-xe against updown-xe" in answer.inner_text()
-    assert answer.bounding_box()["y"] + answer.bounding_box()["height"] < 700
+    assert f"{TITLES[best]}. Its test CIDEr is {float(rows[best]['cider']):.1f}" in answer.inner_text()
+    assert f"against {float(rows['nearest']['cider']):.1f} for Nearest neighbour: " in answer.inner_text()
+    assert page.locator(".paper .verdict").inner_text() == claim["verdict"].capitalize()
+    assert f"{abs(float(claim['difference'])):.1f}" in page.locator(".paper li").inner_text()
+    summary = page.locator(".summary").bounding_box()
+    assert summary["y"] + summary["height"] < 700
     assert page.locator("#scores mark").first.inner_text() in {
         cell for row in rows.values() for cell in row.values()
     }
@@ -102,7 +90,7 @@ def test_the_first_screen_has_the_answer(plan, page):
         "[0-9a-f]{12}|rouge_l|cider_low", page.locator("body").inner_text().replace("0000000000", "")
     )
     assert all(page.evaluate("[...document.images].map(image => image.naturalWidth > 0)"))
-    assert "The topic classifier of topic-xe, on validation" in page.locator("#topics").inner_text()
+    assert "The topic classifier of Topic-guided LSTM, on validation" in page.locator("#topics").inner_text()
     assert "torch" in page.locator("#settings details").first.text_content()
 
 
@@ -115,14 +103,13 @@ def test_the_gallery_searches_and_orders_and_text_stays_text(plan, page):
     page.select_option("#row", "nearest")
     copied = read_captions(add_captions(plan, plan.row("nearest"), 1))
     page.fill("#search", "Purple")
-    expected = [
-        image.file for image in test if "purple" in " ".join([*image.texts, copied[image.id]]).lower()
-    ]
+    expected = [image.file for image in test if "purple" in copied[image.id].lower()]
     assert names() == expected and 0 < len(expected) < len(test)
     page.fill("#search", "purp")
     assert names() == [] and "0 of 0" in page.locator("#count").inner_text()
 
     page.fill("#search", "")
+    page.select_option("#other", "updown-xe")
     own, other = (
         np.array(read_record(add_scores(plan, plan.row(row), 1), "scores")["cider_per_image"])
         for row in ("nearest", "updown-xe")
@@ -155,7 +142,7 @@ def test_a_word_shows_its_attention_by_pointer_and_by_keyboard(plan, page):
     )
     veils = 204 * (1 - weights / weights.amax(1, keepdim=True))
     assert canvas.evaluate(corners) == [0] * 4
-    page.locator("#search").focus()
+    page.locator("#within").focus()
     for key in ("Tab", "ArrowRight"):
         page.keyboard.press(key)
     assert canvas.evaluate(corners) == pytest.approx(veils[1].tolist(), abs=8) and any(

@@ -1,5 +1,6 @@
 """The figures of the papers and of sweeps. Each is saved as PNG or PDF, by the suffix of its path."""
 
+import io
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -37,16 +38,20 @@ MAX_TICK_LABELS = 6  # a sweep's setting with more distinct numbers than this ge
 
 def save(figure: Figure, path: Path) -> None:
     """Save a figure as PDF if `path` ends in `.pdf`, and otherwise as PNG."""
-    installed = set(fontManager.get_font_names())
-    fallbacks = [name for name in FALLBACK_FONTS if name in installed]
-    for text in figure.findobj(Text):
-        text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
+    _add_fallback_fonts(figure)
     # Publishers reject matplotlib's default Type 3 fonts, so embed TrueType (Type 42) instead.
     with atomic(path) as scratch, matplotlib.rc_context({"pdf.fonttype": 42}):
         if path.suffix == ".pdf":
             figure.savefig(scratch, format="pdf", dpi=300, metadata={"CreationDate": None})
         else:
             figure.savefig(scratch, format="png", dpi=130)
+
+
+def _add_fallback_fonts(figure: Figure) -> None:
+    installed = set(fontManager.get_font_names())
+    fallbacks = [name for name in FALLBACK_FONTS if name in installed]
+    for text in figure.findobj(Text):
+        text.set_fontfamily([*text.get_fontfamily(), *fallbacks])
 
 
 def draw_side_by_side(path: Path, gallery: Gallery, captions: Mapping[str, Path]) -> None:
@@ -195,29 +200,41 @@ def draw_violations(path: Path, dataset: str, run: Path) -> None:
 
 
 def draw_sweeps(path: Path, sweeps: Sequence[Sweep]) -> None:
-    save(sweep_figure(sweeps), path)
-
-
-def sweep_figure(sweeps: Sequence[Sweep]) -> Figure:
-    """Return a figure that plots, for each sweep, validation CIDEr against each of its settings."""
+    """Plot, for each sweep, validation CIDEr against each of its settings."""
     columns = max(len(sweep.trials[0]) for sweep in sweeps)
     figure = Figure(figsize=(0.8 + 3.2 * columns, 2.7 * len(sweeps)), layout="constrained")
     for sweep, part in zip(sweeps, figure.subfigures(len(sweeps), squeeze=False)[:, 0], strict=True):
-        trials = [trial for trial in trial_lines(sweep) if trial["val_cider"]]
         keys = list(sweep.trials[0])
         panels = part.subplots(1, len(keys), sharey=True, squeeze=False)[0]
         part.suptitle(f"{sweep.name}: {len(sweep.trials)} trials of {sweep.row}; ★ is the best", fontsize=10)
         panels[0].set_ylabel("validation CIDEr")
         for axes, key in zip(panels, keys, strict=True):
-            positions = _set_up_x_axis(axes, [trial[key] for trial in trials])
-            for position, trial in zip(positions, trials, strict=True):
-                if trial["winner"]:
-                    axes.plot(position, float(trial["val_cider"]), marker="*", markersize=13, color="#b3372e")
-                else:
-                    axes.plot(position, float(trial["val_cider"]), marker="o", color="#33608c")
-            axes.set_xlabel(key)
-            axes.grid(alpha=0.3)
-    return figure
+            _plot_trials(axes, sweep, key)
+    save(figure, path)
+
+
+def sweep_svg(sweep: Sweep, key: str) -> bytes:
+    """Return a plot of validation CIDEr against one setting of a sweep, as SVG that fits a phone's screen."""
+    figure = Figure(figsize=(3.7, 2.5), layout="constrained")
+    axes = figure.subplots()
+    axes.set_ylabel("validation CIDEr")
+    _plot_trials(axes, sweep, key)
+    _add_fallback_fonts(figure)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
+
+
+def _plot_trials(axes: Axes, sweep: Sweep, key: str) -> None:
+    trials = [trial for trial in trial_lines(sweep) if trial["val_cider"]]
+    positions = _set_up_x_axis(axes, [trial[key] for trial in trials])
+    for position, trial in zip(positions, trials, strict=True):
+        if trial["winner"]:
+            axes.plot(position, float(trial["val_cider"]), marker="*", markersize=13, color="#b3372e")
+        else:
+            axes.plot(position, float(trial["val_cider"]), marker="o", color="#33608c")
+    axes.set_xlabel(key)
+    axes.grid(alpha=0.3)
 
 
 def _set_up_x_axis(axes: Axes, values: Sequence[str]) -> list[float]:

@@ -78,8 +78,29 @@ class Provenance:
 
     stage: str
     folder: Path
-    settings: Mapping[str, Any]
     record: Path  # a JSON file with the `seconds` of the run's last job and the `versions` of its libraries
+
+
+@dataclass(frozen=True)
+class RowDetails:
+    """What the HTML report shows of a row besides its scores."""
+
+    title: str  # its readable name, which no other row has
+    summary: str  # says in a sentence or two what the model is
+    baseline: str  # the row that it should improve on, or an empty string
+    settings: Mapping[str, Any]  # by dotted config key
+    runs: Sequence[Provenance]
+    attention: Path | None  # the run with the attention maps of the first seed, if the row may have any
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A pair of rows, and what their comparison tests."""
+
+    pair: Pair
+    paper: str  # `prior`, `guided`, a user's own value of `paper`, or an empty string
+    change: str  # such as "Adding CLTA to Up-Down", or an empty string if the rows differ in more than that
+    tests_paper: bool  # whether the method adds a part that the paper proposes
 
 
 @dataclass(frozen=True)
@@ -88,6 +109,7 @@ class Sweep:
 
     name: str
     row: str
+    title: str  # the readable name of `row`
     folder: Path
     trials: Sequence[Mapping[str, Any]]  # the settings of each trial
     seeds: Sequence[int]

@@ -16,16 +16,20 @@ from topicap.inference.captions_file import read_captions
 from topicap.io.files import RECORD_FORMAT, read_record
 from topicap.io.parquet import open_parquet
 from topicap.report.attention import WordAttention
-from topicap.report.inputs import Gallery, TableRow
+from topicap.report.inputs import Gallery, RowDetails, TableRow
 
 MAX_LEVEL = 15  # a region's attention weight is stored in four bits
 
 
-def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[str, Path]) -> dict[str, Any]:
+def gallery_data(
+    gallery: Gallery, rows: Sequence[TableRow], details: Mapping[str, RowDetails], ranking: Sequence[str]
+) -> dict[str, Any]:
     """Return the JSON that `page.js` reads. Each image has a caption, a score and maps for each row.
 
-    `attention` maps each row that may have attention maps to the folder that stores them.
+    `ranking` holds the rows' names, with the best on validation first. The gallery opens on that row.
     """
+    names = [row.name for row in rows]
+    rivals = {name: _rival(name, details, ranking) for name in names}
     captions = [read_captions(row.captions[0]) for row in rows]
     scores = [
         dict(zip(own, read_record(row.scores[0], "scores")["cider_per_image"], strict=True))
@@ -35,7 +39,8 @@ def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[
         image for image in read_split(gallery.dataset, "test") if all(image.id in own for own in captions)
     ]
     score_matrix = np.array([[own[image.id] for own in scores] for image in tested])
-    images = _most_informative(tested, score_matrix, gallery.count)
+    leads = score_matrix - score_matrix[:, [names.index(rivals[name] or name) for name in names]]
+    images = _most_informative(tested, score_matrix, leads, gallery.count)
 
     folder, pixels = gallery.source, _thumbnail_pixels(len(images))
     entries: dict[int | str, dict[str, Any]] = {}
@@ -52,27 +57,55 @@ def gallery_data(gallery: Gallery, rows: Sequence[TableRow], attention: Mapping[
 
     sizes = {image_id: entry["size"] for image_id, entry in entries.items() if "size" in entry}
     box_sets: dict[tuple[int, ...], int] = {}  # Images of one shape share a grid, so each set is stored once.
-    for number, row in enumerate(rows):
-        if row.name not in attention:
+    for number, name in enumerate(names):
+        run = details[name].attention
+        if run is None:
             continue
-        for image_id, words, maps in _read_attention(attention[row.name], sizes):
+        for image_id, words, maps in _read_attention(run, sizes):
             percentages = tuple((100 * maps.boxes).round().astype(int).flatten().tolist())
             look = [box_sets.setdefault(percentages, len(box_sets)), _pack(maps.weights)]
             if words != captions[number][image_id].split():  # Chinese, for example, has no spaces.
                 look.append(words)
             entries[image_id]["looks"][number] = look
-    names = [row.name for row in rows]
-    return {"rows": names, "images": list(entries.values()), "boxes": list(box_sets), "tested": len(tested)}
+    described = [
+        {
+            "name": name,
+            "title": details[name].title,
+            "baseline": details[name].baseline,
+            "rival": rivals[name],
+            "rank": ranking.index(name),
+            "attends": any(entry["looks"][number] for entry in entries.values()),
+        }
+        for number, name in enumerate(names)
+    ]
+    return {
+        "rows": described,
+        "images": list(entries.values()),
+        "boxes": list(box_sets),
+        "tested": len(tested),
+    }
 
 
-def _most_informative(images: Sequence[Example], scores: np.ndarray, count: int) -> Sequence[Example]:
+def _rival(name: str, details: Mapping[str, RowDetails], ranking: Sequence[str]) -> str:
+    """Return the row against which this one is ahead or behind, unless the reader chooses another.
+
+    That is its baseline. For a row that has none, it is the best row that builds on it, or else the best.
+    """
+    others = [other for other in ranking if other != name]
+    methods = [other for other in others if details[other].baseline == name]
+    return details[name].baseline or next(iter(methods + others), "")
+
+
+def _most_informative(
+    images: Sequence[Example], scores: np.ndarray, leads: np.ndarray, count: int
+) -> Sequence[Example]:
     """Return up to `count` images: each row's best and worst, and those on which the rows differ most.
 
-    `scores` is [images, rows]. The images keep their order.
+    `scores` and each row's `leads` over its rival are [images, rows]. The images keep their order.
     """
     if len(images) <= count:
         return images
-    criteria = np.column_stack([scores, -scores, -np.ptp(scores, axis=1)])
+    criteria = np.column_stack([scores, -scores, leads, -leads, -np.ptp(scores, axis=1)])
     rankings = np.argsort(criteria, axis=0, kind="stable")
     # Flattening takes the first image of every ranking, then the second of every ranking, and so on.
     picked = list(dict.fromkeys(rankings.flatten().tolist()))[:count]

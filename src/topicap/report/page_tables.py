@@ -1,19 +1,20 @@
 """The HTML report's tables, with readable headers and with the highest value of each score marked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from topicap.data.stored import read_language, read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.files import read_record
 from topicap.metrics.validation import variety
 from topicap.report import labels
-from topicap.report.inputs import Provenance, Sweep, TableRow
+from topicap.report.claims import signed
+from topicap.report.inputs import RowDetails, Sweep, TableRow
 from topicap.report.labels import METRICS
 from topicap.report.notes import SEPARATOR, caveats, join_notes
-from topicap.report.sweeps import trial_lines
+from topicap.report.sweeps import as_typed, trial_lines
 from topicap.report.table import further_scores, row_cells
 from topicap.report.text_tables import Lines, is_numeric
 from topicap.text.words import STOP_WORDS, plain_words
@@ -21,9 +22,9 @@ from topicap.text.words import STOP_WORDS, plain_words
 SCORES = {"cider": "Test CIDEr", "val_cider": "Validation CIDEr", "bleu4": "BLEU-4", "bleu1": "BLEU-1"}
 SCORES |= {"meteor": "METEOR", "rouge_l": "ROUGE-L", "spice": "SPICE"}
 DETAILS = {
-    "cider_sd": "CIDEr's SD over seeds",
+    "cider_sd": "SD over seeds",
     "published_cider": "Published CIDEr",
-    "best_epoch": "Best epoch",
+    "best_epoch": "Chosen epoch",
     "beam": "Beam",
 }
 ENCODERS = {
@@ -35,6 +36,23 @@ ENCODERS = {
     "folds": "Folds",
 }
 ENCODERS |= {f"recall{rank}": f"Recall@{rank}" for rank in (1, 5, 10)}
+# The headings of a row's settings, by the first part of their keys. Any other key goes under the last.
+SECTIONS = {
+    "ensemble": "Members",
+    "features": "Image features",
+    "text": "Captions",
+    "model": "Model",
+    "xe": "Cross-entropy training",
+    "scst": "Self-critical training",
+    "sae": "Auto-encoder loss",
+    "priors": "Topic prior and auto-encoder",
+    "guidance": "Topic classifier and order embeddings",
+    "beam": "Decoding",
+    "search": "Decoding",
+    "": "Other",
+}
+INTERVAL, DIFFERENCE = "95% interval", "Difference in CIDEr"
+NUMBERS = {INTERVAL, DIFFERENCE, DETAILS["best_epoch"]}  # Their cells are set as numbers, whatever they hold.
 
 
 @dataclass(frozen=True)
@@ -59,7 +77,14 @@ class Table:
             for name, *cells in columns
         ]
         head, *body = zip(*columns, strict=True)
-        return cls(head, body, list(map(is_numeric, columns)), best)
+        numeric = [column[0] in NUMBERS or is_numeric(column) for column in columns]
+        return cls(head, body, numeric, best)
+
+
+class Setting(NamedTuple):
+    key: str
+    value: str
+    in_baseline: str  # the baseline's value, if the baseline has this key with another value
 
 
 def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
@@ -67,9 +92,9 @@ def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
     lines, notes = [], dict[str, list[str]]()
     for row, cells in zip(rows, map(row_cells, rows), strict=True):
         first = {
-            "Row": row.name,
+            "Model": row.name,
             SCORES["cider"]: cells["cider"],
-            "95% interval": _interval(cells["cider_low"], cells["cider_high"]),
+            INTERVAL: _interval(cells["cider_low"], cells["cider_high"]),
         }
         figures = {header: cells[column] for column, header in SCORES.items()}
         figures |= {METRICS.get(metric, metric): cell for metric, cell in further_scores(row).items()}
@@ -97,16 +122,50 @@ def _other_metrics(line: Mapping[str, Any]) -> str:
 
 def comparisons(compared: Lines) -> Table:
     """Return the table of comparisons, from the lines of `comparisons.csv`."""
-    return Table.of(
-        [
-            {"Method": row["method"], "Baseline": row["baseline"], "Difference in CIDEr": row["difference"]}
-            | {"95% interval": _interval(row["low"], row["high"]), "Verdict": row["verdict"]}
-            | {"The interval covers": row["covers"], "Published difference": row["published_difference"]}
-            | {"Other metrics": _other_metrics(row)}
-            | {"Controlled": row["controlled"], "Notes": row["notes"]}
-            for row in compared
-        ]
-    )
+    lines = []
+    for line in compared:
+        difference, low, high = (
+            signed(str(line[key])) if line[key] else "" for key in ("difference", "low", "high")
+        )
+        lines.append(
+            {
+                "Method": line["method"],
+                "Baseline": line["baseline"],
+                DIFFERENCE: difference,
+                INTERVAL: _interval(low, high),
+                "Verdict": line["verdict"],
+                "Published difference": line["published_difference"],
+                "Other metrics": _other_metrics(line),
+                "Controlled": line["controlled"],
+                "The interval covers": line["covers"],
+                "Notes": line["notes"],
+            }
+        )
+    return Table.of(lines)
+
+
+def interval_bars(compared: Lines) -> list[dict[str, float] | None]:
+    """Return where to draw zero and each comparison's difference and interval, in percent of one scale."""
+    keys = ("low", "difference", "high")
+    values = [{key: float(str(line[key])) for key in keys} if line["low"] else None for line in compared]
+    everything = [0.0, *(value for own in values if own for value in own.values())]
+    start, span = min(everything), max(everything) - min(everything) or 1.0
+    return [
+        {key: round(4 + 92 * (value - start) / span, 1) for key, value in (own | {"zero": 0.0}).items()}
+        if own
+        else None
+        for own in values
+    ]
+
+
+def settings(own: Mapping[str, Any], baseline: Mapping[str, Any]) -> dict[str, list[Setting]]:
+    """Return a row's settings under readable headings, each as one would type it in a config."""
+    sections: dict[str, list[Setting]] = {heading: [] for heading in SECTIONS.values()}
+    for key, value in own.items():
+        in_baseline = as_typed(baseline[key]) if baseline.get(key, value) != value else ""
+        heading = SECTIONS.get(key.partition(".")[0], SECTIONS[""])
+        sections[heading].append(Setting(key, as_typed(value), in_baseline))
+    return {heading: lines for heading, lines in sections.items() if lines}
 
 
 def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
@@ -115,11 +174,11 @@ def wording(dataset: Path, rows: Sequence[TableRow]) -> Table:
     language = read_language(dataset)
     training = {tuple(plain_words(text, language)) for text in texts}
     written = {row.name: list(read_captions(row.captions[0]).values()) for row in rows}
-    written["a true caption of each image"] = [image.texts[0] for image in read_split(dataset, "test")]
+    written["A true caption of each image"] = [image.texts[0] for image in read_split(dataset, "test")]
     found = {name: variety(captions, training, language, STOP_WORDS) for name, captions in written.items()}
     return Table.of(
         [
-            {"Row": name, "Repeated words (%)": f"{own['repeated']:.1f}"}
+            {"Model": name, "Repeated words (%)": f"{own['repeated']:.1f}"}
             | {"Copied from training (%)": f"{own['copied']:.1f}", "Distinct words": own["distinct"]}
             for name, own in found.items()
         ]
@@ -132,14 +191,14 @@ def trials(sweep: Sweep) -> Table:
     return Table.of(
         [
             {"Trial": line["trial"], score: line["val_cider"], **{key: line[key] for key in sweep.trials[0]}}
-            | {"Best epoch": line["best_epoch"], "Notes": line["notes"]}
+            | {DETAILS["best_epoch"]: line["best_epoch"], "Notes": line["notes"]}
             for line in trial_lines(sweep)
         ],
         [score],
     )
 
 
-def encoders(provenance: Mapping[str, Sequence[Provenance]]) -> Iterator[tuple[str, Table]]:
+def encoders(rows: Iterable[RowDetails]) -> Iterator[tuple[str, Table]]:
     """Yield a title and a table of validation scores for each topic classifier and order embedding."""
 
     def readable(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,18 +207,18 @@ def encoders(provenance: Mapping[str, Sequence[Provenance]]) -> Iterator[tuple[s
         }
 
     users: dict[tuple[str, Path], list[str]] = {}
-    for row, runs in provenance.items():
-        for key in dict.fromkeys((run.stage, run.folder) for run in runs):
-            users.setdefault(key, []).append(row)
-    for (stage, folder), rows in users.items():
+    for row in rows:
+        for key in dict.fromkeys((run.stage, run.folder) for run in row.runs):
+            users.setdefault(key, []).append(row.title)
+    for (stage, folder), titles in users.items():
         if stage == "classifier":
             found = read_record(folder, "scores")["scores"]
             yield (
-                f"The topic classifier of {', '.join(rows)}",
+                f"The topic classifier of {'; '.join(titles)}",
                 Table.of([{"Predictor": name, **readable(values)} for name, values in found.items()]),
             )
         elif stage == "retrieval":
             yield (
-                f"Caption retrieval of {', '.join(rows)}",
+                f"Caption retrieval of {'; '.join(titles)}",
                 Table.of(list(map(readable, read_record(folder, "scores")["pools"]))),
             )

@@ -4,23 +4,23 @@
 the file's writer. matplotlib and SciPy are imported only when needed, which keeps other dry runs quick.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from topicap.io.shared_paths import shorten_paths
 from topicap.pipeline.cache import FINISHED
 from topicap.pipeline.plan import Plan
+from topicap.pipeline.results.descriptions import baseline_of, claim_of, summary_of, title_of, titles_of
 from topicap.pipeline.results.result import Writer
+from topicap.pipeline.results.row_settings import shown_settings
 from topicap.pipeline.results.rows import gallery, share_notes, table_pairs, table_row
-from topicap.pipeline.stage import Role
 from topicap.pipeline.stages.attention import add_attention
 from topicap.pipeline.stages.captioner import CaptionerStage, add_captioner
 from topicap.pipeline.stages.dataset import add_dataset
 from topicap.pipeline.stages.diagnostics import DiagnosticsStage, Kind, add_diagnostics
 from topicap.pipeline.stages.image_topics import add_image_topics
 from topicap.pipeline.stages.sweep import SweepStage, add_sweep
-from topicap.report.inputs import Diagnostic, Pair, Provenance, Sweep, TableRow
+from topicap.report.inputs import Diagnostic, Pair, Provenance, RowDetails, Sweep, TableRow
 from topicap.report.sweeps import write_sweeps
 from topicap.report.table import (
     write_auto_encoder_diagnostics,
@@ -59,30 +59,29 @@ def comparisons(plan: Plan) -> Writer:
 def report(plan: Plan) -> Writer:
     from topicap.report.page import write_page
 
-    rows = selected_rows(plan)
-    attention = {
-        row.name: add_attention(plan, plan.row(row.name), plan.settings.seeds[0])
-        for row in rows
-        if _may_have_attention(plan.row(row.name))
-    }
-    provenance = {
-        row.name: [
-            Provenance(
-                run.stage.rule, run.folder, shorten_paths(run.stage.dump(Role.SETTING)), run.folder / FINISHED
-            )
-            for run in plan.lineage(row.scores)
-            if run.stage.in_report
-        ]
-        for row in rows
-    }
+    rows, pairs = selected_rows(plan), _pairs(plan)
+    titles = titles_of(plan)
     return partial(
         write_page,
         rows=rows,
-        pairs=_pairs(plan),
+        details={row.name: _details(plan, row, titles[row.name], pairs) for row in rows},
+        claims=[claim_of(plan, pair, titles) for pair in pairs],
         gallery=gallery(plan, GALLERY_IMAGES),
-        attention=attention,
         sweeps=sweeps_of(plan) if plan.settings.sweeps else [],
-        provenance=provenance,
+    )
+
+
+def _details(plan: Plan, table_line: TableRow, title: str, pairs: Sequence[Pair]) -> RowDetails:
+    """Add the row's attention maps to the plan, and describe the row for the report."""
+    row = plan.row(table_line.name)
+    runs = [run for run in plan.lineage(table_line.scores) if run.stage.in_report]
+    return RowDetails(
+        title=title,
+        summary=summary_of(plan, row),
+        baseline=baseline_of(plan, row, pairs),
+        settings=shown_settings(plan.settings, row),
+        runs=[Provenance(run.stage.rule, run.folder, run.folder / FINISHED) for run in runs],
+        attention=add_attention(plan, row, plan.settings.seeds[0]) if _may_have_attention(row) else None,
     )
 
 
@@ -106,6 +105,7 @@ def sweeps_of(plan: Plan) -> list[Sweep]:
             Sweep(
                 name=name,
                 row=sweep.row,
+                title=title_of(plan, plan.row(sweep.row)),
                 folder=folder,
                 trials=stage.trials,
                 seeds=sweep.seeds or plan.settings.seeds[:1],

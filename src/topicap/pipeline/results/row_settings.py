@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from topicap.models.settings import CLTASettings, GuidedSettings
-from topicap.settings.rows import Row
+from pydantic_core import to_jsonable_python
+
+from topicap.io.shared_paths import shorten_paths
+from topicap.models.settings import CLTASettings, GuidedSettings, NearestSettings, PretrainedSettings
+from topicap.settings.rows import SEARCH_KEYS, Row
 from topicap.settings.schema import PriorSettings, Settings
 
 # The settings of training and decoding. All other settings define the model itself.
@@ -43,6 +46,27 @@ def row_settings(settings: Settings, row: Row) -> dict[str, Any]:
         unread = {"seed"} if model.order_embeddings else {"seed", "retrieval"}
         read["guidance"] = row.guidance.model_dump(exclude=unread)
     return _flatten(read)
+
+
+def shown_settings(settings: Settings, row: Row) -> dict[str, Any]:
+    """Return `row_settings` for a reader: without the keys that have no effect, and without local paths."""
+    read, model = row_settings(settings, row), row.recipe.architecture
+    if row.members:
+        members = [
+            member.name if seed is None else f"{member.name}-seed{seed}" for member, seed in row.members
+        ]
+        read = {key: value for key, value in read.items() if key.partition(".")[0] in SEARCH_KEYS}
+        return {"ensemble": members, **read}
+
+    # Most keys of `features` belong to other kinds of backbone. `describe_features` gives those in use.
+    features = settings.features[row.recipe.features].as_read()
+    at_default = features.model_dump().keys() - features.model_dump(exclude_defaults=True).keys()
+    unread = {"ensemble", *(f"features.{key}" for key in at_default)}
+    if isinstance(model, PretrainedSettings | NearestSettings):  # They have no layers or vocabulary of ours.
+        unread |= {"model.attention", "model.width", "model.word_width", "model.dropout", "text.min_count"}
+    if not row.recipe.xe.epochs:
+        unread |= {key for key in read if key.startswith("xe.") and key != "xe.epochs"}
+    return shorten_paths(to_jsonable_python({key: value for key, value in read.items() if key not in unread}))
 
 
 def auto_encoder_settings(priors: PriorSettings, kind: str) -> dict[str, Any]:

@@ -73,10 +73,10 @@ def _is_trained(row: Row) -> bool:
     return bool(row.recipe.xe.epochs) or row.training == "scst"
 
 
-def _is_baseline(row: Row) -> bool:
+def is_baseline(row: Row) -> bool:
     """Return whether no part of the row was trained, so that its scores do not depend on a seed."""
     if row.members:
-        return all(_is_baseline(member) for member, _ in row.members)
+        return all(is_baseline(member) for member, _ in row.members)
     return not (_is_trained(row) or row.start)
 
 
@@ -146,7 +146,7 @@ def table_row(plan: Plan, row: Row, published: Published | None = None, **more_c
         captions=[add_captions(plan, row, seed) for seed in seeds],
         scores=[add_scores(plan, row, seed) for seed in seeds],
         more_columns=more_columns,
-        is_baseline=_is_baseline(row),
+        is_baseline=is_baseline(row),
         is_nearest=is_nearest(row),
         start_from=shorten_path(row.recipe.start_from or ""),
         training_data_notes=[*share_notes(row), *_unchecked_starts(plan, row)],
@@ -163,7 +163,7 @@ def table_pairs(plan: Plan, names: Sequence[tuple[str, str]]) -> list[Pair]:
     confounded_by = {}
     for baseline, method in names:
         rows = plan.row(baseline), plan.row(method)
-        if not any(map(_is_baseline, rows)):
+        if not any(map(is_baseline, rows)):
             confounded_by[baseline, method] = confounds(plan.settings, *rows)
     controlled = [pair for pair, keys in confounded_by.items() if not keys]
 
