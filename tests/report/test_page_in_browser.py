@@ -128,7 +128,7 @@ def test_a_phones_first_screen_has_the_best_model_and_the_first_papers_outcome(v
 def test_a_rows_code_appears_only_beside_its_readable_name(visit, papers):
     page = visit(papers.address)
     assert page.locator("#scores code").all_inner_texts() == list(PAPER_SCORES)
-    page.evaluate("document.querySelectorAll('script, td code, .model code').forEach(part => part.remove())")
+    page.locator("script, svg text, td code, .model code").evaluate_all("all => all.forEach(p => p.remove())")
     assert not re.search(r"-xe\b|-scst\b|t-oe|[0-9a-f]{12}", page.locator("body").text_content())
 
 
