@@ -27,14 +27,14 @@ from topicap.text.words import segment
 from topicap.topics.stored import write_words
 
 IMAGES = 12  # in the test split
-CIDER_CURVE = [{"epoch": n, "loss": 4 / n, "val_cider": score} for n, score in enumerate((-30, -8, 0, -5), 1)]
+BEST_EPOCHS = {1: 3, 2: 2, 3: 1}  # by seed, out of four epochs
 
 
 class Project:
     """`scores` gives each row's mean CIDEr, on validation and on test.
 
     The i-th test image has the true caption `references[i]`, and every row writes `captions[i]`, unless
-    `own_captions` has a list for that row. The lists repeat. `curves` replaces a row's `CIDER_CURVE`.
+    `own_captions` has a list for that row. The lists repeat. `curves` replaces a row's usual curve.
     """
 
     def __init__(self, folder, scores, references, captions, *layers, own_captions=None, curves=None):
@@ -50,20 +50,21 @@ class Project:
                 _make_up_shared_run(run)
         for name, mean in scores.items():
             texts = (own_captions or {}).get(name, captions)
-            curve = (curves or {}).get(name) or [
-                e | {"val_cider": mean + e["val_cider"]} for e in CIDER_CURVE
-            ]
-            self._make_up_row(plan.row(name), mean, texts, curve)
+            self._make_up_row(plan.row(name), mean, texts, (curves or {}).get(name))
         report.writer(report.path)
         self.address = report.path.as_uri()
 
-    def _make_up_row(self, row, mean, texts, curve):
+    def _make_up_row(self, row, mean, texts, own_curve):
         plan, rng = self.plan, np.random.default_rng(list(row.name.encode()))
         written = {image.id: texts[number % len(texts)] for number, image in enumerate(self.images)}
         if not row.recipe.xe.epochs or row.members:
-            curve = [{"epoch": 0, "val_cider": mean}]
+            own_curve = [{"epoch": 0, "val_cider": mean}]
         noise = rng.normal(0, 6, IMAGES)
         for seed in plan.settings.seeds:
+            curve = own_curve or [
+                {"epoch": n, "loss": 4 / n, "val_cider": mean - 8 * abs(n - BEST_EPOCHS[seed])}
+                for n in range(1, 5)
+            ]
             columns = dict.fromkeys(column for epoch in curve for column in epoch)
             write_csv(add_captioner(plan, row, seed) / "curve.csv", curve, list(columns))
             write_captions(add_captions(plan, row, seed), written)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from report.made_up_runs import IMAGES, Project
+from report.made_up_runs import BEST_EPOCHS, IMAGES, Project
 
 from topicap.pipeline.results import main
 
@@ -130,6 +130,13 @@ def test_a_rows_code_appears_only_beside_its_readable_name(visit, papers):
     assert page.locator("#scores code").all_inner_texts() == list(PAPER_SCORES)
     page.locator("script, svg text, td code, .model code").evaluate_all("all => all.forEach(p => p.remove())")
     assert not re.search(r"-xe\b|-scst\b|t-oe|[0-9a-f]{12}", page.locator("body").text_content())
+
+
+def test_a_note_on_most_rows_names_the_exceptions(visit, papers):
+    notes = visit(papers.address).locator("#scores li").all_inner_texts()
+    vgg = "Topic-guided LSTM + order embeddings (vgg features)"
+    assert f"Features: histograms 96px 3x3 grid. This applies to every model except {vgg}." in notes
+    assert f"Features: histograms 64px 2x2 grid. This applies to {vgg}." in notes
 
 
 def test_search_reads_the_models_captions_by_default_and_marks_the_matches(visit, papers):
@@ -305,11 +312,8 @@ def test_a_row_links_to_readable_settings_that_mark_what_its_baseline_has_otherw
     expect(heading).to_be_in_viewport()
     settings = settings_of(page, "updown-clta-sae-xe")
     assert settings["model.attention"] == "clta (baseline: additive)"
-    assert (settings["xe.learning_rate"], settings["sae.kind"], settings["beam"]) == (
-        "0.003",
-        "denoising",
-        "5",
-    )
+    assert settings["sae.kind"] == "denoising (baseline: none)"
+    assert (settings["xe.learning_rate"], settings["beam"]) == ("0.003", "5")
     assert not [key for key in settings if key.startswith(("scst.", "guidance.", "features.proposals"))]
     assert page.locator("#scores").get_by_role("link", name="curve").count() == len(PAPER_SCORES)
 
@@ -327,12 +331,12 @@ def test_a_row_links_to_its_curve_with_each_seeds_chosen_epoch_marked(visit, pap
     page.locator("#scores tr", has_text="aoanet-xe").get_by_role("link", name="curve").click()
     curve = page.locator("#curve-aoanet-xe")
     expect(curve.locator("svg").first).to_be_in_viewport()
-    assert rings(page, "aoanet-xe")["Validation CIDEr"] == [f"seed {n}, epoch 3: 112.00" for n in (1, 2, 3)]
-    assert "epoch 3 of 4 with seed 2" in text_of(curve)
-    ring, points = (
-        curve.locator(".chosen").first,
-        curve.locator("polyline").first.get_attribute("points").split(),
-    )
+    assert rings(page, "aoanet-xe")["Validation CIDEr"] == [
+        f"seed {seed}, epoch {epoch}: 112.00" for seed, epoch in BEST_EPOCHS.items()
+    ]
+    assert "epoch 2 of 4 with seed 2" in text_of(curve)
+    ring = curve.locator(".chosen").first
+    points = curve.locator("polyline").first.get_attribute("points").split()
     assert f"{ring.get_attribute('cx')},{ring.get_attribute('cy')}" == points[2]
     assert points[2] == min(points, key=lambda point: float(point.split(",")[1]))  # It is drawn highest.
 

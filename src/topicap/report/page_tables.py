@@ -87,8 +87,8 @@ class Setting(NamedTuple):
     in_baseline: str  # the baseline's value, if the baseline has this key with another value
 
 
-def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
-    """Return the table of scores, and for each of its notes the names of the rows that it is about."""
+def scores(rows: Sequence[TableRow]) -> tuple[Table, list[str]]:
+    """Return the table of scores, and the notes that go under it."""
     lines, notes = [], dict[str, list[str]]()
     for row, cells in zip(rows, map(row_cells, rows), strict=True):
         first = {
@@ -104,7 +104,17 @@ def scores(rows: Sequence[TableRow]) -> tuple[Table, dict[str, list[str]]]:
         footnotes = [note for note in cells["notes"].split(SEPARATOR) if note and note not in own_caveats]
         for note in (f"Features: {row.features}", *footnotes):
             notes.setdefault(note[0].upper() + note[1:], []).append(row.name)
-    return Table.of(lines, list(SCORES.values())), notes
+    return Table.of(lines, list(SCORES.values())), [_footnote(*note, rows) for note in notes.items()]
+
+
+def _footnote(note: str, names: Sequence[str], rows: Sequence[TableRow]) -> str:
+    """Return the note with the rows that it is about, or with the exceptions if those are fewer."""
+    others = [row.name for row in rows if row.name not in names]
+    if not others:
+        return f"{note}."
+    if len(others) < len(names):
+        return f"{note}. This applies to every model except {'; '.join(others)}."
+    return f"{note}. This applies to {'; '.join(names)}."
 
 
 def _interval(low: object, high: object) -> str:

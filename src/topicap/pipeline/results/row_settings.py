@@ -61,9 +61,11 @@ def shown_settings(settings: Settings, row: Row) -> dict[str, Any]:
     # Most keys of `features` belong to other kinds of backbone. `describe_features` gives those in use.
     features = settings.features[row.recipe.features].as_read()
     at_default = features.model_dump().keys() - features.model_dump(exclude_defaults=True).keys()
-    unread = {"ensemble", *(f"features.{key}" for key in at_default)}
+    unread = {"ensemble", *(f"features.{key}" for key in at_default - {"backbone"})}
     if isinstance(model, PretrainedSettings | NearestSettings):  # They have no layers or vocabulary of ours.
         unread |= {"model.attention", "model.width", "model.word_width", "model.dropout", "text.min_count"}
+    else:
+        read.setdefault("sae.kind", "none")  # so that a row with an auto-encoder is seen to differ
     if not row.recipe.xe.epochs:
         unread |= {key for key in read if key.startswith("xe.") and key != "xe.epochs"}
     return shorten_paths(to_jsonable_python({key: value for key, value in read.items() if key not in unread}))
