@@ -33,7 +33,7 @@ test-full: lint test-oldest-torch test-newest-torch
 	$(BIN)/pytest --numprocesses $(CORES) --dist loadfile -m 'not slurm'
 
 # The tests that depend most on torch's version.
-TORCH_TESTS := tests/models tests/inference/test_search.py tests/runtime/test_matmul.py tests/runtime/test_operators.py
+TORCH_TESTS := tests/models tests/inference/test_search.py tests/runtime/test_int8.py tests/runtime/test_matmul.py tests/runtime/test_operators.py
 
 # The oldest torch and torchvision that pyproject.toml allows, in an environment of their own.
 OLDEST := .venv/oldest-torch

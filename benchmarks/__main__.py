@@ -11,7 +11,7 @@ from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 from topicap.runtime.process import configure_process
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing")
+OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing", "captioning")
 
 
 def main() -> None:
@@ -23,6 +23,8 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--references", type=Path, help="real captions, as JSON {image: [captions]}")
+    parser.add_argument("--photos", type=Path, help="for `captioning`, a folder of real photographs")
+    parser.add_argument("--model", type=Path, help="for `captioning`, a tuned pretrained model's folder")
     parser.add_argument("--images", type=int, default=123_287, help="of the store and of the dry run")
     parser.add_argument("--json", action="store_true", help="print the launches as JSON")
     options = parser.parse_intermixed_args()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_validation_captions
+from topicap.report.best import Contender, choose_best
 from topicap.report.inputs import TableRow
 from topicap.report.table import val_cider
 
@@ -38,7 +39,6 @@ def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
     from topicap.report.comparisons import compare_rows  # it imports SciPy, which a dry run does not need
 
     scores = {row.name: val_cider(row.captioners) for row in rows}
-    # The sort is stable, so the first of equal rows wins, as it does for results/models/best.
     candidates = sorted((row for row in rows if not row.is_nearest), key=lambda row: -scores[row.name])
     if not candidates:
         return Verdict(
@@ -46,10 +46,16 @@ def judge(dataset: Path, rows: Sequence[TableRow]) -> Verdict:
             "There is no best model, because every row is a baseline that copies training captions. "
             "Add a row such as aoanet-xe to `rows`.",
         )
-    best = candidates[0]
-    outscored_by = [row.name for row in rows if scores[row.name] > scores[best.name]]
+    contenders = [Contender(row.captioners, row.is_pretrained and not row.is_baseline) for row in candidates]
+    best = candidates[choose_best(dataset, contenders)]
+    outscored_by = [row.name for row in rows if row.is_nearest and scores[row.name] > scores[best.name]]
     opening = f"Apart from the baseline {' and '.join(outscored_by)}, the" if outscored_by else "The"
     summary = f"{opening} best row on validation is {best.name}, with CIDEr {scores[best.name]:.1f}."
+    if best is not candidates[0]:
+        summary += (
+            f" {candidates[0].name} has {scores[candidates[0].name]:.1f}, but that lead may be chance, "
+            "so the tuned model is preferred."
+        )
     verdict = Verdict(best, summary, outscored_by)
 
     trained = [row for row in candidates if not row.is_baseline]

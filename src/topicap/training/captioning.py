@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.data.stored import Example
@@ -129,9 +130,12 @@ class CaptionTask(CaptionEvaluation, Task[Batch], Generic[S]):
             places = (divmod(slot, captions.active.per_image) for slot in captions.active.slots.numpy())
             posteriors = np.stack([data.topics[examples[b]][chosen[b][k]] for b, k in places])
             captions = replace(captions, topic_prior=torch.from_numpy(posteriors))
-        stored = data.store.take(image.key for image in images)
-        features = self.captioner.collate(self.captioner.with_facts(stored, [i.facts for i in images]))
-        return Batch(examples, replace(features, topics=guiding_topics), captions)
+        return Batch(examples, replace(self._features(images), topics=guiding_topics), captions)
+
+    def _features(self, images: Sequence[Example]) -> Images:
+        """Return the images' features as a batch on the CPU, with their known facts."""
+        stored = self.data.store.take(image.key for image in images)
+        return self.captioner.collate(self.captioner.with_facts(stored, [image.facts for image in images]))
 
 
 def _choose_captions(count: int, limit: int, seed: list[int]) -> Sequence[int]:
@@ -154,6 +158,27 @@ class CrossEntropy(CaptionTask[CrossEntropySettings]):
     ) -> None:
         super().__init__(captioner, data, objective, folder, settings)
         self.weight_decay = settings.weight_decay
+        if settings.choose_by == "loss":
+            self.criterion, self.lower_is_better = "val_loss", True
+
+    def validate(self) -> dict[str, float]:
+        metrics = super().validate()
+        return metrics | {"val_loss": self._validation_loss()} if self.criterion == "val_loss" else metrics
+
+    def _validation_loss(self) -> float:
+        """Return the cross-entropy for each token of the validation captions, without smoothing."""
+        data, captioner = self.data, self.captioner
+        decoder, tokenizer = captioner.decoder, captioner.tokenizer
+        total, tokens = 0.0, 0
+        for first in range(0, len(data.val), self.batch_size):
+            images = data.val[first : first + self.batch_size]
+            references = (tokenizer.captions_of(image)[: data.text.captions_per_image] for image in images)
+            targets = [[data.target(tokenizer, words) for words in captions] for captions in references]
+            captions = Captions.pack(targets, tokenizer.start).to(captioner.device)
+            logits = decoder.predict(decoder.encode(self._features(images).to(captioner.device)), captions).logits
+            total += F.cross_entropy(logits.float(), captions.targets, reduction="sum").item()
+            tokens += len(captions.targets)
+        return total / tokens
 
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder = self.captioner.decoder

@@ -75,6 +75,7 @@ class CrossEntropySettings(Schedule):
     sampling_step: Share
     sampling_every: Count
     patience: Count | None = None
+    choose_by: Literal["cider", "loss"] = "cider"  # what picks the best epoch on validation, and ends patience
     warmup_steps: NonNegativeInt = 0
     weight_decay: Annotated[float, Field(ge=0), Number] = 0.0
     losses: dict[str, Annotated[float, Number]] = Field(default_factory=dict)  # a user's term -> its weight

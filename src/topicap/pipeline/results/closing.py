@@ -1,6 +1,6 @@
 """The message that the workflow prints when it ends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.main import selected_rows
@@ -11,7 +11,6 @@ from topicap.report.notes import caveats, join_notes
 from topicap.report.table import row_cells
 from topicap.report.text_tables import as_text
 from topicap.report.verdict import judge
-from topicap.training.curve import read_curve, was_still_improving
 
 HEADERS = {"val_cider": "validation CIDEr", "cider": "test CIDEr", "bleu4": "test BLEU-4"}
 
@@ -28,9 +27,8 @@ def closing_words(plan: Plan, has_report: bool) -> str:
             f"{results / 'comparisons.csv'}."
         )
     lines += _advice_on_cut_captions(plan)
-    lines += _advice_to_tune_longer(rows)
-    if verdict.samples:
-        lines.append("The best row's captions of the first validation images:")
+    if verdict.best and verdict.samples:
+        lines.append(f"What {verdict.best.name} wrote for the first validation images:")
         lines += [f"  {file}: {caption}" for file, caption in verdict.samples]
     lines.append("")
     if verdict.best:
@@ -56,19 +54,3 @@ def _advice_on_cut_captions(plan: Plan) -> Iterator[str]:
             f"Warning: your captions have up to {longest:,} words, and training read the first {limit:,}. "
             "To train on whole captions, set text.train_words and text.decode_words to null in your config."
         )
-
-
-def _advice_to_tune_longer(rows: Sequence[TableRow]) -> Iterator[str]:
-    """Yield advice for each pretrained row whose last epoch was its best.
-
-    The default tuning is short, and a subject that is new to the pretrained model needs more epochs.
-    """
-    for row in rows:
-        curve = read_curve(row.captioners[0])
-        if row.is_pretrained and len(curve) > 1 and was_still_improving(curve):
-            before, after = (epoch["val_cider"] for epoch in curve[-2:])
-            yield (
-                f"{row.name} was still improving: its last epoch took validation CIDEr from {before:.1f} to "
-                f"{after:.1f}. To tune it longer, raise epochs and decay under recipes.pretrained.xe in "
-                "your config."
-            )

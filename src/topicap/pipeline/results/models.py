@@ -7,9 +7,10 @@ from pathlib import Path
 from topicap.pipeline.export import Export
 from topicap.pipeline.plan import Plan
 from topicap.pipeline.results.result import Writer
-from topicap.pipeline.results.rows import is_nearest
+from topicap.pipeline.results.rows import is_baseline, is_nearest
 from topicap.pipeline.stages.captioner import add_captioner
-from topicap.report.table import val_cider
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.report.best import Contender, choose_best
 from topicap.settings.errors import refuse
 
 BEST = "best"
@@ -27,7 +28,7 @@ def exported_by_default(plan: Plan) -> list[str]:
 
 
 def model(plan: Plan, name: str) -> Writer:
-    """Plan the export of the row with this name. `best` stands for the row with the highest `val_cider`."""
+    """Plan the export of the row with this name. `best` stands for the row that is best on validation."""
     if name != BEST or name in plan.rows:
         return partial(_write, export=Export.of(plan, plan.row(name)))
     rows = [row for row in map(plan.row, plan.settings.rows) if not is_nearest(row)]
@@ -39,15 +40,15 @@ def model(plan: Plan, name: str) -> Writer:
                 f"{plan.settings.results_dir / 'models' / plan.settings.rows[0]} by name"
             ]
         )
-    runs = [[add_captioner(plan, row, seed) for seed in plan.settings.seeds] for row in rows]
-    return partial(_write_best, exports=[Export.of(plan, row) for row in rows], runs=runs)
+    described = [(row, [add_captioner(plan, row, seed) for seed in plan.settings.seeds]) for row in rows]
+    contenders = [Contender(runs, row.is_pretrained and not is_baseline(row)) for row, runs in described]
+    exports = [Export.of(plan, row) for row in rows]
+    return partial(_write_best, dataset=add_dataset(plan), exports=exports, contenders=contenders)
 
 
 def _write(folder: Path, export: Export) -> None:
     export.write(folder)
 
 
-def _write_best(folder: Path, exports: Sequence[Export], runs: Sequence[Sequence[Path]]) -> None:
-    """Export the row with the highest `val_cider`. The first row wins a tie."""
-    scores = list(map(val_cider, runs))
-    exports[scores.index(max(scores))].write(folder)
+def _write_best(folder: Path, dataset: Path, exports: Sequence[Export], contenders: Sequence[Contender]) -> None:
+    exports[choose_best(dataset, contenders)].write(folder)

@@ -246,6 +246,12 @@ class CrossEntropyStage(_FromModelSettings, TrainedStage):
     def patience(self) -> int | None:
         return self.xe.patience
 
+    def has_stopped(self, curve: Curve) -> bool:
+        if self.xe.choose_by == "cider":
+            return super().has_stopped(curve)
+        losses = [record["val_loss"] for record in curve if "val_loss" in record]
+        return count_plateaus((-loss for loss in losses), self.patience) > 0
+
     def load_data(self) -> "CaptionData":
         data = super().load_data()
         if not self.image_topics:
