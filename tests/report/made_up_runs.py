@@ -1,4 +1,4 @@
-"""A small project whose runs are made up and not trained, so that its report is quick and known in advance."""
+"""A small project whose runs are made up, so that its report is quick to write and known in advance."""
 
 import json
 import random
