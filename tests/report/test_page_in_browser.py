@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from report.made_up_runs import BEST_EPOCHS, IMAGES, Project
 
 from topicap.pipeline.results import main
+from topicap.report import page as report_page
+from topicap.report.verdict import Verdict
 
 # Both papers' rows with three seeds, a sweep, and a model of the user's. The best row has no attention.
 PAPER_SCORES = {
@@ -203,6 +205,17 @@ def test_a_page_with_only_some_of_the_images_holds_the_one_that_is_furthest_behi
     page = visit(project.address + "#captions?row=aoanet-scst&order=behind")
     shown = shown_images(page)
     assert (len(shown), shown[0], shown[-1]) == (7, leads.argmin(), leads.argmax())
+
+
+def test_a_best_model_without_the_highest_cider_opens_the_page_with_the_reason(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        report_page, "judge", lambda dataset, rows: Verdict(rows[1], "The lead may be chance.")
+    )
+    page = visit(Project(tmp_path, {"aoanet-xe": 51, "pretrained": 50}, TRUE, WRITTEN).address)
+    assert "(fine-tuned). Its test CIDEr is 50.0. The lead may be chance." in text_of(
+        page.locator(".summary")
+    )
+    assert page.input_value("#row") == "pretrained"
 
 
 def test_a_model_without_attention_says_that_others_have_it(visit, papers):

@@ -51,6 +51,7 @@ def write_page(
         seeds=rows[0].seeds,
         verdict=verdict,
         best=row_cells(verdict.best) if verdict.best else None,
+        best_is_outscored=min(shown, key=lambda row: _rank(row, best=None)) is not verdict.best,
         best_caveats=join_notes(caveats(verdict.best)) if verdict.best else "",
         groups=group_by_paper(claims, compared),
         gallery=gallery_data(gallery, rows, details, ranking),
