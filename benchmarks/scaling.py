@@ -12,7 +12,7 @@ from statistics import median
 from time import process_time
 
 from topicap.data.read import read_dataset
-from topicap.metrics.pairing import read_pairs
+from topicap.metrics.pairing import read_results, with_references
 from topicap.metrics.scoring import score_captions
 
 IMAGES = 2_000  # a usual folder of one's own photographs
@@ -68,7 +68,12 @@ def _scores(root: Path, images: int) -> Work:
     files = root / "results.json", root / "references.json"
     for file, content in zip(files, (results, references), strict=True):
         file.write_text(json.dumps(content))
-    return lambda: score_captions(*read_pairs(*files), ["bleu", "rouge_l", "cider"])
+
+    def score() -> object:
+        (paired,) = with_references([read_results(files[0])], files[1])
+        return score_captions(paired.captions, paired.references, ["bleu", "rouge_l", "cider"])
+
+    return score
 
 
 CASES: dict[str, tuple[Callable[[Path, int], Work], int]] = {

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from data.dataset_folders import workbook
+from pairs import read_pairs
 from PIL import Image
 
 from topicap.cli.caption_sheet import Sheet
@@ -14,7 +15,6 @@ from topicap.data.read import read_dataset
 from topicap.data.source import Reading
 from topicap.inference.candidate import Candidate
 from topicap.io.files import read_csv, write_csv
-from topicap.metrics.pairing import read_pairs
 
 CAPTIONS = [
     "-5 degrees on the lake",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 from metrics.java_setups import remove_java
+from pairs import read_pairs
 
 from topicap.cli import compare, score
 from topicap.io.errors import InputError
-from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import COLUMNS
 
 DOG, BIRDS = "a dog runs fast", "two birds fly away"

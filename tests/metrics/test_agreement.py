@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from metrics.java_setups import needs_java, remove_java
+from pairs import read_pairs
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
 
 from topicap.metrics.cider import CiderD
-from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import score_captions
 from topicap.metrics.words import ptb_tokenize, stanford_tokenize
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from loopback import zipped
 from metrics.java_setups import fake_corenlp, fake_java, needs_java
+from pairs import read_pairs
 
 from topicap.io.errors import InputError
 from topicap.metrics import spice
 from topicap.metrics.java import bundled
-from topicap.metrics.pairing import read_pairs
 from topicap.metrics.scoring import score_captions, unavailable
 from topicap.metrics.spice import CORENLP_JARS, download_corenlp, find_corenlp
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from topicap import __version__
-from topicap.cli import caption, compare, estimate, init, inspect, runs, score, table
+from topicap.cli import caption, compare, estimate, export, init, inspect, review, runs, score, table
 from topicap.io.errors import InputError
 from topicap.runtime.process import configure_process
 
@@ -18,6 +18,8 @@ COMMANDS = {
     "table": table,
     "runs": runs,
     "caption": caption,
+    "review": review,
+    "export": export,
     "score": score,
     "compare": compare,
 }

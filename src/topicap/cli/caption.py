@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any
 import topicap
 from topicap.cli.caption_sheet import Sheet
 from topicap.cli.dataset_options import flags_of
+from topicap.cli.review import restored_message
 from topicap.data.formats.own import is_table
 from topicap.data.listing import read_listing
 from topicap.data.names import coco_id, is_image
+from topicap.data.source import Reading
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
 from topicap.io.folders import walk
@@ -90,6 +92,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="a column of known facts for a pretrained model's prompt (default: those it was tuned with)",
     )
+    listing.add_argument(
+        "--fill-column",
+        metavar="NAME",
+        help="make --output a copy of the sheet, with captions in the empty cells of this column",
+    )
     listing.add_argument("--image-column", metavar="NAME", help="the column that names the images")
     listing.add_argument("--encoding", metavar="NAME", help="the sheet's encoding, such as cp1254")
     search = parser.add_argument_group("decoding (the defaults are those saved with the model)")
@@ -107,7 +114,7 @@ def run(args: argparse.Namespace) -> int:
     paths = list(_image_files([path for path in given if path not in listings]))
     if args.context_column and not listings:
         raise InputError("--context-column names a column of a sheet. Give the sheet in place of the images.")
-    sheet = Sheet(args.output) if args.output else None
+    sheet = _open_sheet(args, given)
     model = topicap.load(model_folder, args.device, args.code) if model_folder else _load_pretrained(args)
     facts = _listed_images(listings, model, args)
     paths = [path for path in paths if path not in facts] + list(facts)
@@ -119,6 +126,7 @@ def run(args: argparse.Namespace) -> int:
 
     remaining = paths
     if sheet:
+        paths = _needing_drafts(sheet, paths)
         sheet.open_journal(digest([model.identity, args.beam, count, search]), facts)
         remaining = [path for path in paths if not sheet.journal.get(path)]
 
@@ -152,6 +160,35 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(coco_results, indent=1))
     return 1 if failed else 0
+
+
+def _open_sheet(args: argparse.Namespace, given: Sequence[Path]) -> Sheet | None:
+    """Return the sheet that `--output` names, if any. This fails early, before a model is loaded."""
+    if args.fill_column is not None:
+        if not (args.fill_column.strip() and args.output and len(given) == 1 and _is_listing(given[0])):
+            raise InputError(
+                "--fill-column needs a column's name, one sheet in place of the images, and --output."
+            )
+    if not args.output:
+        return None
+    flags_of(args)  # this checks --encoding
+    reading = Reading(args.image_column, encoding=args.encoding)
+    sheet = Sheet(args.output, given[0] if args.fill_column else None, args.fill_column, reading)
+    if sheet.restored:
+        print(restored_message(sheet.path, sheet.restored), file=sys.stderr)
+    return sheet
+
+
+def _needing_drafts(sheet: Sheet, paths: Sequence[Path]) -> list[Path]:
+    """Return the images that the model may caption, and print how many others there are."""
+    needing = sheet.needing_drafts(paths)
+    if len(needing) < len(paths):
+        skipped = len(paths) - len(needing)
+        print(
+            f"Images skipped, as their captions were written or reviewed by you: {skipped:,}.",
+            file=sys.stderr,
+        )
+    return needing
 
 
 def _is_listing(path: Path) -> bool:

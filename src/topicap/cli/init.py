@@ -97,7 +97,7 @@ def _for_dataset(config: str, path: Path, flags: dict[str, Any], base: str | Non
     dataset = read_dataset(path, **reading_settings(photos_config(), flags), open_images=False)
     captions = sum(len(image.captions) for image in dataset.images)
     print(f"Found {len(dataset.images):,} images and {captions:,} captions in {dataset.root}.")
-    for problem in dataset.problems:
+    for problem in dataset.all_problems:
         print(f"  {problem}")
     if not captions:
         message = f"Nothing was written, as {dataset.root} holds no image with a caption."

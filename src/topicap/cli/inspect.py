@@ -71,8 +71,7 @@ def _imports_features(config: dict[str, Any]) -> bool:
 
 def _with_missing_counted(dataset: Dataset) -> Dataset:
     """Return the dataset as a run on imported features sees it. Such a run needs no image files."""
-    problems = tuple(line for line in dataset.problems if not line.startswith("missing images"))
-    return replace(dataset, images=(*dataset.images, *dataset.missing), missing=(), problems=problems)
+    return replace(dataset, images=(*dataset.images, *dataset.missing), missing=())
 
 
 def _counts(dataset: Dataset, split: Split) -> dict[str, int]:
@@ -102,7 +101,7 @@ def _as_json(dataset: Dataset) -> str:
         "name": dataset.name,
         "split": dataset.split_name,
         "splits": splits,
-        "problems": dataset.problems,
+        "problems": dataset.all_problems,
         "captions_from": str(dataset.chosen.origin),
         "image_column": dataset.chosen.image_column,
         "caption_columns": dataset.chosen.caption_columns,
@@ -142,8 +141,8 @@ def _as_text(dataset: Dataset, how_drawn: str) -> str:
         "Sample captions, and their tokens:",
         *samples,
         "",
-        "Problems:" if dataset.problems else "No problems.",
-        *(f"  {problem}" for problem in dataset.problems),
+        "Problems:" if dataset.all_problems else "No problems.",
+        *(f"  {problem}" for problem in dataset.all_problems),
         *context_advice(chosen.context_hints),
     ]
     return "\n".join(lines)

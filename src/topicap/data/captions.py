@@ -5,9 +5,9 @@ import re
 from html.parser import HTMLParser
 from statistics import median
 
-from topicap.data.dataset import Caption
+from topicap.data.dataset import Caption, problem
 from topicap.data.names import image_key
-from topicap.data.source import Source, problem
+from topicap.data.source import Source
 from topicap.text.words import Language
 
 MAX_CHARACTERS = 10_000  # of one caption. Detailed descriptions, as in DOCCI and ImageInWords, are well below

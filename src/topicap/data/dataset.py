@@ -1,9 +1,11 @@
 """The classes that hold a dataset after it has been read, whatever its format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from topicap.io.errors import some_of
 from topicap.text.words import Language
 
 Split = Literal["train", "val", "test"]
@@ -60,8 +62,18 @@ class Dataset:
     missing: tuple[Image, ...]
     """The images that are in a split but have no file."""
     problems: tuple[str, ...]
-    """One line for each kind of problem, as `topicap inspect` prints them."""
+    """One line for each kind of problem, except that image files are missing."""
     chosen: Chosen
     language: Language = field(default_factory=Language)
     dropped: tuple[Image, ...] = ()
     """The images removed from the user's split because they are copies of, or grouped with, held-out ones."""
+
+    @property
+    def all_problems(self) -> tuple[str, ...]:
+        """Return the problems as `topicap inspect` prints them, starting with the missing files."""
+        return (*problem("missing images", [image.file for image in self.missing]), *self.problems)
+
+
+def problem(what: str, names: Sequence[object]) -> list[str]:
+    """Return one line for the list of problems, with a count and a few names. Return none without names."""
+    return [f"{what}: {len(names):,} ({some_of(sorted(map(str, names)), 3)})"] if names else []

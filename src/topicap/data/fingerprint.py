@@ -16,7 +16,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import read_json_or_empty, write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 11  # raise it when the readers would read the same files differently
+READER_VERSION = 12  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def fingerprint_of(dataset: Dataset, keys: list[str]) -> Fingerprint:
             raise InputError(
                 f"{dataset.root} has no captioned image in its {split} split. "
                 "`topicap inspect` shows what is read."
-                + "".join(f"\n  {problem}" for problem in dataset.problems)
+                + "".join(f"\n  {problem}" for problem in dataset.all_problems)
             )
         images[split] = digest([(image.id, key) for image, key in members])
         captions[split] = digest([[(c.text, c.tokens) for c in image.captions] for image, _ in members])

@@ -9,9 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from topicap.data.dataset import SPLITS, Dataset, Image, Split
+from topicap.data.dataset import SPLITS, Dataset, Image, Split, problem
 from topicap.data.pictures import connected, find_copies, outline_of
-from topicap.data.source import problem
 from topicap.io.errors import InputError
 
 Group = list[Image]

@@ -3,11 +3,10 @@
 import os
 from dataclasses import replace
 
-from topicap.data.dataset import Dataset, Image
+from topicap.data.dataset import Dataset, Image, problem
 from topicap.data.holdout import copies_in_two_splits
 from topicap.data.images import open_image
 from topicap.data.pictures import DECODED_SIDE, signature_of
-from topicap.data.source import problem
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 from topicap.runtime.prefetch import prefetch

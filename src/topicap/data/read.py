@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from topicap.data.captions import add_tokens, adopt_tokens, clean_captions, limit_captions
-from topicap.data.dataset import SPLITS, Chosen, Dataset, Image
+from topicap.data.dataset import SPLITS, Chosen, Dataset, Image, problem
 from topicap.data.discovery.image_files import ImageFiles, expected_file, usual_folder
 from topicap.data.discovery.layout import Layout, existing, find_layout
 from topicap.data.discovery.sources import read_sources
@@ -16,7 +16,7 @@ from topicap.data.formats import karpathy
 from topicap.data.holdout import Draw, split_by_picture
 from topicap.data.names import is_image
 from topicap.data.pictures import with_signatures
-from topicap.data.source import OWN, Reading, Source, problem
+from topicap.data.source import OWN, Reading, Source
 from topicap.data.splits import Assignment, given, read_split_lists
 from topicap.data.trained_on import images_seen_by
 from topicap.io.errors import InputError
@@ -123,6 +123,14 @@ def read_dataset(
             seen=images_seen_by(keep_in_training, dataset, memory) if keep_in_training else set(),
             drop=open_images,
         )
+    # Images that await review were split too, so that reviewing more of them changes no group and no split.
+    waiting = {entry.id for entry in source.entries if entry.awaits_review}
+    if waiting:
+        dataset = replace(
+            dataset,
+            images=tuple(image for image in dataset.images if image.id not in waiting),
+            missing=tuple(image for image in dataset.missing if image.id not in waiting),
+        )
     filled = {image.split for image in dataset.images or dataset.missing}
     empty = [split for split in SPLITS if split not in filled]
     problems = [*dataset.problems, *problem("splits with no images", empty), *source.problems, *text_problems]
@@ -145,14 +153,14 @@ def _assemble(
 ) -> Dataset:
     """Return the dataset that results from giving each of the source's entries its split and its file."""
     entries = sorted(source.entries, key=lambda entry: (isinstance(entry.id, str), entry.id))
-    unsplit = [entry.name for entry in entries if entry.id not in assignment.splits]
+    unsplit = [e.name for e in entries if e.id not in assignment.splits and not e.awaits_review]
     fitting, likely = files.find(entries)
     found = [pair for pair in zip(entries, fitting, strict=True) if pair[0].id in assignment.splits]
     files.check_unambiguous(source.origin, found, memory)
     folder = usual_folder(paths[0] for _, paths in found if paths)
 
     images: dict[str, Image] = {}
-    missing, misnamed = [], []
+    missing, misnamed, uncaptioned = [], [], []
     for entry, paths in found:
         file = paths[0] if paths else expected_file(entry, folder)
         captions = tuple(caption for caption in entry.captions if caption.tokens)
@@ -163,19 +171,20 @@ def _assemble(
                 raise InputError(
                     f"{source.origin}: the images {twin.id} and {image.id} have one file, {file}"
                 )
+            if not captions and not entry.awaits_review:
+                uncaptioned.append(file)
         elif is_image(entry.name.rpartition(".")[0]) and not is_image(entry.name):  # Flickr8k's ….jpg.1
             misnamed.append(entry.name)
         else:
             missing.append(image)
 
     problems = (
-        *problem("missing images", [image.file for image in missing]),
         *problem("captioned names left out, as they are in no split", unsplit),
         *problem("captioned names left out, as they are not names of images", misnamed),
         *problem("names in a split left out, as the annotations lack them", assignment.unknown),
         *problem("images in several folders, read from the first", [p[0] for _, p in found if len(p) > 1]),
         *problem("empty captions left out", [e.name for e, _ in found for c in e.captions if not c.tokens]),
-        *problem("images with no caption", [image.file for image in images.values() if not image.captions]),
+        *problem("images with no caption", uncaptioned),
         *problem("photographs left out, as no caption names them", files.unused(fitting)),
         *problem("images found under another folder or with leading zeros", likely),
     )

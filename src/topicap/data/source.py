@@ -8,7 +8,7 @@ from typing import Any
 
 from topicap.data.dataset import Caption, Split
 from topicap.data.names import is_image, plain_name
-from topicap.io.errors import InputError, some_of
+from topicap.io.errors import InputError
 from topicap.io.text import decode_file, parse_json
 
 SPLIT_WORDS: dict[str, Split] = {
@@ -42,6 +42,12 @@ class Entry:
     """Images that have one of these labels in common must share a split."""
     facts: str = ""
     """The values of the context columns, as `facts_text` writes them."""
+    is_under_review: bool = False
+    """Whether a sheet that is being reviewed lists the image with a draft, or with no caption yet."""
+
+    @property
+    def awaits_review(self) -> bool:
+        return self.is_under_review and not self.captions
 
     @property
     def path(self) -> str:
@@ -79,6 +85,8 @@ class Source:
     """Where the captions come from, if that is more than the one file `origin`."""
     files: tuple[Path, ...] = ()
     """The caption files that were combined, if there are several."""
+    is_under_review: bool = False
+    """Whether topicap has written to it. Such a sheet adds to the captions in the sidecars beside it."""
 
     @property
     def title(self) -> str:
@@ -103,6 +111,8 @@ class Reading:
     encodings: dict[Path, str] = field(default_factory=dict)
     """The encoding of each file that has been read so far."""
     context_columns: Sequence[str] = ()
+    keeps_drafts: bool = False
+    """Whether a model's unreviewed drafts are read, as they are when they are the captions to be scored."""
 
     def text(self, path: Path) -> str:
         content, self.encodings[path] = decode_file(path, self.encoding)
@@ -139,8 +149,3 @@ class Format:
     def files(self, folder: Path, names: Iterable[str]) -> list[Path]:
         paths = (folder / name for name in names if self.pattern.fullmatch(name.lower()))
         return sorted(filter(self.confirm, paths))
-
-
-def problem(what: str, names: Sequence[object]) -> list[str]:
-    """Return one line for the list of problems, with a count and a few names. Return none without names."""
-    return [f"{what}: {len(names):,} ({some_of(sorted(map(str, names)), 3)})"] if names else []

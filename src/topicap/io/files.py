@@ -55,7 +55,7 @@ def write_csv(
         writer = csv.DictWriter(_UnixLines(file), columns or list(records[-1]), lineterminator="\r\n")
         writer.writeheader()
         writer.writerows(
-            {name: _add_formula_guard(cell) for name, cell in record.items()} for record in records
+            {name: add_formula_guard(cell) for name, cell in record.items()} for record in records
         )
 
 
@@ -74,7 +74,7 @@ def is_number(cell: str) -> bool:
     return bool(re.fullmatch(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?", cell))
 
 
-def _add_formula_guard(cell: Any) -> Any:
+def add_formula_guard(cell: Any) -> Any:
     """Put an apostrophe before text such as `=1`, and also before `'=1`, so that reading can undo it."""
     if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
         return f"'{cell}"
@@ -83,7 +83,7 @@ def _add_formula_guard(cell: Any) -> Any:
 
 def remove_formula_guard(cell: str) -> str:
     """Remove a leading apostrophe if `write_csv` would have added it. `'=1` loses it, and `'Tis` keeps it."""
-    return cell[1:] if cell.startswith("'") and _add_formula_guard(cell[1:]) == cell else cell
+    return cell[1:] if cell.startswith("'") and add_formula_guard(cell[1:]) == cell else cell
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

@@ -62,19 +62,36 @@ def read_json(path: Path) -> Any:
 
 def _decode(path: Path, encoding: str | None, advice: str) -> Text:
     raw = _read_bytes(path)
-    ranking = chardet.detect_all(
-        raw, ignore_threshold=True, max_bytes=len(raw) + 1, exclude_encodings=_EXCLUDED_ENCODINGS
-    )
+    ranking = _ranking(raw)
     best = ranking[0]["encoding"]
     if encoding and not (best or "").lower().startswith("utf-8"):
         return Text(_to_text(raw, encoding, path), encoding)
     if not best:
         raise InputError(f"{path} is damaged, or is not text.")
 
-    if _is_unsure(raw, ranking):
+    if _is_unsure(raw, ranking) and not _words_confirm_windows_1252(raw, best):
         plausible = _alternatives(raw, ranking, min_share=0.25)[:_MAX_ENCODINGS_SHOWN]
         raise InputError(_doubt(path, raw, plausible, advice))
     return Text(_to_text(raw, best, path), best)
+
+
+def _ranking(raw: bytes, **options: Any) -> list[chardet.DetectionDict]:
+    return chardet.detect_all(
+        raw, ignore_threshold=True, max_bytes=len(raw) + 1, exclude_encodings=_EXCLUDED_ENCODINGS, **options
+    )
+
+
+def _words_confirm_windows_1252(raw: bytes, best: str) -> bool:
+    """Return whether chardet reads the file as Windows-1252, and also its accented words taken alone.
+
+    Its model of English knows no accents, so an English file with `café` ties with Mac Roman. Without the
+    English around it, `café` is judged as French.
+    """
+    words = b" ".join(dict.fromkeys(_WORD_BEYOND_ASCII.findall(raw)))
+    choices = _alternatives(words, _ranking(words, no_match_encoding=None), min_share=0.75)
+    if len(choices) != 1 or not choices[0]:
+        return False
+    return len({words.decode(name, "replace") for name in ("cp1252", best, choices[0])}) == 1
 
 
 def _is_unsure(raw: bytes, ranking: Sequence[chardet.DetectionDict]) -> bool:

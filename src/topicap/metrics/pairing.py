@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from topicap.data.captions import MAX_CHARACTERS, clean_captions
+from topicap.data.drafts import is_mark
 from topicap.data.formats import own
 from topicap.data.names import NameIndex, is_image, plain_name
 from topicap.data.read import read_dataset
@@ -16,7 +17,6 @@ from topicap.io.errors import InputError, some_of
 from topicap.io.folders import walk
 
 _IMAGE_COLUMN = re.compile(r"(?i)id|(image|img|file)[ _-]?(id|name|path)?")
-_SHEET_NOTES = {"confidence", "probability", "flaw"}  # the columns that `topicap caption` adds to its sheet
 _SWAPPED = "If the two files are swapped, put the results first."
 
 
@@ -36,7 +36,7 @@ class Results:
 def read_results(path: Path, caption_column: str | None = None, encoding: str | None = None) -> Results:
     """Return the captions of a results file, without references."""
     columns = [caption_column] if caption_column else []
-    reading = Reading(for_scores=True, caption_columns=columns, encoding=encoding)
+    reading = Reading(for_scores=True, caption_columns=columns, encoding=encoding, keeps_drafts=True)
     source = own.read_records(path, reading)
     if not isinstance(source, Source):
         source = _from_table(path, source, reading)
@@ -82,12 +82,12 @@ def _text_columns(records: list[dict[str, Any]]) -> dict[str, str]:
         for column, value in record.items():
             if value is not None:
                 filled.add(column)
-            if column not in samples and column not in _SHEET_NOTES and not _IMAGE_COLUMN.fullmatch(column):
+            if column not in samples and not is_mark(column) and not _IMAGE_COLUMN.fullmatch(column):
                 text = _first_text(value)
                 if text:
                     samples[column] = " ".join(text.split())
     if samples:
-        empty = [column for column in records[-1] if column not in filled | _SHEET_NOTES]
+        empty = [column for column in records[-1] if column not in filled and not is_mark(column)]
         samples |= {column: "(empty)" for column in empty if not _IMAGE_COLUMN.fullmatch(column)}
     return samples
 
@@ -140,12 +140,6 @@ def _column_beside(results: Results, encoding: str | None) -> str | None:
     return next(iter(others), None)
 
 
-def read_pairs(results: Path, references: Path) -> tuple[list[str], list[list[str]]]:
-    """Return the captions in `results`, and the references of each one's image."""
-    (paired,) = with_references([read_results(results)], references)
-    return paired.captions, paired.references
-
-
 def _read_references(path: Path, column: str | None, encoding: str | None) -> list[Entry]:
     columns = [column] if column else []
     if path.is_dir():
@@ -190,6 +184,8 @@ def _match_images(results: Results, images: list[Entry], references: Path) -> li
             f"{references} has no captions for {len(missing):,} of the {len(names):,} images in "
             f"{results.path}: {some_of(missing)}. The references name their images like {images[0].id}."
         )
+        if any(image.awaits_review for image in images):
+            message += " A model's drafts count only when `topicap review` has accepted them."
         raise InputError(f"{message} {_SWAPPED}" if len(names) > len(images) else message)
     counts = Counter(image.id for (image,) in matches)
     repeated = [name for name, (image,) in zip(names, matches, strict=True) if counts[image.id] > 1]

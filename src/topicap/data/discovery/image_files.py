@@ -72,6 +72,8 @@ class ImageFiles:
             return [Path(os.path.relpath(entry.embedded, self.root)).as_posix()]
         if entry.path in self._exact:
             return [entry.path]
+        if entry.name.startswith("../") and os.path.isfile(self.root / entry.path):  # noqa: PTH113
+            return [os.path.normpath(entry.path)]
         for path in dict.fromkeys((entry.path, entry.name, plain_name(entry.name))):
             fitting = [pair for pair in self._index.fitting(path) if _suffix_agrees(path, pair[0])]
             if fitting and fitting[0][0].count("/") >= path.count("/"):

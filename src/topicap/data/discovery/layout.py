@@ -17,7 +17,7 @@ from topicap.data.formats import PUBLISHED_FORMATS, karpathy, own, sidecars
 from topicap.data.formats.choice import IMAGE_NAMES, is_header
 from topicap.data.formats.sheets import WORKBOOKS
 from topicap.data.names import IMAGE_NAME, UNSUPPORTED, image_key, is_image
-from topicap.data.source import SPLIT_WORDS, Reading
+from topicap.data.source import SPLIT_WORDS, NoCaptions, Reading
 from topicap.io.errors import InputError, some_of
 from topicap.io.folders import walk
 
@@ -203,7 +203,7 @@ def not_a_dataset(path: Path) -> InputError:
             "To use the descriptions inside the photographs, give --caption-column xmp, iptc or exif."
         )
     looked = f". No image's name stands beside a caption in {some_of(tables)}." if tables else ""
-    return InputError(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}{looked}")
+    return NoCaptions(f"{path} is not a dataset: expected a folder that holds {_EXPECTED}{looked}")
 
 
 # Folders

@@ -13,12 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from topicap.data.captions import caption_text, is_empty
-from topicap.data.dataset import Split
+from topicap.data.dataset import Split, problem
 from topicap.data.discovery.image_files import ImageFiles
 from topicap.data.discovery.layout import Layout, captions_above, not_a_dataset, unread_tables
 from topicap.data.formats import PUBLISHED_FORMATS, aligned, own, photo_metadata, sidecars
 from topicap.data.formats.sheets import WORKBOOKS
 from topicap.data.names import image_key, posix
+from topicap.data.sheet_journal import superseded_files
 from topicap.data.source import (
     SPLIT_WORD,
     SPLIT_WORDS,
@@ -27,7 +28,6 @@ from topicap.data.source import (
     Partition,
     Reading,
     Source,
-    problem,
 )
 from topicap.io.errors import InputError, some_of
 
@@ -78,13 +78,19 @@ def _own_source(layout: Layout, path: Path, files: ImageFiles, reading: Reading)
     if path.is_file():
         return _read_table(path, files, reading)
     prefix = f"{path.name}/" if root == path.parent else ""
-    inside = [file for file in files.paths if file.startswith(prefix)]
-    tables, refusals = _read_tables(layout.tables, files, reading)
+    # `--caption-column txt` or `xmp` may ask for the very sidecars that were exported from a sheet.
+    asks_for_sidecars = any(name.strip().lower() in ("txt", "xmp") for name in reading.caption_columns)
+    superseded = set() if asks_for_sidecars else superseded_files(layout.tables)
+    ignored = {_relative(file, root) for file in superseded}
+    inside = [file for file in files.paths if file.startswith(prefix) and file not in ignored]
+    tables, refusals = _read_tables([t for t in layout.tables if t not in superseded], files, reading)
     table = _one_table(tables, files) if tables else None
     text_files = [sidecar for _, sidecar in sidecars.pairs(inside)]
     metadata_files = [sidecar for _, sidecar in sidecars.pairs(inside, ["json", "xmp"])]
 
-    if table and (not (text_files or metadata_files) or _names_a_present_image(table, files)):
+    if table and table.is_under_review and metadata_files and not text_files:
+        source = _with_metadata_files(table, inside, files, reading)
+    elif table and (not (text_files or metadata_files) or _names_a_present_image(table, files)):
         source = _compared_with_text_files(table, inside, files, reading)
     else:
         # A download tool leaves its table of web addresses, and puts each caption beside the saved picture.
@@ -107,17 +113,37 @@ def _own_source(layout: Layout, path: Path, files: ImageFiles, reading: Reading)
             raise refusals[0] if refusals else not_a_dataset(path)
         source = found
 
-    used = {source.origin, *source.files}
+    used = {source.origin, *source.files, *superseded}
     source = _with_unread(source, [_relative(file, root) for file in layout.tables if file not in used])
     problems = list(source.problems)
-    if source.description != sidecars.TEXT_FILES:
+    if not source.description.endswith(sidecars.TEXT_FILES):
         problems += problem("text files beside the images that are not read", text_files)
     if source.description != sidecars.TEXT_FOLDER:
         in_folders = {text for _, text, _ in sidecars.pairs_across_folders(inside)}
         problems += problem("text files in other folders that are not read", sorted(in_folders))
-    if source.description not in (sidecars.JSON_FILES, photo_metadata.DESCRIPTION):
+    if not source.description.endswith((sidecars.JSON_FILES, photo_metadata.DESCRIPTION)):
         problems += problem("JSON and XMP files beside the images that are not read", metadata_files)
     return replace(source, problems=problems)
+
+
+def _with_metadata_files(table: Source, paths: list[str], files: ImageFiles, reading: Reading) -> Source:
+    """Return the table, joined with the JSON or XMP sidecars of the pictures that it has no caption for."""
+    captioned = _contents(table, files)
+    pairs = [pair for pair in sidecars.pairs(paths, ["json", "xmp"]) if pair[0] not in captioned]
+    for read in (sidecars.read_json_files, photo_metadata.read) if pairs else ():
+        with suppress(NoCaptions):
+            found = read(files.root, list(dict.fromkeys(file for pair in pairs for file in pair)), reading)
+            if found:
+                return _with_sidecars(table, found, files)
+    return table
+
+
+def _with_sidecars(table: Source, in_sidecars: Source, files: ImageFiles) -> Source:
+    """Return a sheet that is under review, joined with the sidecars of the pictures that it leaves open."""
+    captioned = _contents(table, files)
+    entries = [entry for entry in in_sidecars.entries if _picture_of(entry, files) not in captioned]
+    parts = _without_needless_drafts([table, replace(in_sidecars, entries=entries)], files)
+    return replace(_joined(parts, files), description=f"{table.title} and {in_sidecars.title}")
 
 
 def _with_unread(source: Source, names: list[str]) -> Source:
@@ -139,7 +165,13 @@ def _read_table(path: Path, files: ImageFiles, reading: Reading) -> Source:
     """Read one table. If it lies in a subfolder with its images, its names refer to that folder."""
     source = own.read_file(path, reading)
     folder = _relative(path.parent, files.root)
-    if folder != "." and any(e.embedded or files.is_inside(folder, e.name) for e in source.entries):
+
+    def starts_at_table(entry: Entry) -> bool:
+        if entry.name.startswith("../"):
+            return os.path.isfile(path.parent / entry.name)  # noqa: PTH113 (pathlib's raises for a long name)
+        return bool(entry.embedded) or files.is_inside(folder, entry.name)
+
+    if folder != "." and any(map(starts_at_table, source.entries)):
         for entry in source.entries:
             entry.folder = folder
     return source
@@ -199,7 +231,21 @@ def _one_table(tables: list[Source], files: ImageFiles) -> Source:
         earlier, earlier_contents = kept[captioned_by[shared]]
         if contents != earlier_contents or _splits_differ(earlier, source, files):
             raise _two_sources(files.root, earlier, source, files, _GIVE_THE_FILE)
-    return _joined([source for source, contents in kept if contents] or [kept[0][0]], files)
+    read = [source for source, contents in kept if contents or source.is_under_review] or [kept[0][0]]
+    return _joined(_without_needless_drafts(read, files), files)
+
+
+def _without_needless_drafts(sources: list[Source], files: ImageFiles) -> list[Source]:
+    """Return the sources without the entries that await review, if another has the same picture."""
+    if not any(source.is_under_review for source in sources):
+        return sources
+    known = {_picture_of(e, files) for source in sources for e in source.entries if not e.awaits_review}
+    reduced = []
+    for source in sources:
+        entries = [e for e in source.entries if not (e.awaits_review and _picture_of(e, files) in known)]
+        known.update(_picture_of(entry, files) for entry in entries)
+        reduced.append(replace(source, entries=entries))
+    return reduced
 
 
 def _joined(sources: list[Source], files: ImageFiles) -> Source:
@@ -241,6 +287,7 @@ def _joined(sources: list[Source], files: ImageFiles) -> Source:
         problems=list(dict.fromkeys(line for source in sources for line in source.problems)),
         description=some_of([_relative(path, files.root) for path in paths]),
         files=paths,
+        is_under_review=any(source.is_under_review for source in sources),
     )
 
 
@@ -275,6 +322,8 @@ def _compared_with_text_files(table: Source, paths: list[str], files: ImageFiles
             f"--caption-column {text_files.caption_columns[0]}, or move the table out of the folder."
         )
         raise _two_sources(files.root, table, text_files, files, advice)
+    if table.is_under_review and not in_files.keys() <= in_table.keys():
+        return _with_sidecars(table, text_files, files)
     return _without_failed_downloads(table, in_files.keys(), paths, files)
 
 

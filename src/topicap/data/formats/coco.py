@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from topicap.data.dataset import Caption
+from topicap.data.dataset import Caption, problem
 from topicap.data.formats.fields import FLAGGED, FLAGS, each, get, get_caption, get_id, group_label, is_set
 from topicap.data.names import coco_id, posix
-from topicap.data.source import SPLIT_WORDS, Entry, Format, Partition, Reading, Source, problem
+from topicap.data.source import SPLIT_WORDS, Entry, Format, Partition, Reading, Source
 from topicap.io.errors import InputError
 
 

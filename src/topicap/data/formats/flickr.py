@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from topicap.data.dataset import Caption
+from topicap.data.dataset import Caption, problem
 from topicap.data.names import is_image, posix
-from topicap.data.source import Entry, Format, Source, problem
+from topicap.data.source import Entry, Format, Source
 from topicap.io.errors import InputError
 
 _LINE = re.compile(r"([^\t]+?)#((?:[a-z]+#)?\d+)(?:\s+(.*))?")  # translations write name.jpg#zhc#0

@@ -4,14 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from topicap.data.dataset import Caption, Split
+from topicap.data.dataset import Caption, Split, problem
+from topicap.data.drafts import LEFT_OUT, UNREVIEWED, Drafts
 from topicap.data.embedded import Embedded
 from topicap.data.facts import facts_text
 from topicap.data.formats import coco, flickr, karpathy, records, sheets
 from topicap.data.formats.choice import Columns, Record, choose, choose_without_captions, leaves
 from topicap.data.formats.fields import FLAGGED, FLAGS, group_label, is_absent, is_set
 from topicap.data.names import IMAGE_NAME, posix, split_names
-from topicap.data.source import OWN, SPLIT_WORDS, Entry, NoCaptions, Partition, Reading, Source, problem
+from topicap.data.source import OWN, SPLIT_WORDS, Entry, NoCaptions, Partition, Reading, Source
 from topicap.io.errors import InputError
 from topicap.io.text import parse_json
 
@@ -76,10 +77,17 @@ def from_records(
     partition = Partition(path, {})
     flagged: list[str] = []
     shared, without_image = [], []
+    drafts = None if names_are_files or reading.keeps_drafts else _drafts_in(path, found)
+    drafted: list[str] = []
     for place, record in found:
         try:
-            images = [record[columns.image]] if names_are_files else _images(record, columns)
-            texts = _texts(record, columns)
+            images = [record[columns.image]] if names_are_files else images_in(record, columns.image)
+            if drafts and images and isinstance(images[0], str):
+                name = images[0]
+                unreviewed = [c for c in columns.captions if drafts.status(record, c, name) in UNREVIEWED]
+                record = record | dict.fromkeys(unreviewed)
+                drafted += [name] * len(unreviewed)
+            texts = texts_in(record, columns)
             if not images and texts and reading.for_scores:
                 raise ValueError(f"no image is named under {columns.image!r}.")
             split = _split(record, columns) if images else None
@@ -98,7 +106,10 @@ def from_records(
             else:
                 name, address = image, None
             entry = entries.setdefault(name, Entry(name, name, embedded=address))
-            entry.captions += [Caption(text) for text in texts or [""] if text is not None]
+            if drafts and not texts:
+                entry.is_under_review = True
+            else:
+                entry.captions += [Caption(text) for text in texts or [""] if text is not None]
             entry.groups += tuple(label for label in groups if label not in entry.groups)
             _add_facts(entry, record, columns, f"{path}, {place}")
             flagged += [name] * texts.count(None)
@@ -114,6 +125,7 @@ def from_records(
         *problem("caption columns that hold labels or single words", columns.labels),
         *problem("images that share their captions with another", shared),
         *problem(FLAGGED, flagged),
+        *problem(LEFT_OUT, [name for name in dict.fromkeys(drafted) if entries[name].awaits_review]),
     ]
     return Source(
         path,
@@ -124,7 +136,14 @@ def from_records(
         image_column=columns.image,
         caption_columns=tuple(columns.captions),
         context_hints=tuple(columns.context_hints),
+        is_under_review=bool(drafts),
     )
+
+
+def _drafts_in(path: Path, found: records.Records) -> Drafts | None:
+    """Return what tells the table's drafts from its captions, or None if topicap has not written to it."""
+    drafts = Drafts(path, {column for _, record in found for column in record})
+    return drafts if drafts.are_possible else None
 
 
 def listed_images(path: Path, found: records.Records, reading: Reading) -> list[Entry]:
@@ -133,7 +152,7 @@ def listed_images(path: Path, found: records.Records, reading: Reading) -> list[
     entries: dict[str, Entry] = {}
     for place, record in found:
         try:
-            images = _images(record, columns)
+            images = images_in(record, columns.image)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
         for name in images:
@@ -152,10 +171,10 @@ def _add_facts(entry: Entry, record: Record, columns: Columns, place: str) -> No
         entry.facts = facts_text(values, place)
 
 
-def _images(record: Record, columns: Columns) -> list[str | Embedded]:
+def images_in(record: Record, column: str) -> list[str | Embedded]:
     """Return the images that a record names or holds. The values 42, 42.0 and "42" are the same name."""
     images: list[str | Embedded] = []
-    for value in leaves(record.get(columns.image)):
+    for value in leaves(record.get(column)):
         if isinstance(value, Embedded):
             images.append(value)
         elif type(value) is int or (isinstance(value, float) and value.is_integer()):
@@ -174,7 +193,7 @@ def _split(record: Record, columns: Columns) -> Split | None:
     return SPLIT_WORDS.get(word.lower())
 
 
-def _texts(record: Record, columns: Columns) -> list[str | None]:
+def texts_in(record: Record, columns: Columns) -> list[str | None]:
     """Return the record's captions, with None in place of each that is flagged as rejected."""
     texts: list[str | None] = []
     for column in columns.captions:

@@ -8,10 +8,11 @@ from defusedxml import DefusedXmlException, ElementTree
 from PIL import ExifTags, Image, IptcImagePlugin
 
 from topicap.data.captions import caption_text
+from topicap.data.dataset import problem
 from topicap.data.formats import sidecars
 from topicap.data.images import open_undecoded
 from topicap.data.names import is_image
-from topicap.data.source import NoCaptions, Reading, Source, problem
+from topicap.data.source import NoCaptions, Reading, Source
 from topicap.io.errors import InputError
 from topicap.io.progress import progress_bar
 

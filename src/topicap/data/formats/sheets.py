@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from topicap.data.drafts import has_marks
 from topicap.data.formats.choice import is_header
 from topicap.data.formats.records import Records
 from topicap.data.names import IMAGE_NAME, is_image, split_names
@@ -80,19 +81,17 @@ def from_text(path: Path, text: str, reading: Reading) -> Records:
     """Return the records of a CSV file, a file with another separator, or a list of `name caption` lines."""
     if not text.strip():
         raise NoCaptions(f"{path} is empty.")
-    tops = {separator: _top(text, separator) for separator in SEPARATORS}
-    starts = {separator: start for separator, top in tops.items() if (start := _find_start(top, reading))}
-    if starts:
-        separator = max(starts, key=lambda each: _fit(tops[each], starts[each], reading))
-        start = starts[separator]
+    found = find_table(text, reading)
+    if found:
+        separator, start = found
         if start.has_header or not _is_name_then_text(text, reading, unless=separator):
-            above = [line for line in tops[separator] if line.number < start.number]
+            above = [line for line in _top(text, separator) if line.number < start.number]
             return _skipped(above) + _delimited(path, text, separator, start, reading)
     if _is_name_then_text(text, reading):
         return _records(path, list(_names_and_texts(text)), has_header=False)
     # No line names an image. If the file is a regular table all the same, its columns can be shown.
-    for separator, top in tops.items():
-        widths = {line.width for line in top if line.cells}
+    for separator in SEPARATORS:
+        widths = {line.width for line in _top(text, separator) if line.cells}
         if len(widths) == 1 and widths != {1}:
             with suppress(InputError):
                 return _delimited(path, text, separator, Start(1, has_header=True), reading)
@@ -103,6 +102,16 @@ def from_text(path: Path, text: str, reading: Reading) -> Records:
 
 
 # Finding the separator and the header
+
+
+def find_table(text: str, reading: Reading) -> tuple[str, Start] | None:
+    """Return the separator and the start of the table in a text, or None if no separator makes one."""
+    tops = {separator: _top(text, separator) for separator in SEPARATORS}
+    starts = {separator: start for separator, top in tops.items() if (start := _find_start(top, reading))}
+    if not starts:
+        return None
+    separator = max(starts, key=lambda each: _fit(tops[each], starts[each], reading))
+    return separator, starts[separator]
 
 
 def _top(text: str, separator: str) -> list[Line]:
@@ -298,29 +307,35 @@ def _records(path: Path, lines: Sequence[Line], has_header: bool) -> Records:
     """Return a record for each line. Repeats of the header, as in files that were joined, are left out."""
     header = lines[0].cells if has_header and lines else []
     body = [line for line in lines if line.cells and line.cells != header]
-    columns: dict[str, None] = {}
-    for index in range(max([len(header), *(len(line.cells) for line in body)])):
-        name = header[index] if index < len(header) and header[index] else "column"
-        columns[f"{name} {index + 1}" if name in columns or name == "column" else name] = None
-    has_guards = _was_written_by_topicap(path, header)
+    columns = column_names(header, max([len(header), *(len(line.cells) for line in body)]))
+    has_guards = was_written_by_topicap(path, header)
     records = []
     for line in body:
         cells = map(remove_formula_guard, line.cells) if has_guards else line.cells
-        records.append((f"line {line.number}", dict(zip_longest(columns, map(_value, cells)))))
+        records.append((f"line {line.number}", dict(zip_longest(columns, map(cell_value, cells)))))
     return records
 
 
-def _was_written_by_topicap(path: Path, header: list[str]) -> bool:
+def column_names(header: Sequence[str], width: int) -> list[str]:
+    """Return a distinct name for each column. One whose name is missing or repeated gets its number."""
+    columns: dict[str, None] = {}
+    for index in range(width):
+        name = header[index] if index < len(header) and header[index] else "column"
+        columns[f"{name} {index + 1}" if name in columns or name == "column" else name] = None
+    return list(columns)
+
+
+def was_written_by_topicap(path: Path, header: list[str]) -> bool:
     """Return whether topicap wrote this sheet, and so put an apostrophe before cells that look like formulas.
 
     Such a sheet is known by its columns, which survive copying and saving as a workbook, or by its journal,
     which survives a change of columns. In any other sheet, every apostrophe is the author's.
     """
-    has_our_columns = any(columns <= set(header) for columns in TOPICAP_COLUMNS)
+    has_our_columns = has_marks(header) or any(columns <= set(header) for columns in TOPICAP_COLUMNS)
     return has_our_columns or journal_path(path).exists() or journal_path(path.with_suffix(".csv")).exists()
 
 
-def _value(cell: str) -> Any:
+def cell_value(cell: str) -> Any:
     """Return the cell's text, None if it is empty, or a list if it holds one as pandas prints it."""
     if cell.startswith("[") and re.fullmatch(r"""\[\s*['"].*['"]\s*\]""", cell, re.DOTALL):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

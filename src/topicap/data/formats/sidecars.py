@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from topicap.data.dataset import problem
 from topicap.data.formats import own
 from topicap.data.formats.choice import IMAGE_NAMES, Record
 from topicap.data.formats.records import flatten
 from topicap.data.names import IMAGE_NAME, is_image, posix
-from topicap.data.source import SPLIT_WORDS, Reading, Source, problem
+from topicap.data.source import SPLIT_WORDS, Reading, Source
 from topicap.io.errors import InputError, some_of
 
 TEXT_FILES, JSON_FILES = "text files beside the images", "JSON files beside the images"

@@ -83,10 +83,9 @@ class DatasetStage(ReadsRawData):
         found = with_signatures(found, job.work_dir / DIGESTS, settings.near_copies)
         # The folder of generated scenes also holds its run's own files, which are no problem.
         problems = [] if self.scenes else found.problems
+        # Missing image files are not among these. Only extraction needs them, and it reports them itself.
         for problem in [*problems, *copies_in_two_splits(found.images)]:
-            # Only extraction needs image files. It reports the missing ones itself.
-            if not problem.startswith("missing images"):
-                log.warning(problem)
+            log.warning(problem)
         write_dataset(job.folder, found, keys)
         earlier = self._earlier_reading(job)
         if earlier and (change := split_change(earlier, job.folder) or caption_change(earlier, job.folder)):
