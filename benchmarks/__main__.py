@@ -11,7 +11,17 @@ from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 from topicap.runtime.process import configure_process
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing")
+OTHERS = (
+    "extraction",
+    "dry-run",
+    "order-violations",
+    "store",
+    "memory",
+    "scaling",
+    "copies",
+    "gpu-sharing",
+    "review",
+)
 
 
 def main() -> None:

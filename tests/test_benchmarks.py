@@ -1,6 +1,7 @@
 """The benchmarks run to the end and print their figures. Nothing here depends on how long they take."""
 
 import re
+import shutil
 import sys
 from argparse import Namespace
 
@@ -8,7 +9,7 @@ import pytest
 from configs import ROOT
 from installed import run
 
-from benchmarks import gpu_sharing
+from benchmarks import gpu_sharing, review
 from benchmarks.__main__ import main
 
 TIME = r"[\d,.]+ ms \([\d,.]+ to [\d,.]+\)"
@@ -46,3 +47,10 @@ def test_memory_that_was_taken_before_a_benchmark_is_not_counted(monkeypatch, ca
     main()
     gigabytes = float(re.search(r"([\d.]+) GB of private memory", capfd.readouterr().out)[1])
     assert 0 < gigabytes * 1e9 < len(taken)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
+def test_the_review_page_is_timed(capsys):
+    review.run(Namespace(repeats=1), sizes=(10, 30))
+    assert len(re.findall(f"10 pictures {TIME}; 30 pictures {TIME}; ratio", capsys.readouterr().out)) == 3

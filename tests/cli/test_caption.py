@@ -210,11 +210,15 @@ def test_several_captions_come_with_their_probabilities_and_the_search_has_flags
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "jsonl"])
-def test_a_sheet_is_a_dataset_and_is_never_overwritten_once_corrected(plan, photos, tmp_path, capsys, suffix):
+def test_an_accepted_sheet_is_a_dataset_and_is_never_overwritten_once_corrected(
+    plan, photos, tmp_path, capsys, suffix
+):
     model, sheet = copied(plan, "aoanet-xe", tmp_path), tmp_path / f"photos/captions.{suffix}"
     Path(photos[0]).rename(tmp_path / "photos/=é, 1.jpg")
     command = ["caption", model, str(sheet.parent), "--output", str(sheet)]
     assert main(command) == main(command) == 0 and "confidence" in sheet.read_text()
+    assert not read_dataset(sheet.parent).images
+    assert main(["review", str(sheet.parent), "--accept-all"]) == 0
     images = read_dataset(sheet.parent, val_share=0.3, test_share=0.3).images
     assert len(images) == 3
     for image in images:
@@ -225,9 +229,9 @@ def test_a_sheet_is_a_dataset_and_is_never_overwritten_once_corrected(plan, phot
     sheet.write_text(corrected := sheet.read_text().replace(images[0].captions[0].text, "My own words."))
     (other := tmp_path / f"theirs.{suffix}").write_text("mine")
     capsys.readouterr()
-    assert main(command) == main([*command[:-1], str(other)]) == 1
+    assert (main(command), main([*command[:-1], str(other)])) == (0, 1)
     assert (sheet.read_text(), other.read_text()) == (corrected, "mine")
-    assert re.search("has been edited(.|\n)*exists already", capsys.readouterr().err)
+    assert re.search("reviewed by a person: 3(.|\n)*exists already", capsys.readouterr().err)
 
 
 def test_a_sheet_goes_on_after_an_interruption(plan, photos, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from data.dataset_folders import workbook
 from pairs import read_pairs
 from PIL import Image
 
+from topicap.cli import main
 from topicap.cli.caption_sheet import Sheet
 from topicap.data.formats import sheets
 from topicap.data.read import read_dataset
@@ -89,6 +90,7 @@ def test_a_deleted_sheet_starts_empty(tmp_path, images):
 @pytest.fixture
 def sheet(tmp_path, images):
     write(tmp_path / "captions.csv", {image: [text] for image, text in zip(images, CAPTIONS, strict=True)})
+    assert main(["review", str(tmp_path), "--accept-all"]) == 0
     return tmp_path / "captions.csv"
 
 

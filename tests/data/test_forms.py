@@ -51,7 +51,7 @@ def test_oddities_are_reported(tmp_path):
     dataset = read_dataset(tmp_path)
     assert [image.captions for image in dataset.images] == [(Caption("Kept", ("kept",)),), ()]
     assert dataset.missing == (Image(3, "train2017/000000000003.jpg", "val", ()),)
-    assert dataset.problems == (
+    assert dataset.all_problems == (
         "missing images: 1 (train2017/000000000003.jpg)",
         "captioned names left out, as they are in no split: 1 (000000000004.jpg)",
         "names in a split left out, as the annotations lack them: 1 (8)",

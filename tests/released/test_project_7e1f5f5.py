@@ -16,9 +16,11 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from data.dataset_folders import captions_of
 
 import topicap
 from topicap.cli import main
+from topicap.data.read import read_dataset
 from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.files import read_csv
 
@@ -91,10 +93,15 @@ def test_its_stopped_run_resumes_from_the_checkpoint():
     assert [row["epoch"] for row in read_csv(checkpoint.with_name("curve.csv"))] == ["1", "2", "3", "4"]
 
 
+def assert_sheet_has_one_more_line_than(before):
+    *kept, _ = read_csv(SHEET)
+    assert [{column: line[column] for column in before[0]} for line in kept] == before
+
+
 def test_its_journal_opens_whole_and_only_the_new_picture_is_captioned(monkeypatch):
     # A journal knows an image by its absolute path, so put it as it would be had the project not moved.
     JOURNAL.write_text(JOURNAL.read_text().replace(MADE_IN, Path.cwd().as_posix()))
-    before, captioned, each = SHEET.read_bytes(), [], PhotoCaptioner.each
+    before, captioned, each = read_csv(SHEET), [], PhotoCaptioner.each
 
     def recording(model, images, *more):
         captioned.extend(image.name for image in images)
@@ -103,10 +110,28 @@ def test_its_journal_opens_whole_and_only_the_new_picture_is_captioned(monkeypat
     monkeypatch.setattr(PhotoCaptioner, "each", recording)
     assert main(["caption", "results/models/together", "new", "--output", str(SHEET)]) == 0
     assert captioned == ["n3.png"]
-    assert SHEET.read_bytes().startswith(before) and len(read_csv(SHEET)) == 4
+    assert_sheet_has_one_more_line_than(before)
 
 
 def test_its_sheet_keeps_its_lines_after_the_project_has_moved():
-    before = SHEET.read_bytes()
+    before = read_csv(SHEET)
     assert main(["caption", "results/models/transformer-xe", "new/n3.png", "--output", str(SHEET)]) == 0
-    assert SHEET.read_bytes().startswith(before) and len(read_csv(SHEET)) == 4
+    assert_sheet_has_one_more_line_than(before)
+
+
+@pytest.mark.parametrize("has_journal", [True, False])
+def test_its_sheets_drafts_are_not_training_captions_until_they_are_accepted(has_journal):
+    SHEET.write_bytes(corrected := SHEET.read_bytes().replace(b"the ball is red", b"a red ball"))
+    if not has_journal:  # then nothing shows which line was corrected
+        JOURNAL.unlink()
+    assert captions_of(read_dataset(SHEET.parent)) == ({"n1.png": ["a red ball"]} if has_journal else {})
+    if has_journal:
+        assert main(["caption", "results/models/transformer-xe", "new/n1.png", "--output", str(SHEET)]) == 0
+    assert SHEET.read_bytes() == corrected
+    assert main(["review", "new", "--accept-all"]) == 0
+    green = ["the ball is green"]
+    assert captions_of(read_dataset(SHEET.parent)) == {
+        "n0.png": green,
+        "n1.png": ["a red ball"],
+        "n2.png": green,
+    }

@@ -164,11 +164,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _open_sheet(args: argparse.Namespace, given: Sequence[Path]) -> Sheet | None:
     """Return the sheet that `--output` names, if any. This fails early, before a model is loaded."""
-    if args.fill_column is not None:
-        if not (args.fill_column.strip() and args.output and len(given) == 1 and _is_listing(given[0])):
-            raise InputError(
-                "--fill-column needs a column's name, one sheet in place of the images, and --output."
-            )
+    has_one_sheet = len(given) == 1 and _is_listing(given[0])
+    if args.fill_column is not None and not (args.fill_column.strip() and args.output and has_one_sheet):
+        raise InputError("--fill-column needs a name, one sheet in place of the images, and --output.")
     if not args.output:
         return None
     flags_of(args)  # this checks --encoding
@@ -185,7 +183,7 @@ def _needing_drafts(sheet: Sheet, paths: Sequence[Path]) -> list[Path]:
     if len(needing) < len(paths):
         skipped = len(paths) - len(needing)
         print(
-            f"Images skipped, as their captions were written or reviewed by you: {skipped:,}.",
+            f"Images skipped, as their captions were written or reviewed by a person: {skipped:,}.",
             file=sys.stderr,
         )
     return needing

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -32,6 +32,9 @@ from topicap.review.sheet import Caption, CaptionSheet, Start
 from topicap.review.table import JsonTable, Line, new_table, read_table
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
+
+
+Drafted = tuple[Path, list[Candidate], list[Caption]]  # an image, its new drafts, and the cells for them
 
 
 class Written(NamedTuple):
@@ -161,6 +164,8 @@ class Sheet:
     def write(self, images: Sequence[Path], with_probability: bool) -> Written:
         """Write the journal's captions of these images as drafts, and keep everything else in the sheet."""
         sheet = self._sheet
+        fills_cells = bool(self._original) or (sheet.image_column, sheet.columns) != ("image", ["caption"])
+        with_probability = with_probability and not fills_cells
         with sheet.editing():
             by_picture = self._by_picture()
             drafts = {}
@@ -174,26 +179,10 @@ class Sheet:
                 [c for _, candidates, _ in drafts.values() for c in candidates], with_probability
             )
 
-            # A new image goes before the next one that has a line, so that a folder which was captioned in two
-            # commands is listed as if it had been captioned in one.
-            replacements: dict[Line, list[Line]] = {}
-            new_lines: list[Line] = []
-            for image, candidates, captions in drafts.values():
-                if self._original or (captions and not self._has_plain_columns()):
-                    for caption in captions:
-                        self._draft(caption.line, candidates[0], with_probability)
-                    continue
-                lines = [caption.line for caption in captions]
-                replacements.update((line, []) for line in lines)
-                for index, candidate in enumerate(candidates):
-                    line = lines[index] if index < len(lines) else Line(dict(lines[0].cells if lines else {}))
-                    line.cells[sheet.image_column] = self._name(image)
-                    self._draft(line, candidate, with_probability)
-                    new_lines.append(line)
-                if lines:
-                    replacements[lines[0]], new_lines = new_lines, []
-            table = sheet.table
-            table.lines = [new for line in table.lines for new in replacements.get(line, [line])] + new_lines
+            if fills_cells:
+                self._fill_cells(drafts.values())
+            else:
+                self._replace_lines(drafts.values(), with_probability)
             sheet.save()
         kept = [
             key
@@ -202,14 +191,44 @@ class Sheet:
         ]
         return Written(len(drafts), len(kept))
 
-    def _has_plain_columns(self) -> bool:
-        return (self._sheet.image_column, self._sheet.columns) == ("image", ["caption"])
+    def _fill_cells(self, drafts: Iterable[Drafted]) -> None:
+        """Put each image's best candidate into its lines. The others stay in the journal, for the page."""
+        for image, candidates, captions in drafts:
+            lines = [caption.line for caption in captions]
+            if not lines:
+                lines = [self._sheet.new_line(self._name(image))]
+                self._sheet.table.lines += lines
+            for line in lines:
+                self._draft(line, candidates[0], with_probability=False)
+
+    def _replace_lines(self, drafts: Iterable[Drafted], with_probability: bool) -> None:
+        """Give each image a line for each of its candidates.
+
+        A new image goes before the next one that has a line, so a folder that was captioned in two commands
+        is listed as if it had been captioned in one.
+        """
+        sheet, table = self._sheet, self._sheet.table
+        replacements: dict[Line, list[Line]] = {}
+        new_lines: list[Line] = []
+        for image, candidates, captions in drafts:
+            name, lines = self._name(image), [caption.line for caption in captions]
+            replacements.update((line, []) for line in lines)
+            first = lines[0] if lines else sheet.new_line(name)
+            for index, candidate in enumerate(candidates):
+                line = lines[index] if index < len(lines) else Line(dict(first.cells))
+                line.cells[sheet.image_column] = name
+                self._draft(line, candidate, with_probability)
+                new_lines.append(line)
+            if lines:
+                replacements[lines[0]], new_lines = new_lines, []
+        table.lines = [new for line in table.lines for new in replacements.get(line, [line])] + new_lines
+        table.remove_if_empty(PROBABILITY)
 
     def _add_columns(self, candidates: Sequence[Candidate], with_probability: bool) -> None:
         table, (column,) = self._sheet.table, self._sheet.columns
         marks = {
             CONFIDENCE: True,
-            PROBABILITY: with_probability and not self._original,
+            PROBABILITY: with_probability,
             FLAW: any(candidate.flaw for candidate in candidates),
             REVIEWED: not isinstance(table, JsonTable),
             DRAFT_HASH: True,
@@ -223,9 +242,7 @@ class Sheet:
         table, (column,) = self._sheet.table, self._sheet.columns
         marks: dict[str, Any] = {
             CONFIDENCE: round(candidate.confidence, 3),
-            PROBABILITY: float(f"{candidate.probability:.4g}")
-            if with_probability and not self._original
-            else "",
+            PROBABILITY: float(f"{candidate.probability:.4g}") if with_probability else "",
             FLAW: candidate.flaw,
             DRAFT_HASH: draft_hash(candidate.caption),
         }

@@ -23,11 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Export the captions. The exit status is 1 if there are none, or if any could not be written."""
     from topicap.review.export import export_sidecars  # imported here to keep start-up fast
+    from topicap.review.session import Session
     from topicap.review.sheet import accept_drafts
 
     opened = open_sheet(args)
     if args.accept_all:
-        accept_drafts(opened.sheet, opened.sheet.without_alternatives())
+        accept_drafts(opened.sheet, Session(opened).captions)
     result = export_sidecars(opened, args.to, args.overwrite)
 
     print(

@@ -52,7 +52,14 @@ def has_marks(columns: Iterable[str]) -> bool:
 
 
 def is_yes(cell: Any) -> bool:
-    return bool(cell) and str(cell).strip().casefold() in _YES
+    return bool(cell) and str(cell).partition(";")[0].strip().casefold() in _YES
+
+
+def with_yes(cell: str) -> str:
+    """Return a `reviewed` cell that says yes. A note in it is kept, as in `yes; check the colour`."""
+    if is_yes(cell):
+        return cell
+    return "yes" if cell.casefold() in ("", "no", "n", "0", "false") else f"yes; {cell}"
 
 
 def text_hash(text: str) -> str:

@@ -22,14 +22,23 @@ from typing import Any, NamedTuple
 
 from topicap.data.captions import is_empty
 from topicap.data.discovery.image_files import ImageFiles
-from topicap.data.drafts import DRAFT_HASH, PROBABILITY, REVIEWED, UNREVIEWED, Drafts, Status, mark_column
+from topicap.data.drafts import (
+    DRAFT_HASH,
+    PROBABILITY,
+    REVIEWED,
+    UNREVIEWED,
+    Drafts,
+    Status,
+    mark_column,
+    with_yes,
+)
 from topicap.data.formats import own, sheets
 from topicap.data.formats.choice import choose, choose_without_captions
 from topicap.data.formats.records import flatten
 from topicap.data.listing import MAX_DEPTH
 from topicap.data.names import is_image
 from topicap.data.sheet_journal import append_line, since_created
-from topicap.data.source import Entry, Reading
+from topicap.data.source import SPLIT_WORDS, Entry, Reading
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, journal_path
 from topicap.review.table import Line, Table, read_table
@@ -116,7 +125,7 @@ class CaptionSheet:
         return [state.text for state in reversed(self._states.get(caption.key, ())) if state.text]
 
     def without_alternatives(self) -> list[Caption]:
-        """Return the captions without the further drafts that `topicap caption --count` wrote for an image."""
+        """Return the captions without an image's further drafts, which `topicap caption --count` writes."""
         if not any(self._drafts.column(column, PROBABILITY) in self.table.columns for column in self.columns):
             return list(self.captions)
         taken = {(c.name, c.column) for c in self.captions if c.status == "reviewed"}
@@ -139,12 +148,16 @@ class CaptionSheet:
         name = name.encode(errors="backslashreplace").decode()  # a file name need not be UTF-8
         return name if name[0].isalnum() or name.startswith("../") else f"./{name}"
 
+    def new_line(self, name: str) -> Line:
+        """Return a line for an image. If the sheet has a split, the image is for training."""
+        return Line({self.image_column: name} | dict.fromkeys(self._split_columns, "train"))
+
     def unlisted(self, picture: str) -> Caption:
         """Return an empty caption for a picture that the sheet lacks. Changing it adds a line."""
         name, column = self.name_of(picture), self.columns[0]
         key = _key(name, 0, column)
         if key not in self.by_key:
-            line = Line({self.image_column: name})
+            line = self.new_line(name)
             self.by_key[key] = Caption(key, name, [picture], line, column, "own", is_listed=False)
         return self.by_key[key]
 
@@ -173,6 +186,12 @@ class CaptionSheet:
         self.image_column, self.columns = _choose_columns(self.path, table, reading)
         self.table = table
         self._drafts = Drafts(self.path, table.columns)
+        self._split_columns = [
+            column
+            for column in table.columns
+            if column.casefold() in ("split", "set", "subset", "partition")
+            and any(table.text(line, column).lower() in SPLIT_WORDS for line in table.lines)
+        ]
         self._list_captions(self.path.parent if images == "." else self.root)
 
         self._changes: dict[str, list[list[Any]]] = {}
@@ -325,7 +344,7 @@ class CaptionSheet:
 
 def accepted(state: State, text: str | None = None) -> State:
     """Return the state with the `reviewed` mark, and with another text if one is given."""
-    return state._replace(text=state.text if text is None else text, reviewed="yes")
+    return state._replace(text=state.text if text is None else text, reviewed=with_yes(state.reviewed))
 
 
 def accept_drafts(sheet: CaptionSheet, captions: Iterable[Caption]) -> int:

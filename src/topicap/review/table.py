@@ -53,6 +53,17 @@ class Table:
         if column not in self.columns:
             self.columns.append(column)
 
+    def remove_if_empty(self, column: str) -> None:
+        if column in self.columns and not any(self.text(line, column) for line in self.lines):
+            self._remove_column(column)
+
+    def _remove_column(self, column: str) -> None:
+        self.columns.remove(column)
+        for line in self.lines:
+            if line.cells:
+                line.cells.pop(column, None)
+                self.set(line, {})
+
     def content(self) -> bytes:
         """Return the whole file."""
         raise NotImplementedError
@@ -90,7 +101,8 @@ class DelimitedTable(Table):
     def __init__(self, columns: Iterable[str], separator: str = ",") -> None:
         super().__init__(columns)
         self.separator = separator
-        self.top = self._joined(map(add_formula_guard, self.columns))  # any title, and the header
+        self.title = ""  # the lines above the header
+        self.header = self._joined(map(add_formula_guard, self.columns))
         self.newline = "\n"
         self.original_encoding = "utf-8-sig"
 
@@ -101,14 +113,21 @@ class DelimitedTable(Table):
         if column in self.columns:
             return
         self.columns.append(column)
-        self.top += self.separator + self._joined([add_formula_guard(column)])
+        self.header += self.separator + self._joined([add_formula_guard(column)])
         separator = self.separator.encode()
         for line in self.lines:
             if line.encoded:
                 line.encoded += separator
 
+    def _remove_column(self, column: str) -> None:
+        (names,) = csv.reader([self.header], delimiter=self.separator)
+        del names[self.columns.index(column)]
+        self.header = self._joined(names)
+        super()._remove_column(column)
+
     def content(self) -> bytes:
-        content = self.newline.encode().join([self.top.encode(), *[line.encoded for line in self.lines], b""])
+        top = (self.title + self.header).encode()
+        content = self.newline.encode().join([top, *[line.encoded for line in self.lines], b""])
         if self.original_encoding == "utf-8" or (self.original_encoding == "ascii" and content.isascii()):
             return content
         return codecs.BOM_UTF8 + content  # without it, Excel would assume another encoding
@@ -170,18 +189,22 @@ def _read_delimited(path: Path, text: str, reading: Reading) -> DelimitedTable |
     if not found or not found[1].has_header:
         return None
     separator, start = found
-    texts = text.removesuffix("\n").split("\n")
+    encoding = reading.encodings[path]
+    with path.open(encoding=encoding, newline="") as file:  # `text` has lost the original line breaks
+        texts = file.readlines()
+    texts[0] = texts[0].removeprefix("\ufeff")
     body = texts[start.number - 1 :]
-    reader = csv.reader(
-        (line + "\n" for line in body), delimiter=separator, strict=True, skipinitialspace=separator != "\t"
-    )
+    reader = csv.reader(body, delimiter=separator, strict=True, skipinitialspace=separator != "\t")
     try:
         header = next(reader)
         table = DelimitedTable(sheets.column_names([cell.strip() for cell in header], len(header)), separator)
         end = reader.line_num
-        table.top = "\n".join([*texts[: start.number - 1], *body[:end]])
+        table.title = "".join(texts[: start.number - 1])
+        table.header = "".join(body[:end]).rstrip("\r\n")
+        table.newline = "".join(body[:end]).removeprefix(table.header) or "\n"
+        table.original_encoding = encoding.lower()
         for cells in reader:
-            original, end = "\n".join(body[end : reader.line_num]), reader.line_num
+            original, end = "".join(body[end : reader.line_num]).rstrip("\r\n"), reader.line_num
             line = Line(dict(zip(table.columns, cells, strict=False)))
             if len(cells) > len(header):
                 if "".join(cells[len(header) :]).strip():
@@ -192,13 +215,8 @@ def _read_delimited(path: Path, text: str, reading: Reading) -> DelimitedTable |
             table.lines.append(line)
     except csv.Error:
         return None
-    if len(table.lines) + 1 < len(body):  # A cell holds line breaks, unless stray quotes have joined lines.
-        if sum(bool(record) for _, record in sheets.from_text(path, text, reading)) > len(table.lines):
-            return None
-
-    table.original_encoding = reading.encodings[path].lower()
-    with path.open("rb") as file:
-        if file.readline().replace(b"\0", b"").endswith(b"\r\n"):
-            table.newline = "\r\n"
-            table.top = table.top.replace("\n", "\r\n")
-    return table
+    if len(table.lines) + 1 == len(body):
+        return table
+    # A cell holds line breaks, or else stray quotes have joined lines. The reader can tell which.
+    count = sum(bool(record) for _, record in sheets.from_text(path, text, reading))
+    return table if count <= len(table.lines) else None

@@ -59,7 +59,7 @@ class Packet:
         return etree.tostring(self._tree, encoding="utf-8") + b"\n"
 
     def _alternatives(self, prefix: str, namespace: str, name: str) -> etree._Element:
-        """Return the property's list of languages. It is added if the property is missing or is plain text."""
+        """Return the property's list of languages. It is added if the property is missing or plain text."""
         tag = f"{{{namespace}}}{name}"
         for description in self._descriptions:
             description.attrib.pop(tag, None)

@@ -193,7 +193,7 @@ function edit(card, text = card.caption.text) {
 }
 
 function closeEditor(card) {
-  card.classList.remove("editing");
+  card.classList.remove("editing", "conflict");
   card.querySelector("textarea").hidden = card.querySelector(".problem").hidden = true;
   select(card);
 }
@@ -221,7 +221,7 @@ function accept(card, text = null) {
       if (answer.progress.version !== listedVersion) enqueue(refreshList);
     } catch (error) {
       showFailure(card, text, error);
-      throw error;
+      if (current !== card) tell(`${card.caption.name} was not saved. ${error.message}`);
     }
   });
 }
@@ -231,7 +231,11 @@ function showFailure(card, text, error) {
   if (!card.isConnected) list.prepend(card);
   if (error.caption) fill(card, error.caption);
   const problem = Object.assign(card.querySelector(".problem"), { hidden: false, textContent: error.message });
-  if (error.caption) problem.append(` It now reads: ${error.caption.text}`);
+  if (error.caption) problem.append(` It now reads:\n${error.caption.text}`);
+  if (error.caption && text !== null) {
+    card.classList.add("conflict");
+    problem.append("\nCtrl+Enter or Save replaces it with yours. Esc keeps it.");
+  }
   if (text !== null) edit(card, text);
   if (typing) select(typing);
   else if (text === null) select(card);
@@ -288,7 +292,9 @@ function onKey(event) {
   const hasModifier = event.ctrlKey || event.metaKey;
   let action;
   if (target.matches("textarea")) {
-    if (key === "Enter" && !event.shiftKey) action = () => event.repeat || saveEdit(current);
+    // After a conflict, an Enter that was meant for the next caption must not overrule the other change.
+    const isBlocked = event.repeat || (current.classList.contains("conflict") && !hasModifier);
+    if (key === "Enter" && !event.shiftKey) action = () => isBlocked || saveEdit(current);
     if (key === "Escape") action = () => closeEditor(current);
   } else if (target.matches("input, select")) {
     if (key === "Escape" || (key === "Enter" && target.id !== "replacement")) {
