@@ -93,6 +93,19 @@ def test_a_doubtful_encoding_stops_with_the_words_and_the_option(tmp_path, encod
     assert "--encoding" not in str(raised.value)
 
 
+@pytest.mark.parametrize("caption", ["A red bus waits by the café.", "A Škoda waits by the road."])
+def test_accented_words_decide_a_tie_for_windows_1252(tmp_path, caption):
+    (path := tmp_path / "a.csv").write_bytes(sheet(caption, "A dog lies on the grass.").encode("cp1252"))
+    assert decode_file(path).content == sheet(caption, "A dog lies on the grass.")
+
+
+@pytest.mark.parametrize("word", ["®", "œuvre"])
+def test_a_near_tie_with_windows_1252_stops_and_is_not_misread(tmp_path, word):
+    (path := tmp_path / "a.txt").write_bytes(f"A woman in a red coat holds a {word} toy.".encode("cp1252"))
+    with pytest.raises(InputError, match=f"(Windows-1252|ISO-8859-1): {word}"):
+        decode_file(path)
+
+
 @pytest.mark.parametrize("given", [None, "mac-roman"])
 @pytest.mark.parametrize("saved", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("caption", ["è", "A café", "猫", '<meta charset="iso-8859-1">A café'])

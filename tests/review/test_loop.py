@@ -181,3 +181,11 @@ def test_a_json_copy_keeps_its_other_values(tmp_path):
     fill(tmp_path, tmp_path / "filled.json", "shop.json")
     (line,) = json.loads((tmp_path / "filled.json").read_text())
     assert (line["sizes"], line["more"], line["alt"]) == ([1, 2], {"x": None}, "a red ball on grass")
+
+
+def test_captioning_into_a_filled_copy_keeps_every_product_that_shares_a_picture(tmp_path):
+    original = write(pictures(tmp_path, DRAFTS) / "shop.csv", "sku,image\n1,a.jpg\n2,a.jpg\n")
+    draft(tmp_path / "filled.csv", tmp_path, original=original, fill_column="caption")
+    draft(tmp_path / "filled.csv", tmp_path, {"a.jpg": LATER["a.jpg"]}, "second")
+    lines = [(line["sku"], line["caption"]) for line in read_csv(tmp_path / "filled.csv")]
+    assert lines == [(sku, LATER["a.jpg"][0].caption) for sku in "12"]

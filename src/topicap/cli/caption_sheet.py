@@ -13,6 +13,7 @@ from topicap.data.drafts import (
     CONFIDENCE,
     DRAFT_HASH,
     FLAW,
+    PLAIN_COLUMNS,
     PROBABILITY,
     REVIEWED,
     draft_hash,
@@ -164,7 +165,7 @@ class Sheet:
     def write(self, images: Sequence[Path], with_probability: bool) -> Written:
         """Write the journal's captions of these images as drafts, and keep everything else in the sheet."""
         sheet = self._sheet
-        fills_cells = bool(self._original) or (sheet.image_column, sheet.columns) != ("image", ["caption"])
+        fills_cells = bool(self._original) or not self._has_own_layout()
         with_probability = with_probability and not fills_cells
         with sheet.editing():
             by_picture = self._by_picture()
@@ -190,6 +191,11 @@ class Sheet:
             if key not in drafts and any(map(sheet.text, captions))
         ]
         return Written(len(drafts), len(kept))
+
+    def _has_own_layout(self) -> bool:
+        """Return whether an image's lines are its candidates. In a user's table they may be products."""
+        columns = set(self._sheet.table.columns)
+        return {"image", "caption"} <= columns and (columns <= PLAIN_COLUMNS or PROBABILITY in columns)
 
     def _fill_cells(self, drafts: Iterable[Drafted]) -> None:
         """Put each image's best candidate into its lines. The others stay in the journal, for the page."""

@@ -65,13 +65,15 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--port must be between 0 and 65535.")
     opened = open_sheet(args)
     session = Session(opened)
+    sheet = opened.sheet.path
+    shown = sheet.relative_to(Path.cwd()) if sheet.is_relative_to(Path.cwd()) else sheet
     if session.set_aside:
         print(
             f"Drafts left out, as their pictures have captions in other files: {session.set_aside:,}. "
             "To review them too, give the sheet in place of the folder."
         )
     if args.accept_all:
-        print(f"Drafts accepted in {opened.sheet.path}: {accept_drafts(opened.sheet, session.captions):,}.")
+        print(f"Drafts accepted in {shown}: {accept_drafts(opened.sheet, session.captions):,}.")
         return 0
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a picture has to wait
@@ -84,9 +86,7 @@ def run(args: argparse.Namespace) -> int:
     progress = session.progress()
     for note in opened.notes:
         print(note)
-    print(
-        f"{progress['left']:,} of {progress['total']:,} captions are left to review in {opened.sheet.path}."
-    )
+    print(f"{progress['left']:,} of {progress['total']:,} captions are left to review in {shown}.")
     print(f"Open http://{HOST}:{server.effective_port}/ in a browser. Ctrl-C stops the page.", flush=True)
     server.run()
     return 0

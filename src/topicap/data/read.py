@@ -62,7 +62,7 @@ def read_dataset(
     draw = Draw(seed, val_share, test_share)
     path, splits = existing(path), splits and existing(splits)
     layout = _layout(path, splits)
-    with _without_garbage_collection():
+    with without_garbage_collection():
         named_folder = path.parent if path.is_file() else path
         depth = sys.maxsize if layout.root.is_relative_to(named_folder) else MAX_DEPTH_OUTSIDE
         files = ImageFiles(layout.root, depth)
@@ -214,7 +214,7 @@ def _guessed_encodings(reading: Reading) -> list[str]:
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
+def without_garbage_collection() -> Iterator[None]:
     """Pause the garbage collector within the block, as it would keep scanning COCO's many small objects."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -99,8 +99,12 @@ def _is_unsure(raw: bytes, ranking: Sequence[chardet.DetectionDict]) -> bool:
 
     Its confidence in Latin text is below its own threshold even when it is right, so there only a tie counts.
     In any other script a low confidence is a warning, as when Italian `è` is taken for Russian `и`.
+    A near tie also counts if it is with Windows-1252, which is by far the most common of these encodings.
     """
     first = ranking[0]
+    windows = [guess for guess in ranking if guess["encoding"] == "Windows-1252"]
+    if len(_alternatives(raw, [first, *windows], min_share=0.9)) > 1:
+        return True
     is_weak = first["language"] in _NON_LATIN_LANGUAGES and first["confidence"] <= chardet.MINIMUM_THRESHOLD
     return len(_alternatives(raw, ranking, min_share=0.5 if is_weak else 1.0)) > 1
 

@@ -10,6 +10,7 @@ from typing import Any
 from topicap.data.captions import MAX_CHARACTERS
 from topicap.data.drafts import CONFIDENCE, FLAW, UNREVIEWED, draft_hash
 from topicap.data.names import is_image
+from topicap.data.read import without_garbage_collection
 from topicap.data.sheet_journal import read_lines
 from topicap.io.errors import InputError
 from topicap.review.opening import Opened, captioned_elsewhere
@@ -57,6 +58,7 @@ class Session:
         self.sheet.refresh()
         self._list_captions()
 
+    @without_garbage_collection()
     def _list_captions(self) -> None:
         sheet = self.sheet
         if self._version == sheet.version:

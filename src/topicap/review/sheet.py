@@ -37,6 +37,7 @@ from topicap.data.formats.choice import choose, choose_without_captions
 from topicap.data.formats.records import flatten
 from topicap.data.listing import MAX_DEPTH
 from topicap.data.names import is_image
+from topicap.data.read import without_garbage_collection
 from topicap.data.sheet_journal import append_line, since_created
 from topicap.data.source import SPLIT_WORDS, Entry, Reading
 from topicap.io.errors import InputError
@@ -161,6 +162,7 @@ class CaptionSheet:
             self.by_key[key] = Caption(key, name, [picture], line, column, "own", is_listed=False)
         return self.by_key[key]
 
+    @without_garbage_collection()
     def _load(self) -> None:
         stamp = _stamp_of(self.path)
         self.__dict__.pop("files", None)

@@ -185,7 +185,9 @@ def _read_json(path: Path, text: str) -> JsonTable | None:
 
 
 def _read_delimited(path: Path, text: str, reading: Reading) -> DelimitedTable | None:
-    found = sheets.find_table(text, reading)
+    # Looking up names that have no suffix indexes every file, so it is tried last.
+    found = sheets.find_table(text, Reading(reading.image_column, reading.caption_columns))
+    found = found or sheets.find_table(text, reading)
     if not found or not found[1].has_header:
         return None
     separator, start = found

@@ -120,7 +120,7 @@ function fill(card, caption) {
   const candidates = caption.candidates.map((text, index) => {
     const button = element("button", element("kbd", index + 1), " ", element("bdi", text));
     button.onclick = () => accept(card, text);
-    return element("li", button);
+    return Object.assign(element("li", button), { hidden: text === caption.text });
   });
   card.querySelector(".candidates").replaceChildren(...candidates);
 }
@@ -187,7 +187,11 @@ function move(from, step) {
 function edit(card, text = card.caption.text) {
   card.classList.add("editing");
   const editor = Object.assign(card.querySelector("textarea"), { hidden: false, value: text });
-  editor.rows = Math.min(14, Math.max(4, Math.ceil(text.length / 45)));
+  editor.oninput = () => {
+    editor.style.height = "auto";
+    editor.style.height = `${editor.scrollHeight + 4}px`;
+  };
+  editor.oninput();
   select(card);
   editor.setSelectionRange(text.length, text.length);
 }
@@ -355,4 +359,4 @@ window.addEventListener("beforeunload", (event) => {
   if (pending || [...cards.values()].some(isChanged)) event.preventDefault();
 });
 remember(null);
-enqueue(() => load());
+enqueue(() => load().then(() => window.scrollTo(0, 0)));
