@@ -234,6 +234,18 @@ def test_an_accepted_sheet_is_a_dataset_and_is_never_overwritten_once_corrected(
     assert re.search("reviewed by a person: 3(.|\n)*exists already", capsys.readouterr().err)
 
 
+def test_a_column_is_filled_in_a_copy_of_the_users_sheet(plan, photos, tmp_path, capsys):
+    model, original = copied(plan, "aoanet-xe", tmp_path), tmp_path / "photos/shop.csv"
+    original.write_text(f"sku,photo,alt\n1,{Path(photos[0]).name},\n2,{Path(photos[1]).name},Our words\n")
+    command = ["caption", model, str(original), "--fill-column", "alt"]
+    assert main(command) == 1 and "--output" in capsys.readouterr().err
+    assert main([*command, "--output", str(tmp_path / "filled.csv")]) == 0
+    assert [(line["sku"], line["alt"]) for line in read_csv(tmp_path / "filled.csv")] == [
+        ("1", topicap.load(model).caption(photos[0])),
+        ("2", "Our words"),
+    ]
+
+
 def test_a_sheet_goes_on_after_an_interruption(plan, photos, tmp_path, monkeypatch):
     sheet, asked, each = tmp_path / "captions.csv", [], PhotoCaptioner.each
     command = [

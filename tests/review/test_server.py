@@ -205,6 +205,11 @@ def test_a_read_only_sheet_is_not_replaced(tmp_path):
     assert "read-only" in Tab(tmp_path).accept("a.jpg")["error"]
 
 
+def test_a_caption_that_looks_like_a_list_leaves_the_sheet_editable(tmp_path):
+    Tab(drafted_folder(tmp_path)).accept("a.jpg", "['ball', 'grass']")
+    assert Tab(tmp_path).caption("a.jpg")["text"] == "['ball', 'grass']"
+
+
 def test_an_overlong_caption_is_refused(tmp_path):
     tab = Tab(drafted_folder(tmp_path))
     assert "at most 10,000 characters" in tab.accept("a.jpg", "x" * 10_001)["error"]

@@ -113,7 +113,8 @@ class Session:
 
     def page(self, search: Search, show: str, start: int) -> dict[str, Any]:
         """Return some captions from the position `start`, and the position from which to go on, if any."""
-        found, pattern = [], search.pattern()
+        found: list[dict[str, Any]] = []
+        pattern = search.pattern()
         for position in range(start, len(self.captions)):
             caption = self.captions[position]
             if not self._is_shown(caption, show):

@@ -29,6 +29,7 @@ from topicap.data.drafts import (
     UNREVIEWED,
     Drafts,
     Status,
+    has_marks,
     mark_column,
     with_yes,
 )
@@ -208,6 +209,7 @@ class CaptionSheet:
         self.captions: list[Caption] = []
         not_found: list[tuple[Entry, list[str]]] = []
         counts: Counter[str] = Counter()
+        is_ours = has_marks(self.table.columns)
         for line in self.table.lines:
             name = self.table.text(line, self.image_column)
             if not name or name == self.image_column or (name[0] == "#" and not is_image(name)):
@@ -219,7 +221,9 @@ class CaptionSheet:
                 not_found += [(Entry(str(each), str(each)), pictures) for each in names]
             for column in self.columns:
                 cell = line.cells.get(column)
-                if isinstance(sheets.cell_value(cell) if isinstance(cell, str) else cell, list | dict):
+                if isinstance(cell, str) and not is_ours:  # pandas writes a list of captions as text
+                    cell = sheets.cell_value(cell)
+                if isinstance(cell, list | dict):
                     raise NotEditable(f"{self.path} has several captions in one cell, for {name}.")
                 status = self._drafts.status(line.cells, column, name)
                 self.captions.append(
