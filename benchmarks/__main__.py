@@ -11,7 +11,10 @@ from benchmarks import launches, steps
 from benchmarks.workloads import WORKLOADS
 from topicap.runtime.process import configure_process
 
-OTHERS = ("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing", "captioning")
+OTHERS = (
+    *("extraction", "dry-run", "order-violations", "store", "memory", "scaling", "copies", "gpu-sharing"),
+    *("captioning", "review"),
+)
 
 
 def main() -> None:
