@@ -54,7 +54,7 @@ features:
     grid: 7                            # the feature map is pooled to grid × grid regions
   vgg: {backbone: "torchvision:vgg19"}
   pretrained:                          # the model of the `pretrained` rows: its name on the hub, or its folder
-    backbone: pretrained:HuggingFaceTB/SmolVLM-256M-Instruct
+    backbone: pretrained:HuggingFaceTB/SmolVLM-500M-Instruct
 
 # How a kind of captioner is built, trained and decoded.
 recipes:
@@ -69,7 +69,9 @@ recipes:
       dropout: 0.5
     xe:                     # cross-entropy training, with Adam
       epochs: 30            # if you raise it, training continues from the shorter run
-      patience: null        # stop after this many epochs with no better validation CIDEr
+      patience: null        # stop after this many epochs with no better validation score
+      choose_by: cider      # that score, which also picks the epoch to keep: cider, or loss, which is steadier on few images
+      similar_captions: false  # true: if captions repeat, the model may reuse training captions (docs/own-photos.md)
       batch_images: 10      # images in a batch, each with its `captions_per_image` captions
       learning_rate: 5.0e-4
       decay: 0.8            # the learning rate is multiplied by `decay` every `decay_every` epochs
@@ -194,9 +196,12 @@ recipes:
       decoder: pretrained
       attention: none
       prompt: Give a brief caption.
-      rank: 8                   # the rank of the LoRA adapters
+      rank: 16                  # the rank of the LoRA adapters
+      layers: all               # the language model's layers that get them: all linear ones, or qvo
+      adapt_prompt: false       # true: they also act on the image and the prompt, which trains several times slower
     xe: &tuning
-      {epochs: 2, batch_images: 8, learning_rate: 1.0e-3, decay: 0.3, decay_every: 1, weight_decay: 0.01,
+      {epochs: 10, patience: 1, choose_by: loss, similar_captions: true,
+       batch_images: 4, learning_rate: 5.0e-4, decay: 0.7, decay_every: 1, weight_decay: 0.01,
        clip_value: null, label_smoothing: 0.0, sampling_step: 0.0, sampling_every: 1}
     beam: 1
   nearest:                      # a retrieval baseline: the consensus caption of the most similar training images

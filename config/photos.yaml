@@ -25,9 +25,6 @@ recipes:
     xe: {epochs: 12, batch_images: 10, learning_rate: 1.0e-3, decay_every: 2}
     scst: {epochs: 3, learning_rate: 1.0e-4}
     beam: 3
-  pretrained:
-    # Enough for everyday photographs. For another subject, such as aerial images, try 6 epochs and a decay of 0.8.
-    xe: {epochs: 2, decay: 0.3}
 
 evaluation:
   metrics: [bleu, rouge_l, cider]  # METEOR and SPICE know only English

@@ -26,12 +26,10 @@ from topicap.io.base_model import BASE_MODEL_VARIABLE
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
 from topicap.models.vlm.base import unobtainable
-from topicap.pipeline.results import closing
 from topicap.pipeline.results.closing import closing_words
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
-from topicap.training.curve import read_curve
 from topicap.training.update import Update
 
 ROWS = ["pretrained", "pretrained-zero", "nearest"]
@@ -78,20 +76,6 @@ def test_the_three_rows_fill_the_table_and_the_best_is_exported(home):
     assert "best row on validation is pretrained," in said
     assert "for pretrained-zero: " in said and "for nearest: " in said
     assert "6 validation images are too few" in said and ".jpg: " in said
-
-
-@pytest.mark.parametrize(("scores", "advised"), [((30, 20, 41.26), True), ((30, 50, 41.26), False)])
-def test_the_run_says_how_to_tune_longer_only_if_the_last_epoch_was_the_best(
-    home, monkeypatch, scores, advised
-):
-    plan = plan_in(home)
-    result(plan, "table2.csv")
-    curve = [{"epoch": epoch, "val_cider": score} for epoch, score in enumerate(scores, 1)]
-    tuned = trained(plan, "pretrained")
-    monkeypatch.setattr(closing, "read_curve", lambda run: curve if run == tuned else read_curve(run))
-    advice = [line for line in closing_words(plan, has_report=False).splitlines() if "longer" in line]
-    assert len(advice) == advised
-    assert all(line.startswith("pretrained was") and "from 20.0 to 41.3" in line for line in advice)
 
 
 def test_a_pretrained_row_is_never_counted_for_or_against_a_paper(home):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from topicap.features.store import Features, FeatureStore
 from topicap.inference.candidate import Candidate
+from topicap.inference.model_folder import SIMILAR_CAPTIONS
 from topicap.inference.search import Found, beam_search, greedy, word_by_word
 from topicap.inference.settings import PLAIN, UNSTEERED, SearchSettings, Steering
 from topicap.io.errors import InputError
@@ -20,8 +21,10 @@ from topicap.models.decoder import Decoder, Images, Prediction, Sizes, build_dec
 from topicap.models.ensemble import Ensemble
 from topicap.models.kernels.captions import Captions
 from topicap.models.settings import PretrainedSettings, stored_model_settings
+from topicap.models.similar import SimilarCaptions, WithSimilarCaptions
 from topicap.models.stored import load_weights, read_description, save_model
 from topicap.models.vlm.base import load_subwords
+from topicap.models.vlm.decoder import Pretrained
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.user_code import REGISTERED, Code
 from topicap.text.endings import Endings, excess_start
@@ -46,6 +49,7 @@ class Captioner:
     other_origins: tuple[dict[str, Any], ...] = ()  # the same for an ensemble's other feature stores
     endings: Endings | None = None  # None leaves loops and cut captions as they are, as the papers do
     context_columns: tuple[str, ...] = ()  # the columns whose facts were in its prompts in training
+    similar: SimilarCaptions | None = None  # the training captions, if it may reuse them
 
     @classmethod
     def ensemble(cls, members: Sequence["Captioner"]) -> "Captioner":
@@ -107,7 +111,7 @@ class Captioner:
         image_seeds: Sequence[int] | None = None,
     ) -> list[str]:
         """Return the best caption of each image."""
-        if beam > 1 or search != PLAIN or self.endings:
+        if beam > 1 or search != PLAIN or self.endings or self.similar:
             return [found[0].caption for found in self.candidates(features, beam, search, 1, image_seeds)]
         found = greedy(self.decoder, self.tokenizer, self._encode(features), len(features), self.max_words)
         return [self.tokenizer.decode(words) for words in found]
@@ -148,7 +152,11 @@ class Captioner:
                 confidence *= FLAW_FACTOR
             return Candidate(ended if endings else caption, probability, confidence, flaw)
 
-        parts = self.decoder, self.tokenizer, self._encode(features), len(features)
+        decoder = self.decoder
+        if self.similar and self.similar.share and not steering.prompt:  # they answer the usual prompt
+            decoder = WithSimilarCaptions(decoder, self.similar.to(self.device))
+        memory = decoder.eval().encode(self.collate(features).to(self.device))
+        parts = decoder, self.tokenizer, memory, len(features)
         beam = search.groups * math.ceil(max(beam, count) / search.groups)
         if search.samples or beam == 1:
             found = word_by_word(
@@ -241,9 +249,15 @@ class Captioner:
             description["other_features"] = self.other_origins
         if self.endings:
             description["endings"] = asdict(self.endings)
+        if isinstance(self.decoder, Pretrained):
+            description["prompt_end"] = int(self.decoder.prompt_end)  # for the export to peft
         if self.context_columns:
             description["context_columns"] = self.context_columns
         save_model(folder, self.decoder, description, self.tokenizer)
+        if self.similar and self.similar.share:
+            self.similar.save(folder / SIMILAR_CAPTIONS)
+        else:  # an earlier epoch may have used them
+            (folder / SIMILAR_CAPTIONS).unlink(missing_ok=True)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device | str = "cpu", code: Code = REGISTERED) -> "Captioner":
@@ -255,7 +269,11 @@ class Captioner:
         endings = Endings(**stored["endings"]) if "endings" in stored else None
         columns = tuple(stored.get("context_columns", ()))
         decoder.to(device).eval()
-        return cls(decoder, tokenizer, stored["features"], stored["max_words"], others, endings, columns)
+        file = folder / SIMILAR_CAPTIONS
+        similar = SimilarCaptions.load(file) if file.is_file() else None
+        return cls(
+            decoder, tokenizer, stored["features"], stored["max_words"], others, endings, columns, similar
+        )
 
 
 def _distinct(candidates: list[Candidate]) -> list[Candidate]:

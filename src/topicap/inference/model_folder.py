@@ -6,8 +6,12 @@ backbone/           the network that makes the features; absent for imported fea
 topics.json         the most likely words of each topic, for a model that has topics
 order_embeddings/   for a guided model, the encoders that rank captions
 adapter/            for a pretrained model, a copy of its adapters for `peft`; topicap does not read it
+
+A model may also reuse its training captions. People pass model folders around, so those captions are kept
+outside, in `results/training_captions/`. row.json has the digest of their file.
 """
 
+import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,8 +20,11 @@ from topicap.io.digests import content_digest
 from topicap.io.errors import InputError
 from topicap.io.files import is_complete, link_or_copy, set_default_permissions, write_record
 
+log = logging.getLogger(__name__)
 TOPICS, ORDER_EMBEDDINGS = "topics", "order_embeddings"
 RANKING_WEIGHTS = "ranking_weights"  # the key of row.json for the weights that do not affect captions
+SIMILAR_CAPTIONS = "similar_captions.safetensors"  # in a run's model/, if the model reuses training captions
+TRAINING_CAPTIONS = "training_captions"  # the folder of results/ for that file, and its key in row.json
 
 
 def backbone_folder(folder: Path, number: int) -> Path:
@@ -33,13 +40,42 @@ def write_model_folder(
     **row: object,
 ) -> None:
     """Gather the given files into a model folder, and write `row` to row.json with the weights' digests."""
-    digests = _gather(model, folder, folder)
-    for number, files in enumerate(backbones):
-        digests |= _gather(files, backbone_folder(folder, number), folder)
+    files = {source.name: source for source in model}
+    if captions := files.pop(SIMILAR_CAPTIONS, None):
+        row[TRAINING_CAPTIONS] = content_digest(captions)
+        kept = folder.absolute().parents[1] / TRAINING_CAPTIONS / _captions_file_name(row)
+        link_or_copy(captions, kept)
+    digests = _gather(files.values(), folder, folder)
+    for number, backbone in enumerate(backbones):
+        digests |= _gather(backbone, backbone_folder(folder, number), folder)
     ranking_digests = _gather(order_embeddings, folder / ORDER_EMBEDDINGS, folder)
     if ranking_digests:
         row[RANKING_WEIGHTS] = ranking_digests
     write_record(folder, "row", **row, weights=digests)
+
+
+def find_training_captions(folder: Path, row: Mapping[str, Any]) -> Path | None:
+    """Return the file of the training captions that the model reuses, from its own folder or its project.
+
+    If the model reuses some and they are in neither place, this logs a warning.
+    """
+    if TRAINING_CAPTIONS not in row:
+        return None
+    name = _captions_file_name(row)
+    for path in (folder / name, folder.resolve().parent.parent / TRAINING_CAPTIONS / name):
+        if path.is_file():
+            if content_digest(path) != row[TRAINING_CAPTIONS]:
+                raise InputError(f"{path} is damaged. Copy it again, or delete it to caption without it.")
+            return path
+    log.warning(
+        f"{folder} runs without the training captions that it reuses in its project, so its captions may be "
+        f"worse. To use them, copy results/{TRAINING_CAPTIONS}/{name} from that project into this folder."
+    )
+    return None
+
+
+def _captions_file_name(row: Mapping[str, Any]) -> str:
+    return f"captions-{row[TRAINING_CAPTIONS][:12]}.safetensors"
 
 
 def _gather(sources: Iterable[Path], target: Path, root: Path) -> dict[str, str]:

@@ -34,6 +34,8 @@ def write_peft_adapter(model_folder: Path) -> None:
         "target_modules": sorted(layers),  # whole names, as the vision encoder has layers called `q_proj` too
         "inference_mode": True,
     }
+    if not settings.get("adapt_prompt", True):  # Activated LoRA, which starts at the prompt's last token
+        config |= {"task_type": "CAUSAL_LM", "alora_invocation_tokens": [description["prompt_end"]]}
     write_json(model_folder / FOLDER / "adapter_config.json", config)
     file = model_folder / FOLDER / "adapter_model.safetensors"
     save_file(weights, file, {"format": "pt"})

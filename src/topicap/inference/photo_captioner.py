@@ -33,7 +33,13 @@ from topicap.inference.explanations import (
     top_topics,
     topic_probabilities,
 )
-from topicap.inference.model_folder import RANKING_WEIGHTS, backbone_folder, check_weights
+from topicap.inference.model_folder import (
+    RANKING_WEIGHTS,
+    TRAINING_CAPTIONS,
+    backbone_folder,
+    check_weights,
+    find_training_captions,
+)
 from topicap.inference.settings import PLAIN, SearchSettings, Steering
 from topicap.io.base_model import pin_revision
 from topicap.io.digests import digest
@@ -42,6 +48,7 @@ from topicap.io.files import read_record
 from topicap.io.settings import MAX_SMALL_COUNT
 from topicap.models.decoder import Sizes, build_decoder
 from topicap.models.settings import model_settings
+from topicap.models.similar import SimilarCaptions
 from topicap.models.vlm.base import VisionEncoder, load_subwords, open_family
 from topicap.runtime.devices import computing_in, inference_precision
 from topicap.runtime.prefetch import prefetch
@@ -93,6 +100,8 @@ class PhotoCaptioner:
         row = read_record(folder, "row")
         check_weights(folder, row)
         captioner = Captioner.load(folder, device, code)
+        if captions := find_training_captions(folder, row):
+            captioner = replace(captioner, similar=SimilarCaptions.load(captions))
         origins, extractors = captioner.origins, []
         if all(origin["backbone"] != IMPORTED for origin in origins):
             extractors = [
@@ -118,7 +127,7 @@ class PhotoCaptioner:
         precision = inference_precision("auto", device)
         extractor = GridExtractor(VisionEncoder(base), settings, device, precision=precision, int8=True)
         tokenizer = load_subwords(base)
-        model = model_settings({"decoder": "pretrained", "attention": "none"})
+        model = model_settings({"decoder": "pretrained", "attention": "none", "adapt_prompt": False})
         decoder = build_decoder(model, Sizes(len(tokenizer), width, width, base=base)).to(device)
         origin = extractor.origin(digest(base))
         captioner = Captioner(decoder, tokenizer, origin, PRETRAINED_TOKENS, endings=Endings())
@@ -365,7 +374,8 @@ def _or_raise(found: Captioned | InputError) -> Captioned:
 
 def _identity(row: dict[str, Any], captioner: Captioner, code: Code) -> str:
     """Return a digest that changes with the weights and the user's code that produce the captions."""
-    row = {key: value for key, value in row.items() if key != RANKING_WEIGHTS}
+    unused = [RANKING_WEIGHTS] if captioner.similar else [RANKING_WEIGHTS, TRAINING_CAPTIONS]
+    row = {key: value for key, value in row.items() if key not in unused}
     sources = captioner.code_digests
     for origin in captioner.origins:
         if source_of(origin["backbone"]) == USER_CLASS:

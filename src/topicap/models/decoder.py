@@ -244,6 +244,9 @@ class Decoder(StepDecoder[Memory]):
     def encode(self, images: Images) -> Memory:
         """Return the `memory`: all that depends only on the image, which its captions and beams share."""
 
+    def expect_repeated_images(self) -> None:
+        """Let the decoder keep whatever it computes for an image that training cannot change."""
+
     def logged_scalars(self) -> dict[str, float]:
         """Return learned scalars to record in the training curve, by column name."""
         return {}

@@ -98,3 +98,56 @@ def _score(folder: Path) -> str:
     if criterion == "val_loss":
         return f"loss {min(epoch[criterion] for epoch in curve):.4g}"
     return f"{criterion.removeprefix('val_')} {best_epoch(curve, criterion)[criterion]:.2f}"
+
+
+def differences(folders: Sequence[Path]) -> dict[Path, dict[str, str]]:
+    """Return, for each run, the settings in which it differs from most runs of the same stage and decoder."""
+    groups: dict[tuple[str, str | None], dict[Path, dict[str, str]]] = defaultdict(dict)
+    for folder in folders:
+        settings = _settings_with_inputs(folder)
+        groups[folder.parent.name, settings.get("model.decoder")][folder] = settings
+    found = {}
+    for runs in groups.values():
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for settings in runs.values():
+            for key, value in settings.items():
+                counts[key][value] += 1
+        for folder, settings in runs.items():
+            found[folder] = {k: value for k, value in settings.items() if not _is_usual(value, counts[k])}
+    return found
+
+
+def _is_usual(value: str, counts: Counter[str]) -> bool:
+    """Return whether more runs have this value than any other."""
+    return all(count < counts[value] for other, count in counts.items() if other != value)
+
+
+def _settings_with_inputs(folder: Path) -> dict[str, str]:
+    """Return a run's settings by dotted key, and those of its inputs under keys such as `topics:seed`."""
+    if not STAGES[folder.parent.name].shows_settings:
+        return {}
+    settings = dict(_settings(folder, ""))
+    for key, source in stored_inputs(folder).items():
+        is_in_tuple = "." in key
+        is_starting_model = source.parent.name == CaptionerStage.rule and "model.decoder" in settings
+        if not is_in_tuple and not is_starting_model:
+            settings |= dict(_settings(source, f"{key}:"))
+    return settings
+
+
+def _settings(folder: Path, prefix: str) -> Iterator[tuple[str, str]]:
+    if STAGES[folder.parent.name].shows_settings:
+        settings = read_json_or_empty(folder / SETTINGS).get("settings", {})
+        if folder.parent.name == CaptionerStage.rule:  # A run on all images is shown as `subset=1`.
+            settings["subset"] = (settings.get("subset") or {}).get("share", 1)
+        yield from _flatten(settings, prefix)
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if key in DIGEST_KEYS:
+            continue
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, as_typed(value)

@@ -5,6 +5,7 @@ Self-critical training, in self_critical.py, builds on the same `CaptionTask`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from topicap.inference.captions_file import VALIDATION, write_captions
 from topicap.metrics.validation import Validation, ends_badly
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
+from topicap.models.similar import Caption, SimilarCaptions
 from topicap.text.settings import TextSettings
 from topicap.text.tokenizers import Tokenizer
 from topicap.training.losses import Objective, word_loss
@@ -27,6 +29,7 @@ from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
 from topicap.training.task import Evaluation, Task
 
 SAMPLES = 5  # the number of validation captions that TensorBoard shows
+MIN_REPEATED_SHARE = 0.2  # of the validation images, whose caption a training image must have too
 S = TypeVar("S", bound=CrossEntropySettings | SelfCriticalSettings)
 
 
@@ -161,24 +164,67 @@ class CrossEntropy(CaptionTask[CrossEntropySettings]):
         if settings.choose_by == "loss":
             self.criterion, self.lower_is_better = "val_loss", True
 
+        captioner.decoder.expect_repeated_images()
+        # A copied caption would ignore an image's known facts, and name another product.
+        if settings.similar_captions and not data.context_columns:
+            self.captioner = replace(captioner, similar=self._similar_captions())
+
+    def _targets(self, images: Sequence[Example]) -> list[list[Caption]]:
+        """Return the token ids of each image's first captions, up to as many as a training image has.
+
+        Further references are often in another style, on which the loss rises while the model still improves.
+        """
+        data, tokenizer = self.data, self.captioner.tokenizer
+        references = (tokenizer.captions_of(image)[: self._captions_per_image] for image in images)
+        return [[tuple(data.target(tokenizer, words)) for words in captions] for captions in references]
+
+    @cached_property
+    def _captions_per_image(self) -> int:
+        return min(max(len(image.texts) for image in self.data.train), self.data.text.captions_per_image)
+
+    def _similar_captions(self) -> SimilarCaptions | None:
+        """Return a model of the training captions, or None if validation shows that captions rarely repeat."""
+        data, tokenizer = self.data, self.captioner.tokenizer
+        known = {text for image in data.train for text in image.texts}
+        if np.mean([not known.isdisjoint(image.texts) for image in data.val]) < MIN_REPEATED_SHARE:
+            return None
+        pooled = torch.from_numpy(np.stack([data.store[image.key].pooled for image in data.train])).float()
+        # A caption that was cut has no end token, so there is nothing whole to copy.
+        whole = [[c for c in own if c[-1] == tokenizer.end] for own in self._targets(data.train)]
+        kept = [n for n, own in enumerate(whole) if own]
+        return SimilarCaptions.fit(pooled[kept], [whole[n] for n in kept], tokenizer.end) if kept else None
+
     def validate(self) -> dict[str, float]:
-        metrics = super().validate()
-        return metrics | {"val_loss": self._validation_loss()} if self.criterion == "val_loss" else metrics
+        similar = self.captioner.similar
+        if self.criterion != "val_loss" and not similar:
+            return super().validate()
+        metrics = {"val_loss": self._validation_loss()}  # first, because it sets the share
+        if similar:
+            metrics["similar_share"] = similar.share.item()
+        return super().validate() | metrics
 
     def _validation_loss(self) -> float:
-        """Return the cross-entropy for each token of the validation captions, without smoothing."""
-        data, captioner = self.data, self.captioner
-        decoder, tokenizer = captioner.decoder, captioner.tokenizer
-        total, tokens = 0.0, 0
-        for first in range(0, len(data.val), self.batch_size):
-            images = data.val[first : first + self.batch_size]
-            references = (tokenizer.captions_of(image)[: data.text.captions_per_image] for image in images)
-            targets = [[data.target(tokenizer, words) for words in captions] for captions in references]
-            captions = Captions.pack(targets, tokenizer.start).to(captioner.device)
-            logits = decoder.predict(decoder.encode(self._features(images).to(captioner.device)), captions).logits
-            total += F.cross_entropy(logits.float(), captions.targets, reduction="sum").item()
-            tokens += len(captions.targets)
-        return total / tokens
+        """Return the cross-entropy for each token of the validation captions, without smoothing.
+
+        If the model may reuse training captions, this also fits their share, and the loss is the mixture's.
+        """
+        captioner, val = self.captioner, self.data.val
+        decoder, similar, device = captioner.decoder, captioner.similar, captioner.device
+        of_decoder, of_similar, tokens = [], [], 0
+        for first in range(0, len(val), self.batch_size):
+            examples = val[first : first + self.batch_size]
+            images, targets = self._features(examples).to(device), self._targets(examples)
+            captions = Captions.pack(targets, captioner.tokenizer.start).to(device)
+            logits = decoder.predict(decoder.encode(images), captions).logits
+            losses = F.cross_entropy(logits.float(), captions.targets, reduction="none")
+            of_decoder.append(-captions.sum_per_caption(losses)[captions.active.slots.argsort()].cpu())
+            tokens += len(losses)
+            if similar:
+                of_similar += similar.to(device).probability(images.pooled, targets)
+        log_probabilities = torch.cat(of_decoder)
+        if similar:
+            log_probabilities = similar.fit_share(torch.tensor(of_similar), log_probabilities)
+        return -log_probabilities.sum().item() / tokens
 
     def losses(self, batch: Batch, epoch: int, device: torch.device) -> dict[str, Tensor]:
         decoder = self.captioner.decoder

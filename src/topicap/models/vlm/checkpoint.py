@@ -103,7 +103,7 @@ class FrozenLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         # Cast the weights once, because autocast would cast them again in every call.
-        dtype = matmul_dtype(inputs.new_empty(0, dtype=torch.float32))
+        dtype = torch.bfloat16 if matmul_dtype(inputs) == torch.bfloat16 else torch.float32
         if self.weight.dtype != dtype:
             self._cast(dtype)
         return linear(inputs.to(self.weight.dtype), self.weight, self.bias)

@@ -3,8 +3,12 @@
 The base model stays frozen, and is left out of checkpoints and saved models. The prompt, which contains the
 image's tokens, goes through the model once per image. All captions and beams of that image reuse its keys and
 values.
+
+Without `adapt_prompt`, the adapters start at the prompt's last token, as in Activated LoRA (Greenewald et al.,
+2025). Training then needs no gradient through the image's tokens, and reads each prompt once for all epochs.
 """
 
+import hashlib
 from typing import NamedTuple
 
 import torch
@@ -19,7 +23,10 @@ from topicap.models.settings import LORA_TARGETS, PretrainedSettings
 from topicap.models.vlm.base import load_subwords, open_family
 from topicap.models.vlm.llama import Lora
 from topicap.runtime.devices import send
+from topicap.runtime.matmul import matmul_dtype
 from topicap.text.tokenizers import MAX_SUBWORDS, MAX_TOKENS
+
+MAX_KEPT_BYTES = 1_200_000_000  # the prompts of about 370 images, for SmolVLM-500M
 
 
 class Prompts(NamedTuple):
@@ -54,16 +61,46 @@ class Pretrained(Decoder[Prompts]):
         place = next(n for n, (this, that) in enumerate(zip(one, other, strict=True)) if this != that)
         self.before_text, self.after_text = one[:place], one[place + 1 :]
         self.register_buffer("prompt_end", torch.tensor(one[-1]), persistent=False)
+        self.kept_prompts: dict[bytes, Tensor] | None = None  # by a hash of the prompt and the image
+        self.kept_bytes = 0
+
+    def expect_repeated_images(self) -> None:
+        if not self.adapts_prompt:
+            self.kept_prompts = {}
 
     def encode(self, images: Images) -> Prompts:
         """Return the keys and values of the prompt without its last token, which the first step reads."""
-        prompts = [torch.tensor(self._prompt_ids(text)[:-1]) for text in images.prompts or [None] * len(images)]
-        lengths = [len(ids) for ids in prompts]
-        prompt = pad_sequence(prompts, batch_first=True, padding_value=self.after_text[-1])
-        prompt = send(prompt, images.regions.device)
-        embedded = self.read(prompt).masked_scatter((prompt == self.image_token)[:, :, None], images.regions)
-        cache = self.language.prefill(embedded, self.adapts_prompt)  # causal, so no token reads the padding
-        return Prompts(cache, prompt.new_tensor(lengths) if len(set(lengths)) > 1 else None)
+        texts = images.prompts or [None] * len(images)
+        prompts = [torch.tensor(self._prompt_ids(text)[:-1]) for text in texts]
+        if self.kept_prompts is not None and images.regions.is_cpu:  # a GPU is faster than copying them to it
+            each = [self._kept_prompt(*pair) for pair in zip(prompts, images.regions, strict=True)]
+            padded = pad_sequence(each, batch_first=True).to(matmul_dtype(images.regions))
+            cache = tuple(padded.permute(2, 0, 3, 1, 4))
+        else:  # attention is causal, so no token reads the padding
+            padded = pad_sequence(prompts, batch_first=True, padding_value=self.after_text[-1])
+            cache = self._prefill(send(padded, images.regions.device), images.regions)
+        lengths = torch.tensor([len(ids) for ids in prompts])
+        return Prompts(cache, send(lengths, images.regions.device) if lengths.min() < lengths.max() else None)
+
+    def _prefill(self, prompts: Tensor, regions: Tensor) -> State:
+        embedded = self.read(prompts).masked_scatter((prompts == self.image_token)[:, :, None], regions)
+        return self.language.prefill(embedded, self.adapts_prompt)
+
+    def _kept_prompt(self, prompt: Tensor, regions: Tensor) -> Tensor:
+        """Return one image's keys and values as [tokens, 2 × layers, heads, width], in half precision.
+
+        They are rounded and computed for one image whether or not they are kept. So neither the memory limit
+        nor an interruption changes the result of training.
+        """
+        assert self.kept_prompts is not None
+        key = hashlib.sha256(prompt.numpy().tobytes() + regions.numpy().tobytes()).digest()
+        if key in self.kept_prompts:
+            return self.kept_prompts[key]
+        cache = torch.cat(self._prefill(prompt[None], regions)).permute(2, 0, 1, 3).half().contiguous()
+        if self.kept_bytes + cache.nbytes <= MAX_KEPT_BYTES:
+            self.kept_prompts[key] = cache
+            self.kept_bytes += cache.nbytes
+        return cache
 
     def _prompt_ids(self, text: str | None) -> list[int]:
         """Return the token ids of a prompt. Text that looks like a special token is ordinary text."""

@@ -22,7 +22,10 @@ class Idefics3(Family):
         self.text = llama.DEFAULTS | config.get("text_config", {})
         self.image_size = self.vision["image_size"]
         self.grid_size = self.image_size // self.vision["patch_size"] // config.get("scale_factor", 2)
-        self.token_width, self.image_token_id = self.text["hidden_size"], config.get("image_token_id", 128_257)
+        self.token_width, self.image_token_id = (
+            self.text["hidden_size"],
+            config.get("image_token_id", 128_257),
+        )
 
         fixed = ("model_type", "hidden_act", "attention_bias", "mlp_bias")
         unusual = {key: self.text[key] for key in fixed if self.text[key] != llama.DEFAULTS[key]}
@@ -44,12 +47,16 @@ class Idefics3(Family):
 
     def language_model(self, lora: llama.Lora) -> tuple[llama.Llama, nn.Module]:
         language = llama.Llama(self.text, self.checkpoint.weights("model.text_model."), lora)
-        is_tied = self.checkpoint.config.get("tie_word_embeddings") and "lm_head.weight" not in self.checkpoint
+        is_tied = (
+            self.checkpoint.config.get("tie_word_embeddings") and "lm_head.weight" not in self.checkpoint
+        )
         output = language.embeddings if is_tied else self.checkpoint.weights()("lm_head.weight")
         return language, FrozenLinear(output)
 
     def prompt(self, text: str) -> str:
-        image = f"<fake_token_around_image><global-img>{'<image>' * self.grid_size**2}<fake_token_around_image>"
+        image = (
+            f"<fake_token_around_image><global-img>{'<image>' * self.grid_size**2}<fake_token_around_image>"
+        )
         return self.checkpoint.chat_prompt(text).replace("<image>", image, 1)
 
 

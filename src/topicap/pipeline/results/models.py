@@ -50,5 +50,7 @@ def _write(folder: Path, export: Export) -> None:
     export.write(folder)
 
 
-def _write_best(folder: Path, dataset: Path, exports: Sequence[Export], contenders: Sequence[Contender]) -> None:
+def _write_best(
+    folder: Path, dataset: Path, exports: Sequence[Export], contenders: Sequence[Contender]
+) -> None:
     exports[choose_best(dataset, contenders)].write(folder)

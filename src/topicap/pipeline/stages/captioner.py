@@ -23,6 +23,7 @@ from topicap.data.trained_on import FILE as TRAINED_ON
 from topicap.data.trained_on import Picture, write_trained_on
 from topicap.features.join import examples_with_features, open_split
 from topicap.features.store import FeatureStore, local_copy
+from topicap.inference.model_folder import SIMILAR_CAPTIONS
 from topicap.metrics.metric import check_sources_unchanged, reward_digests
 from topicap.models.settings import (
     CLTASettings,
@@ -66,7 +67,7 @@ class CaptionerStage(TrainingStage):
     cost = "captioner"
     version = 1
     files = (*MODEL, "model/vocabulary.json", CURVE)
-    optional_files = (f"model/{TRAINED_ON}",)
+    optional_files = (f"model/{TRAINED_ON}", f"model/{SIMILAR_CAPTIONS}")
     criterion = "val_cider"
     several_gpus = True
 
