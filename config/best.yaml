@@ -30,7 +30,9 @@ recipes:
 
 priors:  # for the transformer with the papers' methods, as in config/study.yaml
   lda: {passes: 5}
-  sae: {width: 128, epochs: 5, batch_captions: 64, learning_rate: 1.0e-2, decay: 0.7, teacher_forcing: 1.0}
+  sae:
+    {width: 128, epochs: 5, batch_captions: 64, learning_rate: 1.0e-2, decay: 0.7, teacher_forcing: 1.0,
+     reverse: false, tied: false}
 
 models:
   transformer-quarter: {like: transformer, overrides: &quarter {train_share: 0.25, xe: {epochs: 12, decay: 0.75}}}

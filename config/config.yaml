@@ -62,7 +62,7 @@ recipes:
     features: regions
     model:
       decoder: updown       # or aoanet, guided, transformer, or your own module:Class (docs/extending.md)
-      attention: additive   # or multi-head, clta, multi-head-clta; module:Class; for guided also none
+      attention: additive   # or multi-head, clta, multi-head-clta; mean, a control; module:Class; for guided also none
       width: 1000           # the hidden size of the LSTMs, and the size of the projected regions
       word_width: 1000      # the size of the word embeddings
       attention_width: 512  # the hidden size of additive attention
@@ -297,6 +297,9 @@ priors:
     learning_rate: 2.0e-3
     decay: 1.0          # the learning rate is multiplied by this after each epoch
     teacher_forcing: 0.5  # the probability that the decoder reads the true word, not its own
+    reverse: true       # the encoder reads a caption from its last word to its first
+    tied: true          # one matrix is both GRUs' word embeddings and the output layer
+    init: independent   # mirrored: the decoder starts as the encoder's inverse. Lower the learning rate (docs/prior-knowledge.md)
   word_drop: 0.5        # the probability that a word of the denoising auto-encoder's input is masked
 
 # The LDA, the topic classifier and the order embeddings, which the guided-attention paper trains before its decoder.

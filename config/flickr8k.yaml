@@ -27,7 +27,7 @@ models:
 
 priors:
   lda: {passes: 5}
-  sae: {width: 128, epochs: 5, learning_rate: 5.0e-3}
+  sae: {width: 128, epochs: 5, learning_rate: 5.0e-3, reverse: false, tied: false}  # as in docs/results.md
 
 guidance:
   lda: {passes: 10}

@@ -57,9 +57,10 @@ def test_a_captioner_in_self_critical_training(kind, route):
     assert_every_weight_learns(decoder, route, loss)
 
 
-def test_the_auto_encoder(route):
+@pytest.mark.parametrize("reversed_and_tied", [False, True])
+def test_the_auto_encoder(route, reversed_and_tied):
     torch.manual_seed(0)
-    model = AutoEncoder(12, 8)
+    model = AutoEncoder(12, 8, reverse=reversed_and_tied, tied=reversed_and_tied)
 
     def loss():
         logits = model.decoder.predict(model.encode(CAPTIONS, END, 0.5), CAPTIONS, 0.5).logits

@@ -14,18 +14,25 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from configs import trained
+from configs import make, trained
 from PIL import Image
 
 import topicap
 from topicap import bundle
 from topicap.cli import main
+from topicap.data.stored import read_split
 from topicap.data.trained_on import read_trained_on
 from topicap.io.files import read_csv
+from topicap.models.sae import AutoEncoder
+from topicap.models.stored import load_model
 from topicap.pipeline.registry import make_plan
 from topicap.pipeline.stages.captioner import add_captioner
+from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.vocabulary import add_vocabulary
 from topicap.settings.files import read_configs
 from topicap.settings.load import load_settings
+from topicap.text.tokenizers import Vocabulary
+from topicap.training.auto_encoding import clean_loss
 
 
 @pytest.fixture
@@ -59,7 +66,14 @@ def test_its_model_folders_give_the_same_captions(project):
     assert_captions_as_released(project)
 
 
+def keep_the_earlier_auto_encoder(project):
+    """Follow the changelog's upgrade step for a project that has trained rows with an auto-encoder."""
+    path = project / "config/photos.yaml"
+    path.write_text(path.read_text().replace("  sae:\n", "  sae:\n    reverse: false\n    tied: false\n"))
+
+
 def test_it_extracts_and_trains_nothing_and_writes_the_same_results(project):
+    keep_the_earlier_auto_encoder(project)
     tables = [project / "results" / name for name in ("table2.csv", "captions.csv", "comparisons.csv")]
     before = list(map(read_csv, tables))
     for table in tables:
@@ -84,6 +98,22 @@ def test_its_stopped_run_resumes_from_the_checkpoint(project):
 def plan_with(overrides):
     files = [bundle.DEFAULT_CONFIG, "config/config.yaml", "config/photos.yaml"]
     return make_plan(load_settings(read_configs(*files, overrides)))
+
+
+def test_its_auto_encoder_loads_and_has_the_validation_loss_that_it_had(project):
+    (run,) = project.glob("work/sae/*")
+    plan = plan_with({})
+    vocabulary = Vocabulary.load(make(plan, add_vocabulary(plan)))
+    images = read_split(make(plan, add_dataset(plan)), "val")
+    sentences = [vocabulary.target(tokens, 30) for image in images for tokens in image.tokens]
+    loss = clean_loss(load_model(run / "model", AutoEncoder, vocabulary), vocabulary, sentences)
+    assert loss == pytest.approx(float(read_csv(run / "curve.csv")[-1]["val_loss"]), abs=1e-5)
+
+
+def test_the_new_auto_encoder_changes_only_the_row_that_has_one(project):
+    plan = plan_with({})
+    kept = {row: add_captioner(plan, plan.row(row), 1).exists() for row in plan.settings.rows}
+    assert kept == {"aoanet-xe": True, "updown-clta-sae-scst": False, "t-oe-att-xe": True}
 
 
 def exchange_training_and_test(project):

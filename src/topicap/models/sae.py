@@ -9,6 +9,12 @@ from topicap.models.kernels.loop_layers import LoopEmbedding, LoopLinear
 from topicap.models.kernels.ops import gru_cell
 from topicap.models.layers import SentenceEncoder
 from topicap.runtime.matmul import Linear
+from topicap.text.tokenizers import Vocabulary
+
+EMBEDDING_NORM = 8.0  # the initial length of a tied embedding
+# For `AutoEncoder.init_mirrored`:
+WORD_SCALE = 0.1  # what one word adds to each entry of the state: little enough that tanh is almost linear
+GATE_BIAS = 5.0  # sets the reset gates to 0.99 and the update gates to 0.01
 
 
 class SentenceDecoder(StepDecoder[Tensor]):
@@ -33,20 +39,64 @@ class SentenceDecoder(StepDecoder[Tensor]):
 
 
 class AutoEncoder(nn.Module):
-    def __init__(self, words: int, width: int) -> None:
+    """A GRU encoder and a GRU decoder, joined by one vector.
+
+    With `reverse`, the encoder reads a sentence from its end, as in Sutskever et al. With `tied`, one matrix
+    embeds the words for both GRUs and is also the output layer. Both are off by default, because the models
+    that topicap 0.1.0 stored have neither, and do not say so.
+    """
+
+    def __init__(self, words: int, width: int, reverse: bool = False, tied: bool = False) -> None:
         super().__init__()
-        self.sizes = {"words": words, "width": width}
-        self.placeholder = words  # the encoder knows one more word, which stands for a dropped one
-        self.encoder = SentenceEncoder(words + 1, width, width)
+        self.sizes = {"words": words, "width": width, "reverse": reverse, "tied": tied}
+        self.reverse = reverse
+        # The word that stands for a dropped one. An encoder with its own embeddings has an extra word for it.
+        self.placeholder = Vocabulary.unknown if tied else words
+        self.encoder = SentenceEncoder(words if tied else words + 1, width, width)
         self.decoder = SentenceDecoder(words, width)
+        if tied:
+            embeddings = self.decoder.to_words.weight
+            nn.init.normal_(embeddings, std=EMBEDDING_NORM * width**-0.5)
+            self.encoder.embed_word.weight = self.decoder.embed_word.weight = embeddings
+
+    @torch.no_grad()
+    def init_mirrored(self) -> None:
+        """Initialise the decoder as the encoder's inverse. This needs `reverse` and `tied`.
+
+        With the gates open and a small state, a GRU is almost linear. For a random rotation U and a word's
+        scaled embedding x, the encoder then computes h ← U (h + x), and the decoder h ← Uᵀ (h - x). So the
+        state is a stack: the encoder pushes the words, last word first, and the decoder pops them. The word
+        on top is the only one that is not rotated, so the output layer's own embedding of it scores highest.
+        """
+        encoder, decoder = self.encoder.gru, self.decoder
+        width = encoder.hidden_size
+        rotation = nn.init.orthogonal_(torch.empty(width, width))
+        scale = WORD_SCALE * width**0.5 / EMBEDDING_NORM
+
+        # A GRU's matrices and biases have three blocks: the reset gate, the update gate and the new state.
+        reset, update, new = (slice(block * width, (block + 1) * width) for block in range(3))
+        weights = dict(encoder.named_parameters())
+        weights["weight_ih_l0"][new], weights["weight_hh_l0"][new] = scale * rotation, rotation
+        decoder.word_gates.weight[new], decoder.state_gates.weight[new] = -scale * rotation.T, rotation.T
+        for bias in (weights["bias_ih_l0"], decoder.word_gates.bias):
+            bias.zero_()
+        for bias in (weights["bias_hh_l0"], decoder.state_gates.bias):
+            bias[reset], bias[update], bias[new] = GATE_BIAS, -GATE_BIAS, 0.0
 
     def encode(self, captions: Captions, end: int, word_drop: float = 0.0) -> Tensor:
         """Return a vector for each caption. Each word except `end` is masked with probability `word_drop`."""
-        words = captions.targets
+        words = _reversed_targets(captions) if self.reverse else captions.targets
         if word_drop:
             dropped = (torch.rand(len(words), device=words.device) < word_drop) & (words != end)
             words = words.masked_fill(dropped, self.placeholder)
         return self.encoder(captions, words)
+
+
+def _reversed_targets(captions: Captions) -> Tensor:
+    """Return `captions.targets` with each caption in reverse order, so that its end token comes first."""
+    lengths = captions.sum_per_caption(torch.ones_like(captions.targets))
+    mirrored = lengths[captions.caption] - 1 - captions.position
+    return captions.padded(captions.targets)[captions.caption, mirrored]
 
 
 class JointEmbedding(nn.Module):

@@ -37,7 +37,11 @@ class AutoEncoding(Task[Captions]):
         word_drop: float,
         folder: Path,
     ) -> None:
-        self.module = self.model = AutoEncoder(len(vocabulary), settings.width)
+        self.module = self.model = AutoEncoder(
+            len(vocabulary), settings.width, settings.reverse, settings.tied
+        )
+        if settings.init == "mirrored":
+            self.model.init_mirrored()
         self.model.decoder.init_output_bias(train)
         self.vocabulary, self.train, self.val, self.folder = vocabulary, train, val, folder
         self.settings, self.word_drop, self.epoch_examples = settings, word_drop, settings.epoch_captions

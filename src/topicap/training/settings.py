@@ -165,6 +165,16 @@ class AutoEncoderSettings(Schedule):
     teacher_forcing: Factor
     epoch_captions: Count | None = None
     decay: Factor = 1.0
+    # config/config.yaml turns the next two on. They are off here so that runs from 0.1.0 keep their hashes.
+    reverse: bool = False
+    tied: bool = False
+    init: Literal["independent", "mirrored"] = "independent"
+
+    @model_validator(mode="after")
+    def _can_be_mirrored(self) -> Self:
+        if self.init == "mirrored" and not (self.reverse and self.tied):
+            raise ValueError("`init: mirrored` needs `reverse: true` and `tied: true`")
+        return self
 
     @property
     def schedule(self) -> LearningRateSchedule:
