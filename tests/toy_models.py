@@ -23,6 +23,7 @@ KINDS = [
     ("guided", "none"),
     ("transformer", "multi-head"),
     ("transformer", "multi-head-clta"),
+    ("updown", "mean"),
 ]
 
 

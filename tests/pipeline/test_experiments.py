@@ -17,10 +17,12 @@ from topicap.data.stored import read_split
 from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv
+from topicap.models.kernels.captions import Captions
 from topicap.pipeline.results import add_result
 from topicap.pipeline.stages.captioner import add_captioner
 from topicap.pipeline.stages.captions import add_captions
 from topicap.pipeline.stages.dataset import add_dataset
+from topicap.pipeline.stages.diagnostics import attention_statistics
 from topicap.pipeline.stages.sae import add_sae
 from topicap.pipeline.stages.scenes import add_scenes
 from topicap.text.tokenizers import Vocabulary
@@ -196,6 +198,27 @@ def test_the_diagnostics_decode_no_test_image(home):
     ]
     assert agreement["kl"] != agreement["kl_shuffled"] and agreement["topics"] == "8"
     assert float(copying["bleu4"]) < float(copying["bleu4_of_a_perfect_copy"]) <= 100
+
+
+def test_attention_statistics_compare_consecutive_words_of_one_caption_over_its_real_regions():
+    captions = Captions.pack([[[3, 0]], [[3, 4, 0]]], start=0)  # the second image's caption is packed first
+    weights = torch.tensor([[1.0, 0, 0, 0], [1, 1, 0, 0], [0, 1, 0, 0], [2, 2, 0, 0], [0, 3, 1, 0]])
+    mask = torch.tensor([[True, True, False, False], [True] * 4])
+    found = {name: values.tolist() for name, values in attention_statistics(weights, captions, mask).items()}
+    assert found == {
+        "movement": [100, 0, 25],
+        "from_uniform": [75, 0, 75, 0, 50],
+        "weight_sum": [1, 2, 1, 4, 4],
+    }
+
+
+def test_attention_moves_and_its_control_does_not(home):
+    control = model("control", like="updown", overrides={"model": {"attention": "mean"}})
+    plan = tiny_plan(home, control, {"rows": ["updown-xe", "topic-xe", "control-xe"]})
+    additive, mean = read_csv(result(plan, "diagnostics/attention_movement.csv"))
+    assert (additive["row"], mean["row"]) == ("updown-xe", "control-xe")
+    assert float(additive["movement"]) > 0 and float(additive["from_uniform"]) > 0
+    assert [float(mean[name]) for name in ("movement", "from_uniform", "weight_sum")] == [0, 0, 1]
 
 
 def test_a_submission_has_cocos_two_files_and_every_image(home, real_data, tmp_path, monkeypatch):

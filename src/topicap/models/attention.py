@@ -88,6 +88,17 @@ def mean_of_heads(values: Tensor) -> Tensor:
     return values.squeeze(1) if values.shape[1] == 1 else values.mean(1)
 
 
+class MeanRegion(Attention):
+    """The control with no attention: it ignores the query, and gives every region the same weight."""
+
+    def prepare(self, regions: Tensor, mask: Tensor | None) -> Prepared:
+        weights = softmax_over_regions(regions.new_zeros(regions.shape[:2]), mask)  # [B, R]
+        return Prepared(weights, (weights[:, None] @ regions).squeeze(1), mask)
+
+    def forward(self, query: Tensor, active: ActiveCaptions, image: Prepared) -> Attended:
+        return Attended(active.of_image(image.values), active.of_image(image.keys))
+
+
 class AdditiveAttention(Attention):
     """Up-Down's attention: a_i = w · tanh(W_v v_i + W_h h), α = softmax(a), result Σ α_i v_i."""
 

@@ -141,6 +141,7 @@ ATTENTIONS = {
     "multi-head": BuiltIn("topicap.models.attention:MultiHeadAttention", MultiHeadSettings),
     "clta": BuiltIn("topicap.models.clta:CLTA", CLTASettings),
     "multi-head-clta": BuiltIn("topicap.models.clta:MultiHeadCLTA", MultiHeadCLTASettings),
+    "mean": BuiltIn("topicap.models.attention:MeanRegion", ModelSettings),
     "none": BuiltIn("", ModelSettings),
 }
 # A stored model or run may hold these keys although its decoder and attention do not read them.

@@ -35,6 +35,7 @@ GALLERY_IMAGES = 1_000
 DIAGNOSTIC_NEEDS = {
     "topic_leak": "the guided decoder",
     "topic_agreement": "CLTA",
+    "attention_movement": "an attention module",
     "auto_encoders": "an auto-encoder",
 }
 
@@ -130,10 +131,10 @@ def diagnostics(plan: Plan, kind: Kind) -> Writer:
     planned = []
     for row in map(plan.row, plan.settings.rows):
         for seed in plan.settings.seeds:
-            prior = _examined_prior(plan, kind, row, seed)
-            if prior is None:
+            examined = _examined_run(plan, kind, row, seed)
+            if examined is None:
                 continue
-            run = add_diagnostics(plan, kind, row, seed, prior)
+            run = add_diagnostics(plan, kind, row, seed, examined)
             # An auto-encoder learns from all the captions, unless it is restricted to the row's share.
             saw_everything = kind == "auto_encoders" and not row.priors.from_subset
             notes = [] if saw_everything else share_notes(row)
@@ -145,9 +146,13 @@ def diagnostics(plan: Plan, kind: Kind) -> Writer:
     return partial(write, diagnostics=planned)
 
 
-def _examined_prior(plan: Plan, kind: Kind, row: Row, seed: int) -> Path | None:
-    """Return the run of the LDA model or auto-encoder that a diagnostic reads, or None if there is none."""
-    stage = plan.stage(add_captioner(plan, row, seed), CaptionerStage)
+def _examined_run(plan: Plan, kind: Kind, row: Row, seed: int) -> Path | None:
+    """Return the run that a diagnostic examines, or None if the diagnostic does not apply to the row."""
+    captioner = add_captioner(plan, row, seed)
+    stage = plan.stage(captioner, CaptionerStage)
+    if kind == "attention_movement":
+        attends = not row.members and row.recipe.architecture.attention != "none"
+        return captioner if attends and row.training == "xe" else None
     if kind == "auto_encoders":
         return stage.inputs.get("sae")
     if kind == "topic_agreement":
@@ -166,5 +171,6 @@ RESULTS: dict[str, Callable[[Plan], Writer]] = {
     "sweeps.pdf": sweep_plot,
     "diagnostics/topic_leak.csv": partial(diagnostics, kind="topic_leak"),
     "diagnostics/topic_agreement.csv": partial(diagnostics, kind="topic_agreement"),
+    "diagnostics/attention_movement.csv": partial(diagnostics, kind="attention_movement"),
     "diagnostics/auto_encoders.csv": partial(diagnostics, kind="auto_encoders"),
 }

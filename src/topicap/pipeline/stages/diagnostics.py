@@ -10,6 +10,7 @@ import numpy as np
 from topicap.data.dataset import Split
 from topicap.data.stored import Example, read_language, read_split
 from topicap.features.join import open_split
+from topicap.io.errors import InputError
 from topicap.io.files import write_record
 from topicap.metrics.scoring import score_captions
 from topicap.pipeline.plan import Plan
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 
     from topicap.inference.captioner import Captioner
     from topicap.models.decoder import Images
+    from topicap.models.kernels.captions import Captions
 
-Kind = Literal["topic_leak", "topic_agreement", "auto_encoders"]
+Kind = Literal["topic_leak", "topic_agreement", "attention_movement", "auto_encoders"]
 Measurements = tuple[dict[str, int | str], dict[str, float | None]]  # facts, and scores to be rounded
 MAX_IMAGES = 1_000  # each diagnostic uses this many images from the start of its split
 
@@ -60,6 +62,7 @@ class DiagnosticsStage(TorchStage):
         measure = {
             "topic_leak": self.topic_leak,
             "topic_agreement": self.topic_agreement,
+            "attention_movement": self.attention_movement,
             "auto_encoders": self.auto_encoders,
         }[self.kind]
         with torch.no_grad():
@@ -145,6 +148,28 @@ class DiagnosticsStage(TorchStage):
             scores[f"kl{suffix}"] = topic_divergence(clta, prior).item()
         return {"topics": lda.shape[1], "topics_in_use": len(clta.argmax(1).unique())}, scores
 
+    def attention_movement(self, device: "torch.device") -> Measurements:
+        """Measure how the attention weights change along the first reference of validation images."""
+        import torch
+
+        from topicap.inference.captioner import Captioner
+        from topicap.models.kernels.captions import Captions
+
+        captioner = Captioner.load(self.model / "model", device, PROJECT)
+        decoder, tokenizer = captioner.decoder, captioner.tokenizer
+        by_batch = []
+        for batch, images in self._batches("val", captioner):
+            targets = [[tokenizer.target(image.tokens[0], self.train_words)] for image in batch]
+            captions = Captions.pack(targets, tokenizer.start).to(device)
+            weights = decoder.predict(decoder.encode(images), captions).attention
+            if weights is None:
+                raise InputError(
+                    f"attention_movement needs attention weights, but the decoder {decoder.settings.decoder} "
+                    "returned None for `Prediction.attention`. Return them, or take its row out of `rows`."
+                )
+            by_batch.append(attention_statistics(weights.float(), captions, images.mask))
+        return {}, {name: torch.cat([own[name] for own in by_batch]).mean().item() for name in by_batch[0]}
+
     def auto_encoders(self, device: "torch.device") -> Measurements:
         """Measure how well an auto-encoder reconstructs the validation captions.
 
@@ -186,10 +211,33 @@ class DiagnosticsStage(TorchStage):
             yield batch, captioner.collate(store.take(image.key for image in batch)).to(captioner.device)
 
 
-def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, prior: Path) -> Path:
+def attention_statistics(
+    weights: "torch.Tensor", captions: "Captions", mask: "torch.Tensor | None"
+) -> dict[str, "torch.Tensor"]:
+    """Return the values that `attention_movement` averages, given each token's weights [T, R].
+
+    The distances are total variation distances in percent, between weights that are scaled to sum to one:
+    the share of the attention that would have to move to other regions.
+    """
+    sums = weights.sum(1)
+    shares = weights / sums[:, None]
+    previous = captions.packed(captions.padded(shares).roll(1, dims=1))
+    if mask is None:
+        uniform = shares.new_full((1, 1), 1 / shares.shape[1])
+    else:
+        uniform = captions.active.of_image(mask / mask.sum(1, keepdim=True))[captions.caption]
+    return {
+        "movement": 50 * (shares - previous).abs().sum(1)[captions.position > 0],
+        "from_uniform": 50 * (shares - uniform).abs().sum(1),
+        "weight_sum": sums,
+    }
+
+
+def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, examined: Path) -> Path:
     """Add one diagnostic of the row to the plan, and return its folder.
 
-    `prior` is the run of the row's LDA model or, for `auto_encoders`, of its auto-encoder.
+    `examined` is the run of the row's LDA model. For `auto_encoders` it is the run of its auto-encoder, and
+    for `attention_movement` of its captioner.
     """
     train_words, compute = plan.settings.text.train_words, plan.settings.compute
     if kind == "auto_encoders":
@@ -197,7 +245,7 @@ def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, prior: Path) ->
             kind=kind,
             train_words=train_words,
             java=uses_java(plan),
-            model=prior,
+            model=examined,
             dataset=add_dataset(plan),
             vocabulary=add_vocabulary(plan),
             compute=compute,
@@ -211,7 +259,7 @@ def add_diagnostics(plan: Plan, kind: Kind, row: Row, seed: int, prior: Path) ->
             model=add_captioner(plan, row, seed),
             dataset=add_dataset(plan),
             features=add_features(plan, row.recipe.features),
-            topics=prior,
+            topics=None if kind == "attention_movement" else examined,
             compute=compute,
         )
         parts = training_parts(plan, row.recipe.features)
