@@ -18,13 +18,17 @@ from topicap.models import (
 )
 from topicap.models.attention import join_heads, mean_of_heads, split_heads
 from topicap.models.clta import topic_divergence
-from topicap.models.settings import CLTASettings
+from topicap.models.settings import CLTASettings, MultiHeadCLTASettings
 from topicap.training import LossTerm
 
 
 class TanhSettings(CLTASettings):
     tanh_in_5: bool = False
     tanh_in_7: bool = False
+
+
+class MultiHeadTanhSettings(TanhSettings, MultiHeadCLTASettings):
+    pass
 
 
 class TanhCLTA(CLTA):
@@ -76,6 +80,8 @@ class TanhCLTA(CLTA):
 
 class MultiHeadTanhCLTA(MultiHeadCLTA, TanhCLTA):
     """AoANet's multi-head attention, with `TanhCLTA` in each head."""
+
+    Settings = MultiHeadTanhSettings
 
 
 class ReverseKL(LossTerm):
