@@ -106,7 +106,7 @@ def run(options: Namespace) -> None:
 def _fastest_library(
     model: PhotoCaptioner, files: Sequence[Path], clock: Callable[[], float]
 ) -> Callable[[Sequence[Path]], list[str]]:
-    """Time transformers in each precision that the hardware has and at each batch size, and return the best."""
+    """Time transformers in each of the hardware's precisions and at each batch size. Return the best."""
     trials = []
     for dtype in {torch.float32, choose_precision("auto", model.device)}:
         library = Library(model, dtype)

@@ -54,7 +54,7 @@ features:
     grid: 7                            # the feature map is pooled to grid × grid regions
   vgg: {backbone: "torchvision:vgg19"}
   pretrained:                          # the model of the `pretrained` rows: its name on the hub, or its folder
-    backbone: pretrained:HuggingFaceTB/SmolVLM-500M-Instruct
+    backbone: pretrained:HuggingFaceTB/SmolVLM-256M-Instruct
 
 # How a kind of captioner is built, trained and decoded.
 recipes:
@@ -196,12 +196,11 @@ recipes:
       decoder: pretrained
       attention: none
       prompt: Give a brief caption.
-      rank: 16                  # the rank of the LoRA adapters
-      layers: all               # the language model's layers that get them: all linear ones, or qvo
-      adapt_prompt: false       # true: they also act on the image and the prompt, which trains several times slower
-    xe: &tuning
-      {epochs: 10, patience: 1, choose_by: loss, similar_captions: true,
-       batch_images: 4, learning_rate: 5.0e-4, decay: 0.7, decay_every: 1, weight_decay: 0.01,
+      rank: 8                   # the rank of the LoRA adapters
+      layers: qvo               # the layers that get them: the attention's query, value and output, or `all` linear ones
+      adapt_prompt: true        # false: they act only on the caption's tokens, which trains several times faster
+    xe: &tuning                 # photos.yaml has the settings for a small dataset
+      {epochs: 2, batch_images: 8, learning_rate: 1.0e-3, decay: 0.3, decay_every: 1, weight_decay: 0.01,
        clip_value: null, label_smoothing: 0.0, sampling_step: 0.0, sampling_every: 1}
     beam: 1
   nearest:                      # a retrieval baseline: the consensus caption of the most similar training images

@@ -18,6 +18,7 @@ text:
 features:
   regions: &dino {backbone: "huggingface:facebook/dinov2-small", image_size: 168, crop: false, grid: 6}
   resnet: *dino
+  pretrained: {backbone: "pretrained:HuggingFaceTB/SmolVLM-500M-Instruct"}
 
 recipes:
   aoanet:
@@ -25,6 +26,16 @@ recipes:
     xe: {epochs: 12, batch_images: 10, learning_rate: 1.0e-3, decay_every: 2}
     scst: {epochs: 3, learning_rate: 1.0e-4}
     beam: 3
+  pretrained:
+    model: {rank: 16, layers: all, adapt_prompt: false}
+    xe:
+      epochs: 10              # at most: tuning stops after the first epoch that does not lower the validation loss
+      patience: 1
+      choose_by: loss
+      similar_captions: true  # if your captions repeat, the model may reuse those of similar photographs
+      batch_images: 4
+      learning_rate: 5.0e-4
+      decay: 0.7
 
 evaluation:
   metrics: [bleu, rouge_l, cider]  # METEOR and SPICE know only English

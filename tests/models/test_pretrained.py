@@ -1,5 +1,7 @@
 """The pretrained decoder, against the library's own pass and search."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +51,75 @@ def test_untuned_it_writes_what_the_library_writes(base):
     model = replace(model, captioner=replace(model.captioner, max_words=60, endings=None))
     expected = library_caption(base, PHOTO, model.captioner.max_words)
     assert len(set(expected)) > 5 and model.caption(PHOTO) == model.captioner.tokenizer.decode(expected)
+
+
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+@pytest.mark.parametrize("variant", ["shards", "tied", "llama3", "bf16"])
+def test_variants_of_the_family_give_the_librarys_probabilities(base, tmp_path, variant):
+    config = transformers.AutoConfig.from_pretrained(base)
+    config.tie_word_embeddings = variant == "tied"
+    if variant == "llama3":
+        config.text_config.rope_parameters = LLAMA3_ROPE
+    torch.manual_seed(0)
+    network = transformers.Idefics3ForConditionalGeneration(config)
+    network.to(torch.bfloat16 if variant == "bf16" else torch.float32)
+    network.save_pretrained(tmp_path, max_shard_size="30KB" if variant == "shards" else "1GB")
+    reader = transformers.AutoProcessor.from_pretrained(base)
+    reader.save_pretrained(tmp_path)
+
+    model = PhotoCaptioner.pretrained(str(tmp_path), CPU)
+    (found,) = model.each([PHOTO], 1, max_words=1)
+    ours = model.captioner.explain(found.features, "A red square.").logits
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
+    text = reader.apply_chat_template([turn], add_generation_prompt=True) + " A red square."
+    library = transformers.AutoModelForImageTextToText.from_pretrained(tmp_path, dtype=torch.float32)
+    theirs = library(
+        **reader(text=text, images=[PHOTO], do_image_splitting=False, return_tensors="pt")
+    ).logits
+    torch.testing.assert_close(ours, theirs[0, -len(ours) :], atol=0.02, rtol=0)  # features are in fp16
+
+
+def test_a_variant_that_is_built_differently_is_refused(base, tmp_path):
+    config = transformers.AutoConfig.from_pretrained(base)
+    config.text_config.hidden_act = "relu"
+    config.save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="has hidden_act relu, which topicap cannot run"):
+        PhotoCaptioner.pretrained(str(tmp_path), CPU)
+
+
+def test_captioning_imports_neither_transformers_nor_peft(base, tmp_path):
+    PHOTO.save(tmp_path / "photo.png")
+    arguments = ["caption", str(tmp_path / "photo.png"), "--base", str(base), "--max-words", "1"]
+    program = f"import sys, topicap.cli; topicap.cli.main({arguments}); print(*sys.modules)"
+    printed = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert "photo.png\t" in printed and not {"transformers", "peft", "torchvision"} & set(printed.split())
+
+
+@pytest.mark.parametrize("limit", [0, 10**9])
+def test_kept_prompts_give_the_same_logits_as_fresh_ones(base, monkeypatch, limit):
+    monkeypatch.setattr("topicap.models.vlm.decoder.MAX_KEPT_BYTES", limit)
+    model = PhotoCaptioner.pretrained(str(base), CPU)
+    decoder, tokenizer = model.captioner.decoder, model.captioner.tokenizer
+    decoder.load_state_dict({name: torch.randn_like(w) / 9 for name, w in decoder.state_dict().items()})
+    found = model.each([PHOTO, PHOTO, PHOTO.rotate(90)], 1, facts=["", "name: Zing", ""], max_words=1)
+    images = Images.stack([own.features for own in found]).to(CPU)
+    captions = Captions.pack([[tokenizer.target(["A", "square."], 9)]] * 3, tokenizer.start)
+    fresh = decoder(decoder.encode(images), captions).logits
+    decoder.expect_repeated_images()
+    first, again = (decoder(decoder.encode(images), captions).logits for _ in range(2))
+    assert torch.equal(first, again) and len(decoder.kept_prompts) == (3 if limit else 0)
+    torch.testing.assert_close(first, fresh, atol=0.02, rtol=0)
 
 
 @pytest.mark.slow

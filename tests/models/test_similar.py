@@ -59,7 +59,8 @@ def test_a_search_gives_each_caption_its_probability_under_the_mixture(similar, 
     assert [(*own[0].words, WORDS.end) for own in found] == KINDS
     for n, own in enumerate(found):
         for words, log_probability in own:
-            caption, one = (*words, WORDS.end), Images(pooled[n : n + 1], pooled[n : n + 1, None])
+            caption = (*words, WORDS.end)[:9]  # at the length limit there is no end token
+            one = Images(pooled[n : n + 1], pooled[n : n + 1, None])
             packed = Captions.pack([[caption]], WORDS.start)
             loss = F.cross_entropy(
                 decoder(decoder.encode(one), packed).logits, packed.targets, reduction="sum"

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from configs import make, tiny_plan
 
-from topicap.inference.captions_file import write_captions
+from topicap.data.stored import read_split
+from topicap.inference.captions_file import VALIDATION, write_captions
 from topicap.io.files import read_csv, write_csv, write_record
 from topicap.metrics.scoring import COLUMNS
 from topicap.pipeline.results import closing
@@ -126,3 +127,18 @@ def test_a_published_difference_needs_one_paper_and_all_its_images(scored):
 
     assert difference("updown-xe") == "1.70"
     assert difference("updown-xe", unreadable=1) == difference("t-oe-att-xe") == ""
+
+
+@pytest.mark.parametrize(("lead", "best"), [(1, "pretrained"), (None, "aoanet-xe")])
+def test_a_row_replaces_the_tuned_model_as_the_best_only_if_it_clearly_wins(
+    plan, scored, closing_message, lead, best
+):
+    """The rival writes a reference for one more validation image than the tuned model does, or for all."""
+    images = read_split(add_dataset(plan), "val")
+    tuned, rival = scored("pretrained", 50, 50), scored("aoanet-xe", 60, 50)
+    for row, right in ((tuned, 1), (rival, 1 + lead if lead else len(images))):
+        written = {image.id: image.texts[0] if n < right else "nothing" for n, image in enumerate(images)}
+        write_captions(row.captioners[0] / "model", written, VALIDATION)
+    said = closing_message(rival, tuned)
+    assert f"The best row on validation is {best}," in said and f"What {best} wrote" in said
+    assert ("aoanet-xe has 60.0, but that lead may be chance" in said) == (best == "pretrained")

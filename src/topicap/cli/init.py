@@ -87,7 +87,7 @@ def _with_base(config: str, name: str) -> str:
     if error:
         raise InputError(f"--base: {error}")
     backbone = json.dumps(f"pretrained:{name}", ensure_ascii=False)
-    return config.replace("\nfeatures:\n", f"\nfeatures:\n  pretrained: {{backbone: {backbone}}}\n")
+    return re.sub('"pretrained:.*"', lambda _: backbone, config)
 
 
 def _for_dataset(config: str, path: Path, flags: dict[str, Any], base: str | None) -> str:

@@ -61,7 +61,7 @@ class Int8Linear(nn.Module):
         return torch.addcmul(torch.addmv(self.bias, self.weight, mean), products, scales, out=products)
 
     def _round(self, vectors: Tensor, limit: int) -> tuple[Tensor, Tensor]:
-        """Rotate vectors [N, inputs], and return them as integers up to ±`limit`, with their scales [N, 1]."""
+        """Rotate vectors [N, inputs], and return them as integers up to ±`limit`, and scales [N, 1]."""
         rotated = (vectors.reshape(-1, len(self.rotation)) @ self.rotation).view(vectors.shape)
         largest = torch.maximum(rotated.amax(1, keepdim=True), -rotated.amin(1, keepdim=True))
         scales = largest.clamp_(min=1e-20) / limit

@@ -183,7 +183,7 @@ class CrossEntropy(CaptionTask[CrossEntropySettings]):
         return min(max(len(image.texts) for image in self.data.train), self.data.text.captions_per_image)
 
     def _similar_captions(self) -> SimilarCaptions | None:
-        """Return a model of the training captions, or None if validation shows that captions rarely repeat."""
+        """Return a model of the training captions, or None if few validation captions are among them."""
         data, tokenizer = self.data, self.captioner.tokenizer
         known = {text for image in data.train for text in image.texts}
         if np.mean([not known.isdisjoint(image.texts) for image in data.val]) < MIN_REPEATED_SHARE:

@@ -4,7 +4,7 @@ The base model stays frozen, and is left out of checkpoints and saved models. Th
 image's tokens, goes through the model once per image. All captions and beams of that image reuse its keys and
 values.
 
-Without `adapt_prompt`, the adapters start at the prompt's last token, as in Activated LoRA (Greenewald et al.,
+Without `adapt_prompt`, the adapters start at the prompt's last token: Activated LoRA (Greenewald et al.,
 2025). Training then needs no gradient through the image's tokens, and reads each prompt once for all epochs.
 """
 

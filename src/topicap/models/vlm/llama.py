@@ -57,7 +57,7 @@ class Llama(nn.Module):
         return F.embedding(tokens, self.embeddings).float()
 
     def prefill(self, hidden: Tensor, adapted: bool) -> State:
-        """Return each layer's keys and values for embedded prompts [N, T, width], with or without adapters."""
+        """Return each layer's keys and values for embedded prompts [N, T, width]."""
         rotation = self._rotation(torch.arange(hidden.shape[1], device=hidden.device)[None])
         cache: list[Tensor] = []
         for layer in self.layers[:-1]:
