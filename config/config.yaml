@@ -368,7 +368,7 @@ submission: {val2014: null, test2014: null}
 # Hardware and scheduling. Changing these reruns nothing.
 compute:
   device: auto            # or cpu, cuda, mps. auto uses CUDA if there is a GPU, and otherwise the CPU; on COCO it stops instead
-  precision: auto         # bf16 or fp16 where the hardware has it, else fp32. A GPU extracts and decodes in fp32
+  precision: auto         # bf16 or fp16 where the hardware has it, else fp32 (int8 for a pretrained vision encoder). A GPU extracts and decodes in fp32
   threads: 8              # the threads of each torch job, at most --cores. On a GPU a job takes fewer, to leave some free
   batch_images: 64        # the batch size of extraction and decoding
   checkpoint_minutes: 10  # the time between checkpoints; each epoch also ends with one

@@ -4,6 +4,9 @@ import pytest
 from PIL import Image
 
 from topicap.cli import main
+from topicap.inference.candidate import Candidate
+from topicap.inference.matching import weigh_by_match
+from topicap.inference.photo_captioner import Captioned
 from topicap.io.base_model import locate
 from topicap.io.errors import InputError
 from topicap.metrics.scoring import score_captions
@@ -48,3 +51,18 @@ def test_siglip_score_is_the_models_own_cosine_and_needs_only_a_sheet(tmp_path, 
     assert json.loads(capsys.readouterr().out)["siglip_score"] == pytest.approx(
         expected.trace().item() / 2, abs=1e-3
     )
+
+
+@pytest.mark.slow
+def test_a_caption_that_does_not_match_its_picture_loses_confidence(tmp_path):
+    try:
+        locate(MODEL)
+    except InputError as error:
+        pytest.skip(str(error))
+    Image.new("RGB", (80, 60), "red").save(tmp_path / "red.png")
+    written = [Candidate(text, 0.1, 0.5) for text in ("A plain red background.", "Two dogs run in the snow.")]
+    unreadable = InputError("not an image")
+    paths = [tmp_path / "bad.png", tmp_path / "red.png"]
+    error, found = weigh_by_match(paths, [unreadable, Captioned(written, None)])
+    right, wrong = found.candidates
+    assert error is unreadable and wrong.confidence < 0.8 * right.confidence <= 0.4

@@ -61,6 +61,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write or add to a .csv, .json or .jsonl file, with a confidence for each caption",
     )
     parser.add_argument(
+        "--check-match",
+        action="store_true",
+        help="with --output, lower the confidence of captions that SigLIP finds unlike their pictures",
+    )
+    parser.add_argument(
         "--count", type=int, metavar="N", help="generate N captions for each image, with their probabilities"
     )
     parser.add_argument(
@@ -114,6 +119,8 @@ def run(args: argparse.Namespace) -> int:
     paths = list(_image_files([path for path in given if path not in listings]))
     if args.context_column and not listings:
         raise InputError("--context-column names a column of a sheet. Give the sheet in place of the images.")
+    if args.check_match and not args.output:
+        raise InputError("--check-match changes the confidence, which only --output writes. Give it too.")
     sheet = _open_sheet(args, given)
     model = topicap.load(model_folder, args.device, args.code) if model_folder else _load_pretrained(args)
     facts = _listed_images(listings, model, args)
@@ -127,10 +134,15 @@ def run(args: argparse.Namespace) -> int:
     remaining = paths
     if sheet:
         paths = _needing_drafts(sheet, paths)
-        sheet.open_journal(digest([model.identity, args.beam, count, search]), facts)
+        settings = search | {"check_match": True} if args.check_match else search
+        sheet.open_journal(digest([model.identity, args.beam, count, settings]), facts)
         remaining = [path for path in paths if not sheet.journal.get(path)]
 
     results = model.each(remaining, args.beam, count, [facts.get(path, "") for path in remaining], **search)
+    if args.check_match:
+        from topicap.inference.matching import weigh_by_match  # imported here because it needs torch
+
+        results = weigh_by_match(remaining, results)
     coco_results = []
     failed = False
     already_done = len(paths) - len(remaining)

@@ -190,7 +190,10 @@ class Subwords(Tokenizer):
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # as ordinary text
-        self.start = self.end = self._tokenizer.token_to_id(end_token)
+        end = self._tokenizer.token_to_id(end_token)
+        if end is None:
+            raise InputError(f"{base['name']} cannot be used: its tokenizer has no {end_token}.")
+        self.start = self.end = end
 
     def __len__(self) -> int:
         return self._tokenizer.get_vocab_size()

@@ -30,7 +30,7 @@ from topicap.runtime import workers
 from topicap.runtime.devices import computing_in, inference_precision, seed_generators
 from topicap.runtime.prefetch import prefetch
 from topicap.runtime.signals import deferred_signals
-from topicap.training.curve import CURVE, SAVED, TENSORBOARD, Curve, count_plateaus
+from topicap.training.curve import CURVE, SAVED, TENSORBOARD, Curve, best_epoch, count_plateaus
 from topicap.training.task import Evaluation, Task
 from topicap.training.update import Position, Update
 
@@ -96,9 +96,9 @@ class _Trainer:
 
     def _train_epochs(self) -> None:
         task = self.task
-        with progress_bar("training", task.epochs * self.batches, "batch", initial=self.step) as bar:
+        with progress_bar("training", self._certain_steps(), "batch", initial=self.step) as bar:
             while self.position.epoch < task.epochs:
-                position = self.position
+                position, bar.total = self.position, self._certain_steps()
                 with deferred_signals() as signals:
                     self._train_epoch(bar, signals)
                 bar.clear()
@@ -113,6 +113,14 @@ class _Trainer:
                         f"Stopping early: {task.patience} epochs have brought no better {task.criterion}."
                     )
                     break
+
+    def _certain_steps(self) -> int:
+        """Return the number of steps after which training could first end, for the progress bar."""
+        task, curve, epochs = self.task, self.position.curve, self.task.epochs
+        if task.patience:
+            best = int(best_epoch(curve, task.criterion)["epoch"]) if curve else 1
+            epochs = min(epochs, max(best + task.patience, self.position.epoch + 1))
+        return epochs * self.batches
 
     def _train_epoch(self, bar: tqdm, signals: list[int]) -> None:
         """Finish the epoch and save a checkpoint, so that a job killed in validation loses no training."""
