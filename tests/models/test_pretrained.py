@@ -1,5 +1,7 @@
 """The pretrained decoder, against the library's own pass and search."""
 
+import json
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,14 +11,17 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from tiny_base import write_tiny_base
+from tiny_base import TEMPLATE, write_tiny_base
 
 from topicap.cli.caption import BASE
 from topicap.inference.photo_captioner import PhotoCaptioner
 from topicap.io.base_model import locate, pin_revision
 from topicap.io.errors import InputError
+from topicap.io.files import read_json_or_empty
 from topicap.models.decoder import Images
 from topicap.models.kernels.captions import Captions
+from topicap.models.vlm.base import unobtainable
+from topicap.models.vlm.checkpoint import Checkpoint
 from topicap.runtime import processor
 
 CPU = torch.device("cpu")
@@ -189,3 +194,26 @@ def test_long_captions_in_groups_give_the_same_logits_and_gradients(base):
     adapters = [weight for weight in decoder.parameters() if weight.requires_grad]
     gradients = [torch.autograd.grad(logits.square().mean(), adapters) for logits in both]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("file", ["chat_template.json", "processor_config.json"])
+def test_a_chat_template_is_read_as_the_library_reads_it(base, tmp_path, file):
+    folder = shutil.copytree(base, tmp_path / "base")
+    template = "{{ pad_token }} {%- generation %}{% endgeneration -%} " + TEMPLATE
+    (folder / "chat_template.jinja").unlink()
+    (folder / file).write_text(json.dumps(read_json_or_empty(folder / file) | {"chat_template": template}))
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Hello"}]}
+    reader = transformers.AutoProcessor.from_pretrained(folder)
+    expected = reader.apply_chat_template([turn], add_generation_prompt=True)
+    assert expected.startswith("<pad>user:")
+    assert Checkpoint(pin_revision(str(folder))).chat_prompt("Hello") == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [("tokenizer.json", "is missing or damaged"), ("chat_template.jinja", "cannot be used")],
+)
+def test_a_damaged_base_is_reported_before_a_project_is_made(base, tmp_path, file, message):
+    folder = shutil.copytree(base, tmp_path / "base")
+    (folder / file).write_text("{% half")
+    assert message in unobtainable(str(folder))

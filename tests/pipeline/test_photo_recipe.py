@@ -1,6 +1,7 @@
 """How config/photos.yaml tunes the pretrained model, with a tiny random model of the real one's family."""
 
 import csv
+import json
 import shutil
 
 import numpy as np
@@ -16,6 +17,8 @@ from tiny_base import write_tiny_base
 import topicap
 from topicap.inference.captions_file import read_captions
 from topicap.io.errors import InputError
+from topicap.pipeline.results import add_result
+from topicap.pipeline.results.stale import clear_stale_results
 from topicap.pipeline.stages.captions import add_captions
 from topicap.runtime import processor
 from topicap.training.curve import best_epoch, read_curve
@@ -88,6 +91,7 @@ def test_repeated_captions_are_reused_in_the_project_and_stay_out_of_the_folder(
     in_project = topicap.load(result(plan, "models/best"))
     assert in_project.caption(photos) == right and "runs without" not in caplog.text
     assert in_project.caption(photos, prompt="Say what it is.") != right
+    assert in_project.caption(photos, context={"name": "Zing"}) != right
 
     copy = shutil.copytree(in_project.folder, tmp_path / "copy")
     assert {path.name for path in copy.rglob("*.safetensors")} == {
@@ -127,3 +131,39 @@ def test_plain_peft_writes_the_same_captions_with_the_adapter(home, monkeypatch)
     torch.testing.assert_close(theirs, ours, atol=0.05, rtol=0)
     written = tuned.generate(**inputs(prompt), max_new_tokens=3, do_sample=False)[0, -3:]
     assert reader.decode(written).strip() == "This field is"
+
+
+def test_the_training_captions_last_exactly_as_long_as_a_model_reads_them(home):
+    plan = plan_of(home, "repeated")
+    results, folder = plan.settings.results_dir, result(plan, "models/best")
+    (captions,) = (results / "training_captions").iterdir()
+    assert captions.stat().st_mode == (folder / "weights.safetensors").stat().st_mode
+    assert add_result(plan, "models/best").is_current()
+    captions.unlink()
+    assert not add_result(plan, "models/best").is_current()
+
+    (results / "earlier/old/models").mkdir(parents=True)
+    moved = result(plan, "models/best").rename(results / "earlier/old/models/best")
+    clear_stale_results(plan, {}, [])
+    assert topicap.load(moved).captioner.similar is not None
+    shutil.rmtree(moved)
+    clear_stale_results(plan, {}, [])
+    assert not captions.exists()
+
+
+def test_a_row_that_only_scores_another_has_its_score(home):
+    scored = {"like": "pretrained", "overrides": {"start_from": "pretrained", "xe": {"epochs": 0}}}
+    plan = plan_of(home, "repeated", {"models": {"again": scored}})
+    first, again = (
+        best_epoch(read_curve(trained(plan, row)))["val_cider"] for row in ("pretrained", "again")
+    )
+    assert first == again > 100
+
+
+def test_starting_from_an_adapter_of_the_earlier_kind_says_what_to_set(home, tmp_path):
+    folder = shutil.copytree(result(plan_of(home, "unique"), "models/best"), tmp_path / "old")
+    stored = json.loads((folder / "model.json").read_text())
+    del stored["model"]["layers"], stored["model"]["adapt_prompt"]
+    (folder / "model.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match="layers: qvo, adapt_prompt: True"):
+        trained(plan_of(home, "unique", nested("recipes.pretrained.start_from", str(folder))), "pretrained")

@@ -106,7 +106,7 @@ def _for_dataset(config: str, path: Path, flags: dict[str, Any], base: str | Non
         raise InputError(message)
     for line in context_advice(dataset.chosen.context_hints):
         print(f"{line}, or dataset.context_columns in config/photos.yaml.")
-    downloads = "the models that it lacks" if base else "about 600 MB"
+    downloads = "the models that it lacks" if base else "about 1.1 GB"
     print(f"Training first downloads {downloads}. `topicap estimate` in the project says how long it takes.")
     if len(dataset.images) > MANY_IMAGES:
         print(

@@ -153,7 +153,7 @@ class Captioner:
             return Candidate(ended if endings else caption, probability, confidence, flaw)
 
         decoder = self.decoder
-        if self.similar and self.similar.share and not steering.prompt:  # they answer the usual prompt
+        if self.similar and self.similar.share:
             decoder = WithSimilarCaptions(decoder, self.similar.to(self.device))
         memory = decoder.eval().encode(self.collate(features).to(self.device))
         parts = decoder, self.tokenizer, memory, len(features)

@@ -18,7 +18,13 @@ from typing import Any
 
 from topicap.io.digests import content_digest
 from topicap.io.errors import InputError
-from topicap.io.files import is_complete, link_or_copy, set_default_permissions, write_record
+from topicap.io.files import (
+    is_complete,
+    link_or_copy,
+    read_json_or_empty,
+    set_default_permissions,
+    write_record,
+)
 
 log = logging.getLogger(__name__)
 TOPICS, ORDER_EMBEDDINGS = "topics", "order_embeddings"
@@ -45,6 +51,7 @@ def write_model_folder(
         row[TRAINING_CAPTIONS] = content_digest(captions)
         kept = folder.absolute().parents[1] / TRAINING_CAPTIONS / _captions_file_name(row)
         link_or_copy(captions, kept)
+        set_default_permissions(kept)
     digests = _gather(files.values(), folder, folder)
     for number, backbone in enumerate(backbones):
         digests |= _gather(backbone, backbone_folder(folder, number), folder)
@@ -62,7 +69,7 @@ def find_training_captions(folder: Path, row: Mapping[str, Any]) -> Path | None:
     if TRAINING_CAPTIONS not in row:
         return None
     name = _captions_file_name(row)
-    for path in (folder / name, folder.resolve().parent.parent / TRAINING_CAPTIONS / name):
+    for path in (folder / name, *(above / TRAINING_CAPTIONS / name for above in folder.resolve().parents)):
         if path.is_file():
             if content_digest(path) != row[TRAINING_CAPTIONS]:
                 raise InputError(f"{path} is damaged. Copy it again, or delete it to caption without it.")
@@ -72,6 +79,21 @@ def find_training_captions(folder: Path, row: Mapping[str, Any]) -> Path | None:
         f"worse. To use them, copy results/{TRAINING_CAPTIONS}/{name} from that project into this folder."
     )
     return None
+
+
+def training_captions_of(folder: Path) -> list[str]:
+    """Return the name of the file in `results/training_captions/` that a model reads, if it reads one."""
+    row = read_json_or_empty(folder / "row.json") if folder.is_dir() else {}
+    return [_captions_file_name(row)] if TRAINING_CAPTIONS in row else []
+
+
+def delete_unused_training_captions(results_dir: Path) -> None:
+    """Delete the files of `results/training_captions/` that no model below `results/` reads any more."""
+    if files := list((results_dir / TRAINING_CAPTIONS).glob("captions-*.safetensors")):
+        used = {name for row in results_dir.rglob("row.json") for name in training_captions_of(row.parent)}
+        for file in files:
+            if file.name not in used:
+                file.unlink()
 
 
 def _captions_file_name(row: Mapping[str, Any]) -> str:

@@ -149,8 +149,10 @@ class WithSimilarCaptions(Decoder[Memory]):
 
     def encode(self, images: Images) -> Memory:
         tokens, probabilities = self.similar(images.pooled)
-        share = self.similar.share
-        priors = torch.cat([share * probabilities, (1 - share).expand(len(images), 1)], 1)
+        # A training caption would ignore an image's known facts, or another instruction.
+        has_usual_prompt = [not prompt for prompt in images.prompts or [None] * len(images)]
+        share = self.similar.share * probabilities.new_tensor(has_usual_prompt)[:, None]
+        priors = torch.cat([share * probabilities, 1 - share], 1)
         return Memory(self.decoder.encode(images), tokens, priors)
 
     def start(self, memory: Memory, active: ActiveCaptions) -> State:

@@ -26,6 +26,7 @@ from topicap.settings.rows import Row
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
 # These keys of `model` may differ from the starting model's, because no weight depends on them.
+ADDED_KEYS = ("layers", "adapt_prompt")  # those that the models of topicap 0.1 lack
 FREE_KEYS = ("dropout", "region_dropout", "prompt")
 
 
@@ -58,6 +59,8 @@ def _start_error(plan: Plan, row: Row) -> str:
     if shorten_path(backbone) != shorten_path(own):  # an exported model has only a local backbone's name
         return f"it reads features from {backbone}, and this row from {own}. Give both the same backbone."
     ours = row.recipe.architecture.model_dump()
+    fields = type(row.recipe.architecture).model_fields
+    theirs = {key: field.default for key, field in fields.items() if key in ADDED_KEYS} | theirs
     keys = [key for key in ours if key not in FREE_KEYS and theirs.get(key, ours[key]) != ours[key]]
     if keys:
         wanted = ", ".join(f"{key}: {theirs[key]}" for key in keys)

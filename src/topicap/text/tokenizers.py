@@ -184,9 +184,10 @@ class Subwords(Tokenizer):
 
     def __init__(self, base: Base, end_token: str) -> None:
         self.base, file = base, locate(base) / "tokenizer.json"
-        if not file.is_file():
-            raise InputError(f"{base['name']} is not a model that can be loaded: it has no {file.name}.")
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(file))
+        try:
+            self._tokenizer = tokenizers.Tokenizer.from_file(str(file))
+        except Exception as error:  # the library has no error class of its own
+            raise InputError(f"{file} is missing or damaged ({error}). Download it again.") from error
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # as ordinary text

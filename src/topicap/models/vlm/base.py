@@ -85,7 +85,8 @@ def load(name: str, folder: Path) -> Backbone:
 def unobtainable(name: str) -> str | None:
     """Return why the model cannot be downloaded or used, or None if it can. This downloads no weights."""
     try:
-        open_family(pin_revision(name, with_weights=False))
+        base = pin_revision(name, with_weights=False)
+        load_subwords(base).encode_template(open_family(base).prompt("Give a caption."))
     except InputError as error:
         return str(error)
     return None

@@ -4,12 +4,14 @@ The networks in this package are plain torch, and the tests compare them with th
 transformers takes longer than captioning a photograph, and its layers cannot share work as these do.
 """
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
@@ -66,13 +68,25 @@ class Checkpoint:
 
     def chat_prompt(self, text: str) -> str:
         """Return a user's turn with one image and this text, up to the start of the answer."""
-        if (self.folder / "chat_template.jinja").is_file():  # as version 5 of transformers saves it
-            template = (self.folder / "chat_template.jinja").read_text(encoding="utf-8")
-        else:
-            template = read_json(self.folder / "chat_template.json")["chat_template"]
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-        environment = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
-        return environment.from_string(template).render(messages=[turn], add_generation_prompt=True)
+        settings = read_json_or_empty(self.folder / "tokenizer_config.json")
+        tokens = {name: value for name, value in settings.items() if name.endswith("_token")}
+        # These tags are transformers' own. They mark the model's turns, and write nothing.
+        source = re.sub(r"{%(-?) *(?:end)?generation *(-?)%}", r"{#\1 \2#}", self._chat_template())
+        try:
+            template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(source)
+            return template.render(messages=[turn], add_generation_prompt=True, **tokens)
+        except TemplateError as error:
+            raise InputError(f"The chat template of {self.base['name']} cannot be used: {error}") from error
+
+    def _chat_template(self) -> str:
+        """Return the template from any of the files in which a version of transformers has saved it."""
+        if (self.folder / "chat_template.jinja").is_file():
+            return (self.folder / "chat_template.jinja").read_text(encoding="utf-8")
+        for name in ("chat_template.json", "processor_config.json"):
+            if template := read_json_or_empty(self.folder / name).get("chat_template"):
+                return template
+        raise InputError(f"{self.base['name']} is not a model that can be loaded: it has no chat template.")
 
 
 def _random_weights(folder: Path) -> dict[str, Tensor]:

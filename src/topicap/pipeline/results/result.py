@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
+from topicap.inference.model_folder import TRAINING_CAPTIONS, training_captions_of
 from topicap.io.digests import content_digest, digest
 from topicap.io.files import is_complete, read_json_or_empty, write_json
 from topicap.pipeline.cache import FINISHED, build_id, run_name
@@ -66,6 +67,9 @@ class Result:
             weights = {
                 str(p.relative_to(self.path)): p.stat().st_size for p in self.path.rglob("*.safetensors")
             }
+            for name in training_captions_of(self.path):
+                outside = f"../../{TRAINING_CAPTIONS}/{name}"
+                weights[outside] = (self.path / outside).stat().st_size
             record = {
                 "format": FORMAT,
                 "digest": self.digest,

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from topicap.inference.model_folder import delete_unused_training_captions
 from topicap.io.errors import InputError, some_of
 from topicap.io.files import read_json_or_empty, write_json
 from topicap.pipeline.cache import build_id, has_whole_files
@@ -59,6 +60,7 @@ def clear_stale_results(plan: Plan, asked_for: Mapping[str, Result | None], to_m
                 with suppress(OSError):  # The folder is removed only if it is empty.
                     path.parent.rmdir()
         record_path(results_dir, name).unlink(missing_ok=True)
+    delete_unused_training_captions(results_dir)
     write_json(dataset_record, dataset_now)
     if not_replaced := [name for name in removed if name not in asked_for]:
         log.info(

@@ -347,6 +347,15 @@ class _ValidatedStage(CaptionerStage):
 class UntrainedStage(_FromModelSettings, _ValidatedStage):
     """Builds a row with `xe.epochs: 0`: `nearest`, a pretrained model as published, or `start_from` as is."""
 
+    def load_captioner(self, data: "CaptionData") -> "Captioner":
+        """Keep the training captions that a starting row reuses, so that this row scores the same."""
+        from topicap.models.similar import SimilarCaptions
+
+        captioner = super().load_captioner(data)
+        if self.start and (self.start / "model" / SIMILAR_CAPTIONS).is_file():
+            return replace(captioner, similar=SimilarCaptions.load(self.start / "model" / SIMILAR_CAPTIONS))
+        return captioner
+
     @property
     def learns_from_images(self) -> bool:
         return isinstance(self.model, NearestSettings)  # it stores their features and captions
