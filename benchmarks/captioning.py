@@ -1,8 +1,8 @@
 """Captioning photographs with a pretrained model, against plain transformers with `generate`.
 
-Both run the same model on the same files, in turns. transformers gets its fastest precision and batch size,
-and sees each picture as one tile, as topicap does. It does not quantise, so with `--references` the two
-CIDEr scores also show what int8 costs.
+Both decode greedily with the same model, on the same files, in turns. transformers gets its fastest precision
+and batch size, and sees each picture as one tile, as topicap does. It does not quantise, so with `--references`
+the two CIDEr scores also show what int8 costs.
 """
 
 import tempfile
@@ -86,7 +86,7 @@ def run(options: Namespace) -> None:
             files = sorted(file for file in options.photos.iterdir() if is_image(file.name))[:PICTURES]
         else:
             files = list(corpus.photographs(Path(scratch), PICTURES).values())
-        sides: dict[str, Callable[[list[Path]], list[str]]] = {"topicap": model.caption}
+        sides: dict[str, Callable[[list[Path]], list[str]]] = {"topicap": partial(model.caption, beam=1)}
         sides["transformers"] = _fastest_library(model, files[:TURN], clock)
         model.caption(files[0])  # the first call converts the weights
         captions: dict[str, list[str]] = {name: [] for name in sides}

@@ -36,6 +36,8 @@ recipes:
       batch_images: 4
       learning_rate: 5.0e-4
       decay: 0.7
+    beam: 3
+    search: {length_penalty: 1.0}
 
 evaluation:
   metrics: [bleu, rouge_l, cider]  # METEOR and SPICE know only English

@@ -20,7 +20,9 @@ from toy_models import (
     toy_images,
 )
 
-from topicap.inference.search import greedy, sample
+from topicap.inference.search import beam_search, greedy, sample
+from topicap.inference.settings import SearchSettings
+from topicap.models.decoder import Step, StepDecoder
 from topicap.models.kernels.ops import draw
 
 every_kind = pytest.mark.parametrize("kind", KINDS, ids="/".join)
@@ -159,3 +161,26 @@ def test_the_special_tokens_are_the_tokenizers_own():
     found = [greedy(decoder, other, memory, 8, 6), best_beams(decoder, other, memory, 8, 3, 6)]
     assert found == [[[word - 1 for word in caption] for caption in captions] for captions in expected]
     assert len({len(caption) for captions in found for caption in captions}) > 1
+
+
+def test_a_search_that_is_not_exhaustive_does_not_pad_a_caption_to_raise_its_mean():
+    class Padding(StepDecoder):
+        """After the first word it probably ends. If it writes word 3 instead, it repeats that for ever."""
+
+        def __init__(self):
+            super().__init__()
+            following = [[0, 0, 0.5, 0, 0.5], [0.2] * 5, [0.9, 0, 0, 0.1, 0], [0, 0, 0, 1, 0], [0.2] * 5]
+            self.table, self.to_words = torch.nn.Parameter(torch.tensor(following).log()), torch.nn.Identity()
+
+        def start(self, memory, active):
+            return ()
+
+        def read(self, words):
+            return self.table[words]
+
+        def step(self, memory, active, word, state):
+            return Step(word, ())
+
+    parts = Padding(), WORDS, None, 1, 8, 30, SearchSettings(length_penalty=1.0)
+    assert beam_search(*parts)[0][0].words == [2] + [3] * 29
+    assert beam_search(*parts, exhaustive=False)[0][0].words == [2]

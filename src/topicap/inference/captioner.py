@@ -163,7 +163,7 @@ class Captioner:
                 *parts, limit, search, count, image_seeds, should_stop if endings else None, opening
             )
         else:
-            found = beam_search(*parts, beam, limit, search, count, opening)
+            found = beam_search(*parts, beam, limit, search, count, opening, exhaustive=not endings)
         candidates = [list(map(candidate, image)) for image in found]
         return list(map(_distinct, candidates)) if endings and not search.samples else candidates
 

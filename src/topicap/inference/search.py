@@ -293,11 +293,16 @@ def beam_search(
     settings: SearchSettings = PLAIN,
     count: int = 1,
     opening: Sequence[int] = (),
+    exhaustive: bool = True,
 ) -> list[list[Found]]:
     """Return the `count` best captions of each image. A beam's score is the sum of its log-probabilities.
 
     Each step keeps a group's K best continuations, and a caption that ends leaves the beam. Scores can only
     fall, so a beam that can no longer outrank the finished captions is dropped, which changes no result.
+
+    With a length penalty, though, any beam could still win by adding likely words up to the length limit,
+    which is slow and rewards loops. Unless the search is `exhaustive`, a beam is therefore dropped once it
+    could not win by ending at the next step.
     """
     device, groups = next(decoder.parameters()).device, settings.groups
     width, group = beam // groups, torch.arange(images * groups, device=device)
@@ -335,7 +340,7 @@ def beam_search(
                 break
             finished.add(prefixes, torch.where(ended, scores, -torch.inf), position + 1)
             scores = scores.masked_fill(ended, -torch.inf)
-            alive = finished.rank(scores, max_words) > finished.ranks[:, -1:]
+            alive = finished.rank(scores, max_words if exhaustive else position + 2) > finished.ranks[:, -1:]
             if not alive.any():
                 break
             if groups > 1:  # keep beams that cannot win, because they still affect the later groups
