@@ -1,8 +1,8 @@
 """Captioning photographs with a pretrained model, against plain transformers with `generate`.
 
 Both decode greedily with the same model, on the same files, in turns. transformers gets its fastest precision
-and batch size, and sees each picture as one tile, as topicap does. It does not quantise, so with `--references`
-the two CIDEr scores also show what int8 costs.
+and batch size, and sees each picture as one tile, as topicap does. It does not quantise, so with
+`--references` the two CIDEr scores also show what int8 costs.
 """
 
 import tempfile

@@ -169,7 +169,7 @@ def test_a_search_that_is_not_exhaustive_does_not_pad_a_caption_to_raise_its_mea
 
         def __init__(self):
             super().__init__()
-            following = [[0, 0, 0.5, 0, 0.5], [0.2] * 5, [0.9, 0, 0, 0.1, 0], [0, 0, 0, 1, 0], [0.2] * 5]
+            following = [[0, 0, 1, 0, 0], [0.2] * 5, [0.7, 0, 0, 0.3, 0], [0, 0, 0, 1, 0], [0.2] * 5]
             self.table, self.to_words = torch.nn.Parameter(torch.tensor(following).log()), torch.nn.Identity()
 
         def start(self, memory, active):
