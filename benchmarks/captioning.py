@@ -86,8 +86,10 @@ def run(options: Namespace) -> None:
             files = sorted(file for file in options.photos.iterdir() if is_image(file.name))[:PICTURES]
         else:
             files = list(corpus.photographs(Path(scratch), PICTURES).values())
-        sides: dict[str, Callable[[list[Path]], list[str]]] = {"topicap": partial(model.caption, beam=1)}
-        sides["transformers"] = _fastest_library(model, files[:TURN], clock)
+        sides: dict[str, Callable[[list[Path]], list[str]]] = {
+            "topicap": lambda some: model.caption(some, beam=1),
+            "transformers": _fastest_library(model, files[:TURN], clock),
+        }
         model.caption(files[0])  # the first call converts the weights
         captions: dict[str, list[str]] = {name: [] for name in sides}
         times = dict.fromkeys(sides, 0.0)
