@@ -16,12 +16,13 @@ from packaging.utils import canonicalize_name
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"]}
+DEVELOPMENT = {canonicalize_name(Requirement(line).name) for line in PROJECT["optional-dependencies"]["dev"]}
 MAKE = shutil.which("make")
 needs_make = pytest.mark.skipif(not MAKE, reason="needs make")
 
 
-def imported_packages():
-    for file in [*ROOT.glob("src/**/*.py"), *ROOT.glob("benchmarks/*.py"), *ROOT.glob("workflow/**/*.py")]:
+def imported_packages(folder):
+    for file in (ROOT / folder).rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name.partition(".")[0] for alias in node.names)
@@ -29,13 +30,15 @@ def imported_packages():
                 yield node.module.partition(".")[0]
 
 
-def test_every_imported_package_is_a_declared_dependency():
+@pytest.mark.parametrize("folder", ["src", "workflow", "benchmarks"])
+def test_every_imported_package_is_a_declared_dependency(folder):
+    declared = REQUIRED | DEVELOPMENT if folder == "benchmarks" else REQUIRED  # they are not in the wheel
     exempt = {*sys.stdlib_module_names, "topicap", "benchmarks", "detectron2"}  # it has its own environment
     providers = packages_distributions()
     undeclared = {
         package
-        for package in set(imported_packages()) - exempt
-        if REQUIRED.isdisjoint(map(canonicalize_name, providers.get(package, [])))
+        for package in set(imported_packages(folder)) - exempt
+        if declared.isdisjoint(map(canonicalize_name, providers.get(package, [])))
     }
     assert not undeclared
 

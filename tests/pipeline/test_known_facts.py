@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import transformers
 import yaml
 from configs import make, result, tiny_plan
 from PIL import Image
@@ -13,6 +14,7 @@ from tiny_base import write_tiny_base
 import topicap
 from topicap.cli import main
 from topicap.inference.captions_file import read_captions
+from topicap.io.base_model import locate
 from topicap.io.errors import InputError
 from topicap.io.files import read_csv, write_csv
 from topicap.models.kernels.captions import Captions
@@ -124,7 +126,11 @@ def test_a_padded_prompt_gives_the_same_logits_and_a_special_token_stays_text(ho
     for predict in (decoder, lambda *arguments: decoder._step_through(*arguments, 0)):
         torch.testing.assert_close(logits(prompted, predict), alone, atol=1e-4, rtol=0)
     text = "name: Zing\nDescribe it."
-    assert torch.equal(decoder._prompt_ids(text), decoder.family.prompt_ids(decoder.processor, text))
+    reader = transformers.AutoProcessor.from_pretrained(locate(decoder.sizes.base))
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
+    prompt = reader.apply_chat_template([turn], add_generation_prompt=True)
+    expected = reader(text=prompt, images=[Image.new("RGB", (32, 32))], do_image_splitting=False).input_ids
+    assert decoder._prompt_ids(text) == expected[0]
 
 
 @pytest.mark.parametrize("beam", [1, 2])

@@ -14,7 +14,10 @@ def test_a_legacy_encoding_is_read_unless_it_is_ambiguous(tmp_path):
     path = tmp_path / "c.yaml"
     path.write_bytes("path: C:/Données/été à la plage\n".encode("cp1252"))
     assert read_config(path) == {"path": "C:/Données/été à la plage"}
-    path.write_bytes("a: &x {path: café}\r\nb: {<<: *x, path: thé}\r\n".encode("cp1252"))
+    short = "a: &x {path: café}\r\nb: {<<: *x, path: thé}\r\n"
+    path.write_bytes(short.encode("cp1252"))
+    assert read_config(path) == {"a": {"path": "café"}, "b": {"path": "thé"}}
+    path.write_bytes(short.encode("mac_roman"))
     with pytest.raises(InputError, match=r"(?s)café, thé.*Save it as UTF-8"):
         read_config(path)
 

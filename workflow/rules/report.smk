@@ -82,6 +82,7 @@ rule model:
     """Export a row's model as a self-contained folder."""
     input:
         captioner=results.shows("models/{row}", "captioner"),
+        dataset=results.shows("models/{row}", "dataset"),
         backbone=results.shows("models/{row}", "backbone"),
         topics=results.shows("models/{row}", "caption_topics", "image_topics"),
         order_embeddings=results.shows("models/{row}", "retrieval", "vocabulary"),
