@@ -1,6 +1,8 @@
 """`topicap caption`: captioning image files, and printing the captions or writing them to a sheet."""
 
 import argparse
+import atexit
+import gc
 import json
 import os
 import re
@@ -122,7 +124,7 @@ def run(args: argparse.Namespace) -> int:
     if args.check_match and not args.output:
         raise InputError("--check-match changes the confidence, which only --output writes. Give it too.")
     sheet = _open_sheet(args, given)
-    model = topicap.load(model_folder, args.device, args.code) if model_folder else _load_pretrained(args)
+    model = _load_model(model_folder, args)
     facts = _listed_images(listings, model, args)
     paths = [path for path in paths if path not in facts] + list(facts)
     _report_missing_facts(model, paths, facts)
@@ -284,11 +286,21 @@ def _model_and_images(args: argparse.Namespace) -> tuple[Path | None, list[Path]
     return first, others
 
 
-def _load_pretrained(args: argparse.Namespace) -> "PhotoCaptioner":
-    """Load the pretrained model that `--base` names, or the default one."""
-    from topicap.inference.photo_captioner import PhotoCaptioner
-    from topicap.runtime.devices import choose_device
+def _load_model(folder: Path | None, args: argparse.Namespace) -> "PhotoCaptioner":
+    """Load the model in `folder`, or else the pretrained model that `--base` names, or the default one."""
+    # Importing torch makes a great many objects that are never freed. Each pass of the garbage collector
+    # would visit them all again, including the passes at exit.
+    gc.disable()
+    try:
+        from topicap.inference.photo_captioner import PhotoCaptioner
+        from topicap.runtime.devices import choose_device, tune_for_steps
+    finally:
+        gc.enable()
+    atexit.register(gc.freeze)
+    tune_for_steps()
 
+    if folder:
+        return topicap.load(folder, args.device, args.code)
     if not any(path.exists() for path in args.paths):
         raise InputError(f"There is no file or folder {args.paths[0]}.")
     print(f"No model folder was named, so {args.base or BASE} writes the captions.", file=sys.stderr)
