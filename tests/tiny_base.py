@@ -44,3 +44,11 @@ def write_tiny_base(folder, sentences=("A red square.", "A blue circle.")):
     torch.manual_seed(0)
     t.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
     return folder
+
+
+def library_inputs(folder, photo, answer="", prompt="Give a brief caption."):
+    """Return what transformers' own processor gives the model for a photograph, a prompt and an answer."""
+    processor = t.AutoProcessor.from_pretrained(folder)
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
+    text = processor.apply_chat_template([turn], add_generation_prompt=True) + answer
+    return processor(text=text, images=[photo], do_image_splitting=False, return_tensors="pt")

@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from tiny_base import TEMPLATE, write_tiny_base
+from tiny_base import TEMPLATE, library_inputs, write_tiny_base
 
 from topicap.cli.caption import BASE
 from topicap.inference.photo_captioner import PhotoCaptioner
@@ -42,9 +42,7 @@ def in_fp32(monkeypatch):
 def library_caption(folder, photo, tokens):
     reader = transformers.AutoProcessor.from_pretrained(folder)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
-    text = reader.apply_chat_template([turn], add_generation_prompt=True)
-    inputs = reader(text=text, images=[photo], do_image_splitting=False, return_tensors="pt")
+    inputs = library_inputs(folder, photo)
     end = reader.tokenizer.convert_tokens_to_ids("<end_of_utterance>")
     found = model.generate(**inputs, max_new_tokens=tokens, do_sample=False, eos_token_id=end)
     return found[0, inputs.input_ids.shape[1] :].tolist()
@@ -84,12 +82,8 @@ def test_variants_of_the_family_give_the_librarys_probabilities(base, tmp_path, 
     model = PhotoCaptioner.pretrained(str(tmp_path), CPU)
     (found,) = model.each([PHOTO], 1, max_words=1)
     ours = model.captioner.explain(found.features, "A red square.").logits
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
-    text = reader.apply_chat_template([turn], add_generation_prompt=True) + " A red square."
     library = transformers.AutoModelForImageTextToText.from_pretrained(tmp_path, dtype=torch.float32)
-    theirs = library(
-        **reader(text=text, images=[PHOTO], do_image_splitting=False, return_tensors="pt")
-    ).logits
+    theirs = library(**library_inputs(tmp_path, PHOTO, " A red square.")).logits
     torch.testing.assert_close(ours, theirs[0, -len(ours) :], atol=0.02, rtol=0)  # features are in fp16
 
 
@@ -112,8 +106,8 @@ def test_captioning_imports_neither_transformers_nor_peft(base, tmp_path):
 
 
 @pytest.mark.parametrize("limit", [0, 10**9])
-def test_kept_prompts_give_the_same_logits_as_fresh_ones(base, monkeypatch, limit):
-    monkeypatch.setattr("topicap.models.vlm.decoder.MAX_KEPT_BYTES", limit)
+def test_cached_prompts_give_the_same_logits_as_fresh_ones(base, monkeypatch, limit):
+    monkeypatch.setattr("topicap.models.vlm.decoder.MAX_PROMPT_CACHE_BYTES", limit)
     model = PhotoCaptioner.pretrained(str(base), CPU)
     decoder, tokenizer = model.captioner.decoder, model.captioner.tokenizer
     decoder.load_state_dict({name: torch.randn_like(w) / 9 for name, w in decoder.state_dict().items()})
@@ -121,9 +115,9 @@ def test_kept_prompts_give_the_same_logits_as_fresh_ones(base, monkeypatch, limi
     images = Images.stack([own.features for own in found]).to(CPU)
     captions = Captions.pack([[tokenizer.target(["A", "square."], 9)]] * 3, tokenizer.start)
     fresh = decoder(decoder.encode(images), captions).logits
-    decoder.expect_repeated_images()
+    decoder.enable_encoder_cache()
     first, again = (decoder(decoder.encode(images), captions).logits for _ in range(2))
-    assert torch.equal(first, again) and len(decoder.kept_prompts) == (3 if limit else 0)
+    assert torch.equal(first, again) and len(decoder.prompt_cache) == (3 if limit else 0)
     torch.testing.assert_close(first, fresh, atol=0.02, rtol=0)
 
 

@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers
 import yaml
 from configs import make, result, tiny_plan
 from PIL import Image
-from tiny_base import write_tiny_base
+from tiny_base import library_inputs, write_tiny_base
 
 import topicap
 from topicap.cli import main
@@ -126,11 +125,8 @@ def test_a_padded_prompt_gives_the_same_logits_and_a_special_token_stays_text(ho
     for predict in (decoder, lambda *arguments: decoder._step_through(*arguments, 0)):
         torch.testing.assert_close(logits(prompted, predict), alone, atol=1e-4, rtol=0)
     text = "name: Zing\nDescribe it."
-    reader = transformers.AutoProcessor.from_pretrained(locate(decoder.sizes.base))
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": text}]}
-    prompt = reader.apply_chat_template([turn], add_generation_prompt=True)
-    expected = reader(text=prompt, images=[Image.new("RGB", (32, 32))], do_image_splitting=False).input_ids
-    assert decoder._prompt_ids(text) == expected[0]
+    expected = library_inputs(locate(decoder.sizes.base), Image.new("RGB", (32, 32)), prompt=text).input_ids
+    assert decoder._prompt_ids(text) == expected[0].tolist()
 
 
 @pytest.mark.parametrize("beam", [1, 2])

@@ -12,7 +12,7 @@ import transformers
 import yaml
 from configs import ROOT, make, nested, result, tiny_plan, trained
 from PIL import Image
-from tiny_base import write_tiny_base
+from tiny_base import library_inputs, write_tiny_base
 
 import topicap
 from topicap.inference.captions_file import read_captions
@@ -121,15 +121,12 @@ def test_plain_peft_writes_the_same_captions_with_the_adapter(home, monkeypatch)
     base = transformers.AutoModelForImageTextToText.from_pretrained(home / "base", dtype=torch.float32)
     tuned = peft.PeftModel.from_pretrained(base, folder / "adapter")
     reader = transformers.AutoProcessor.from_pretrained(home / "base")
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
-    prompt = reader.apply_chat_template([turn], add_generation_prompt=True)
-
-    def inputs(text):
-        return reader(text=text, images=[Image.open(photo)], do_image_splitting=False, return_tensors="pt")
-
-    theirs = tuned(**inputs(f"{prompt} This field is red.")).logits[0, -len(ours) :]
+    image = Image.open(photo)
+    theirs = tuned(**library_inputs(home / "base", image, " This field is red.")).logits[0, -len(ours) :]
     torch.testing.assert_close(theirs, ours, atol=0.05, rtol=0)
-    written = tuned.generate(**inputs(prompt), max_new_tokens=3, do_sample=False)[0, -3:]
+    written = tuned.generate(**library_inputs(home / "base", image), max_new_tokens=3, do_sample=False)[
+        0, -3:
+    ]
     assert reader.decode(written).strip() == "This field is"
 
 

@@ -14,7 +14,7 @@ from coco_scenes import write_scenes
 from configs import make, nested, prepare, result, tiny_plan, trained
 from PIL import Image
 from safetensors.torch import load_file
-from tiny_base import write_tiny_base
+from tiny_base import library_inputs, write_tiny_base
 
 import topicap
 from topicap.cli import main
@@ -125,10 +125,7 @@ def test_the_adapter_loads_in_plain_peft_and_gives_the_same_probabilities(home):
 
     base = transformers.AutoModelForImageTextToText.from_pretrained(home / "base", dtype=torch.float32)
     tuned = peft.PeftModel.from_pretrained(base, folder / "adapter")
-    processor = transformers.AutoProcessor.from_pretrained(home / "base")
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Give a brief caption."}]}
-    text = processor.apply_chat_template([turn], add_generation_prompt=True) + " A red square."
-    inputs = processor(text=text, images=[photo], do_image_splitting=False, return_tensors="pt")
+    inputs = library_inputs(home / "base", photo, " A red square.")
     # topicap rounds the image's features to half precision.
     torch.testing.assert_close(tuned(**inputs).logits[0, -len(ours) :], ours, atol=0.02, rtol=0)
     with tuned.disable_adapter():

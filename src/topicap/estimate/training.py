@@ -15,7 +15,7 @@ from topicap.features.store import FeatureStore, write_shard
 from topicap.inference.captioner import Captioner
 from topicap.models.sae import SentenceDecoder
 from topicap.models.stored import read_description
-from topicap.models.vlm.decoder import MAX_KEPT_BYTES, Pretrained
+from topicap.models.vlm.decoder import MAX_PROMPT_CACHE_BYTES, Pretrained
 from topicap.pipeline.decoding import DecodingStage
 from topicap.pipeline.stage import Role, TrainingStage
 from topicap.pipeline.stages.attention import AttentionStage
@@ -59,7 +59,7 @@ def captioner(timer: Timer, stage: CaptionerStage, folder: Path) -> Cost:
     task = stage.task_on(model, data, sae_decoder, folder)
     images = timer.counts["train"] * (stage.subset.share if stage.subset else 1)
     cost = _training(timer, stage, folder, task, images, timer.counts["val"] / len(data.val))
-    if isinstance(model.decoder, Pretrained) and model.decoder.kept_prompts:
+    if isinstance(model.decoder, Pretrained) and model.decoder.prompt_cache:
         reading = _reading_prompts(timer, model, data, images + timer.counts["val"], task.epochs)
         cost = cost._replace(seconds=cost.seconds + reading)
     return cost._replace(note="if it does not stop early") if task.patience else cost
@@ -174,14 +174,14 @@ def _training(
 
 
 def _reading_prompts(timer: Timer, model: Captioner, data: CaptionData, images: float, epochs: int) -> float:
-    """Return the seconds that a pretrained model spends on the prompts that it keeps between epochs.
+    """Return the seconds that a pretrained model spends computing the prompts' keys and values.
 
     The timed steps leave these out, because all their stand-in images share one prompt.
     """
     decoder, batch = model.decoder, model.collate([data.store[data.val[0].key]]).to(timer.device)
-    assert isinstance(decoder, Pretrained) and decoder.kept_prompts
-    kept = min(images, MAX_KEPT_BYTES / next(iter(decoder.kept_prompts.values())).nbytes)
-    decoder.kept_prompts = None
+    assert isinstance(decoder, Pretrained) and decoder.prompt_cache
+    kept = min(images, MAX_PROMPT_CACHE_BYTES / next(iter(decoder.prompt_cache.values())).nbytes)
+    decoder.prompt_cache = None
     with torch.no_grad(), computing_in(choose_precision(timer.compute.precision, timer.device), timer.device):
         return timer.seconds(lambda: decoder.encode(batch)) * (kept + epochs * (images - kept))
 

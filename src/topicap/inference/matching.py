@@ -23,19 +23,22 @@ def weigh_by_match(
     metric, pairs = SiglipScore(), zip(paths, results, strict=True)
     metric.threads = torch.get_num_threads()
     while batch := list(islice(pairs, BATCH_SIZE)):
-        written = [
-            (path, c) for path, found in batch if isinstance(found, Captioned) for c in found.candidates
-        ]
-        metric.images = [path for path, _ in written]
-        cosines = iter(metric.score([c.caption for _, c in written], []) if written else [])
-        for _, found in batch:
-            if isinstance(found, InputError):
-                yield found
+        images, captions = [], []
+        for path, result in batch:
+            if isinstance(result, Captioned):
+                images += [path] * len(result.candidates)
+                captions += [candidate.caption for candidate in result.candidates]
+        metric.images = images
+        cosines = iter(metric.score(captions, []) if captions else [])
+        for _, result in batch:
+            if isinstance(result, InputError):
+                yield result
             else:
-                weighed = [
-                    c._replace(confidence=c.confidence * _factor(next(cosines))) for c in found.candidates
+                candidates = [
+                    candidate._replace(confidence=candidate.confidence * _factor(next(cosines)))
+                    for candidate in result.candidates
                 ]
-                yield Captioned(weighed, found.features)
+                yield Captioned(candidates, result.features)
 
 
 def _factor(cosine: float) -> float:

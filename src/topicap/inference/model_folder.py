@@ -82,7 +82,7 @@ def find_training_captions(folder: Path, row: Mapping[str, Any]) -> Path | None:
 
 
 def training_captions_of(folder: Path) -> list[str]:
-    """Return the name of the file in `results/training_captions/` that a model reads, if it reads one."""
+    """Return the names of the files in `results/training_captions/` that a model reads: one or none."""
     row = read_json_or_empty(folder / "row.json") if folder.is_dir() else {}
     return [_captions_file_name(row)] if TRAINING_CAPTIONS in row else []
 

@@ -244,8 +244,8 @@ class Decoder(StepDecoder[Memory]):
     def encode(self, images: Images) -> Memory:
         """Return the `memory`: all that depends only on the image, which its captions and beams share."""
 
-    def expect_repeated_images(self) -> None:
-        """Let the decoder keep whatever it computes for an image that training cannot change."""
+    def enable_encoder_cache(self) -> None:
+        """Allow `encode` to cache results that depend only on frozen weights, for use in later epochs."""
 
     def logged_scalars(self) -> dict[str, float]:
         """Return learned scalars to record in the training curve, by column name."""

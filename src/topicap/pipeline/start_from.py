@@ -25,8 +25,9 @@ from topicap.runtime.user_code import STARTING_MODEL, user_errors
 from topicap.settings.rows import Row
 
 FILES = ("model.json", "vocabulary.json", "weights.safetensors")
+# Models saved by topicap 0.1 lack these keys of `model`, and were trained with their default values.
+ADDED_KEYS = ("layers", "adapt_prompt")
 # These keys of `model` may differ from the starting model's, because no weight depends on them.
-ADDED_KEYS = ("layers", "adapt_prompt")  # those that the models of topicap 0.1 lack
 FREE_KEYS = ("dropout", "region_dropout", "prompt")
 
 

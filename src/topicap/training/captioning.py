@@ -29,7 +29,8 @@ from topicap.training.settings import CrossEntropySettings, SelfCriticalSettings
 from topicap.training.task import Evaluation, Task
 
 SAMPLES = 5  # the number of validation captions that TensorBoard shows
-MIN_REPEATED_SHARE = 0.2  # of the validation images, whose caption a training image must have too
+# Training captions are reused only if at least this fraction of validation images has one of them.
+MIN_REPEATED_SHARE = 0.2
 S = TypeVar("S", bound=CrossEntropySettings | SelfCriticalSettings)
 
 
@@ -164,7 +165,7 @@ class CrossEntropy(CaptionTask[CrossEntropySettings]):
         if settings.choose_by == "loss":
             self.criterion, self.lower_is_better = "val_loss", True
 
-        captioner.decoder.expect_repeated_images()
+        captioner.decoder.enable_encoder_cache()
         # A copied caption would ignore an image's known facts, and name another product.
         if settings.similar_captions and not data.context_columns:
             self.captioner = replace(captioner, similar=self._similar_captions())

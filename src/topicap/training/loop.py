@@ -96,9 +96,9 @@ class _Trainer:
 
     def _train_epochs(self) -> None:
         task = self.task
-        with progress_bar("training", self._certain_steps(), "batch", initial=self.step) as bar:
+        with progress_bar("training", self._steps_to_earliest_stop(), "batch", initial=self.step) as bar:
             while self.position.epoch < task.epochs:
-                position, bar.total = self.position, self._certain_steps()
+                position, bar.total = self.position, self._steps_to_earliest_stop()
                 with deferred_signals() as signals:
                     self._train_epoch(bar, signals)
                 bar.clear()
@@ -114,7 +114,7 @@ class _Trainer:
                     )
                     break
 
-    def _certain_steps(self) -> int:
+    def _steps_to_earliest_stop(self) -> int:
         """Return the number of steps after which training could first end, for the progress bar."""
         task, curve, epochs = self.task, self.position.curve, self.task.epochs
         if task.patience:

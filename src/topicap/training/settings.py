@@ -75,9 +75,7 @@ class CrossEntropySettings(Schedule):
     sampling_step: Share
     sampling_every: Count
     patience: Count | None = None
-    choose_by: Literal["cider", "loss"] = (
-        "cider"  # what picks the best epoch on validation, and ends patience
-    )
+    choose_by: Literal["cider", "loss"] = "cider"  # the metric for the best epoch and for early stopping
     similar_captions: bool = False  # whether validation may let the model reuse training captions
     warmup_steps: NonNegativeInt = 0
     weight_decay: Annotated[float, Field(ge=0), Number] = 0.0

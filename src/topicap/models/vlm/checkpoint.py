@@ -99,7 +99,7 @@ def _random_weights(folder: Path) -> dict[str, Tensor]:
         return AutoModelForImageTextToText.from_config(config).state_dict()
 
 
-def below(weights: Weights, prefix: str) -> Weights:
+def with_prefix(weights: Weights, prefix: str) -> Weights:
     """Return the weights of the submodule that `prefix` names."""
     return lambda name: weights(f"{prefix}.{name}")
 

@@ -26,7 +26,7 @@ from topicap.runtime.devices import send
 from topicap.runtime.matmul import matmul_dtype
 from topicap.text.tokenizers import MAX_SUBWORDS, MAX_TOKENS
 
-MAX_KEPT_BYTES = 1_200_000_000  # the prompts of about 370 images, for SmolVLM-500M
+MAX_PROMPT_CACHE_BYTES = 1_200_000_000  # the prompts of about 370 images, for SmolVLM-500M
 
 
 class Prompts(NamedTuple):
@@ -61,19 +61,19 @@ class Pretrained(Decoder[Prompts]):
         place = next(n for n, (this, that) in enumerate(zip(one, other, strict=True)) if this != that)
         self.before_text, self.after_text = one[:place], one[place + 1 :]
         self.register_buffer("prompt_end", torch.tensor(one[-1]), persistent=False)
-        self.kept_prompts: dict[bytes, Tensor] | None = None  # by a hash of the prompt and the image
-        self.kept_bytes = 0
+        self.prompt_cache: dict[bytes, Tensor] | None = None  # by a hash of the prompt and the image
+        self.prompt_cache_bytes = 0
 
-    def expect_repeated_images(self) -> None:
+    def enable_encoder_cache(self) -> None:
         if not self.adapts_prompt:
-            self.kept_prompts = {}
+            self.prompt_cache = {}
 
     def encode(self, images: Images) -> Prompts:
         """Return the keys and values of the prompt without its last token, which the first step reads."""
         texts = images.prompts or [None] * len(images)
         prompts = [torch.tensor(self._prompt_ids(text)[:-1]) for text in texts]
-        if self.kept_prompts is not None and images.regions.is_cpu:  # a GPU is faster than copying them to it
-            each = [self._kept_prompt(*pair) for pair in zip(prompts, images.regions, strict=True)]
+        if self.prompt_cache is not None and images.regions.is_cpu:  # a GPU recomputes them instead
+            each = [self._cached_prefill(*pair) for pair in zip(prompts, images.regions, strict=True)]
             padded = pad_sequence(each, batch_first=True).to(matmul_dtype(images.regions))
             cache = tuple(padded.permute(2, 0, 3, 1, 4))
         else:  # attention is causal, so no token reads the padding
@@ -86,20 +86,20 @@ class Pretrained(Decoder[Prompts]):
         embedded = self.read(prompts).masked_scatter((prompts == self.image_token)[:, :, None], regions)
         return self.language.prefill(embedded, self.adapts_prompt)
 
-    def _kept_prompt(self, prompt: Tensor, regions: Tensor) -> Tensor:
+    def _cached_prefill(self, prompt: Tensor, regions: Tensor) -> Tensor:
         """Return one image's keys and values as [tokens, 2 × layers, heads, width], in half precision.
 
-        They are rounded and computed for one image whether or not they are kept. So neither the memory limit
-        nor an interruption changes the result of training.
+        They are rounded and computed for one image whether or not they are cached. So neither the cache's
+        limit nor an interruption changes the result of training.
         """
-        assert self.kept_prompts is not None
+        assert self.prompt_cache is not None
         key = hashlib.sha256(prompt.numpy().tobytes() + regions.numpy().tobytes()).digest()
-        if key in self.kept_prompts:
-            return self.kept_prompts[key]
+        if key in self.prompt_cache:
+            return self.prompt_cache[key]
         cache = torch.cat(self._prefill(prompt[None], regions)).permute(2, 0, 1, 3).half().contiguous()
-        if self.kept_bytes + cache.nbytes <= MAX_KEPT_BYTES:
-            self.kept_prompts[key] = cache
-            self.kept_bytes += cache.nbytes
+        if self.prompt_cache_bytes + cache.nbytes <= MAX_PROMPT_CACHE_BYTES:
+            self.prompt_cache[key] = cache
+            self.prompt_cache_bytes += cache.nbytes
         return cache
 
     def _prompt_ids(self, text: str | None) -> list[int]:

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from topicap.models.decoder import State
-from topicap.models.vlm.checkpoint import FrozenLinear, Weights, below
+from topicap.models.vlm.checkpoint import FrozenLinear, Weights, with_prefix
 
 # The values that transformers assumes where a config has none.
 DEFAULTS = {
@@ -48,7 +48,7 @@ class Llama(nn.Module):
         self.register_buffer("embeddings", weights("embed_tokens.weight"), persistent=False)
         self.register_buffer("frequencies", _rope_frequencies(config, head_width), persistent=False)
         self.layers = nn.ModuleList(
-            Layer(config, below(weights, f"layers.{n}"), lora, head_width)
+            Layer(config, with_prefix(weights, f"layers.{n}"), lora, head_width)
             for n in range(config["num_hidden_layers"])
         )
         self.norm = RMSNorm(config, weights("norm.weight"))
@@ -88,9 +88,9 @@ class Layer(nn.Module):
     def __init__(self, config: dict[str, Any], weights: Weights, lora: Lora, head_width: int) -> None:
         super().__init__()
         self.attention_norm = RMSNorm(config, weights("input_layernorm.weight"))
-        self.self_attn = Attention(below(weights, "self_attn"), lora, head_width)
+        self.self_attn = Attention(with_prefix(weights, "self_attn"), lora, head_width)
         self.mlp_norm = RMSNorm(config, weights("post_attention_layernorm.weight"))
-        self.mlp = MLP(below(weights, "mlp"), lora)
+        self.mlp = MLP(with_prefix(weights, "mlp"), lora)
 
     def forward(
         self, hidden: Tensor, rotation: tuple[Tensor, Tensor], past: State, mask: Tensor | None, adapted: bool

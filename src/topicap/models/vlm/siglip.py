@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from topicap.models.vlm.checkpoint import FrozenLinear, Weights, below
+from topicap.models.vlm.checkpoint import FrozenLinear, Weights, with_prefix
 from topicap.runtime.int8 import Int8Linear
 
 # The values that transformers assumes where a config has none.
@@ -29,14 +29,15 @@ class Siglip(nn.Module):
     def __init__(self, config: dict[str, Any], weights: Weights) -> None:
         super().__init__()
         self.patch_size = config["patch_size"]
-        patches = below(weights, "embeddings.patch_embedding")
+        patches = with_prefix(weights, "embeddings.patch_embedding")
         self.embed = FrozenLinear(patches("weight").flatten(1), patches("bias"))
         positions = weights("embeddings.position_embedding.weight").float()
         self.register_buffer("positions", positions, persistent=False)
         self.layers = nn.ModuleList(
-            Layer(config, below(weights, f"encoder.layers.{n}")) for n in range(config["num_hidden_layers"])
+            Layer(config, with_prefix(weights, f"encoder.layers.{n}"))
+            for n in range(config["num_hidden_layers"])
         )
-        self.norm = LayerNorm(config, below(weights, "post_layernorm"))
+        self.norm = LayerNorm(config, with_prefix(weights, "post_layernorm"))
 
     def forward(self, pixels: Tensor) -> Tensor:
         patches = F.unfold(pixels.contiguous(), self.patch_size, stride=self.patch_size).mT.contiguous()
@@ -65,10 +66,10 @@ class Layer(nn.Module):
             )
 
         self.heads = config["num_attention_heads"]
-        self.attention_norm = LayerNorm(config, below(weights, "layer_norm1"))
+        self.attention_norm = LayerNorm(config, with_prefix(weights, "layer_norm1"))
         self.to_qkv = joined("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
         self.from_heads = joined("self_attn.out_proj")
-        self.mlp_norm = LayerNorm(config, below(weights, "layer_norm2"))
+        self.mlp_norm = LayerNorm(config, with_prefix(weights, "layer_norm2"))
         self.up, self.down = joined("mlp.fc1"), joined("mlp.fc2")
 
     def forward(self, hidden: Tensor) -> Tensor:
