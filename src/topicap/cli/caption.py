@@ -19,6 +19,7 @@ from topicap.cli.review import restored_message
 from topicap.data.formats.own import is_table
 from topicap.data.listing import read_listing
 from topicap.data.names import coco_id, is_image
+from topicap.data.read import without_garbage_collection
 from topicap.data.source import Reading
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
@@ -290,12 +291,9 @@ def _load_model(folder: Path | None, args: argparse.Namespace) -> "PhotoCaptione
     """Load the model in `folder`, or else the pretrained model that `--base` names, or the default one."""
     # Importing torch makes a great many objects that are never freed. Each pass of the garbage collector
     # would visit them all again, including the passes at exit.
-    gc.disable()
-    try:
+    with without_garbage_collection():
         from topicap.inference.photo_captioner import PhotoCaptioner
         from topicap.runtime.devices import choose_device, tune_for_steps
-    finally:
-        gc.enable()
     atexit.register(gc.freeze)
     tune_for_steps()
 

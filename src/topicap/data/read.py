@@ -215,7 +215,7 @@ def _guessed_encodings(reading: Reading) -> list[str]:
 
 @contextmanager
 def without_garbage_collection() -> Iterator[None]:
-    """Pause the garbage collector within the block, as it would keep scanning COCO's many small objects."""
+    """Pause the garbage collector within a block that makes many objects, which it would keep scanning."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -103,6 +103,15 @@ def journal_path(sheet: Path) -> Path:
     return sheet.with_name(f".{sheet.name}.journal")
 
 
+def sheets_with_journals(folder: Path) -> list[Path]:
+    """Return the sheets directly in a folder that have a journal beside them."""
+    journals = sorted(folder.glob(".*.journal"))
+    sheets = (
+        journal.with_name(journal.name.removeprefix(".").removesuffix(".journal")) for journal in journals
+    )
+    return [sheet for sheet in sheets if sheet.is_file()]
+
+
 def check_format(path: Path, found: object, known: int) -> None:
     """Raise an error if the format version `found` in a file is not the `known` one."""
     if str(found) != str(known):

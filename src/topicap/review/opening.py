@@ -26,7 +26,7 @@ from topicap.data.sheet_journal import superseded_files
 from topicap.data.source import Entry, NoCaptions, Reading, Source
 from topicap.io.digests import content_digest
 from topicap.io.errors import InputError, some_of
-from topicap.io.files import journal_path
+from topicap.io.files import journal_path, sheets_with_journals
 from topicap.review.sheet import CaptionSheet, NotEditable, Start
 from topicap.review.table import Table, new_table
 
@@ -48,8 +48,7 @@ def open_captions(path: Path, reading: Reading) -> Opened:
     if path.is_file() and not layout.annotations:
         return _open_table(path, layout.root, reading)
 
-    journaled = [journal.with_name(journal.name[1:-8]) for journal in layout.root.glob(".*.journal")]
-    tables = list(dict.fromkeys([*layout.tables, *filter(Path.is_file, journaled)]))
+    tables = list(dict.fromkeys([*layout.tables, *sheets_with_journals(layout.root)]))
     superseded = superseded_files(tables) if len(tables) > 1 else set()
     layout = replace(layout, tables=[table for table in tables if table not in superseded])
     candidates = list(filter(_is_ours, layout.tables))
@@ -133,9 +132,8 @@ def hashes(sheet: Path, files: Iterable[Path]) -> dict[str, str]:
 def _open_table(path: Path, root: Path, reading: Reading) -> Opened:
     with suppress(NotEditable):
         return Opened(CaptionSheet(path, reading, root))
-    for journal in sorted(path.parent.glob(".*.journal")):  # an earlier review may have made a copy already
-        copy = journal.with_name(journal.name[1:-8])
-        if copy.is_file() and path in superseded_files([copy]):
+    for copy in sheets_with_journals(path.parent):  # an earlier review may have made a copy already
+        if path in superseded_files([copy]):
             return Opened(CaptionSheet(copy, replace(reading, encoding=None), root))
 
     files = ImageFiles(root, MAX_DEPTH)
