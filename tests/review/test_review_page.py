@@ -180,3 +180,20 @@ def test_captions_are_typed_one_after_another_in_a_folder_that_has_none(review, 
         press(page, "Enter")
     saved(page, "0 of 22 left")
     assert for_training(tmp_path) == {name: [f"picture {name} here"] for name in names}
+
+
+def test_typing_goes_on_when_the_next_captions_arrive_late(review, tmp_path):
+    names = [f"{number:02}.png" for number in range(22)]
+    review.start(pictures(tmp_path, names))
+    page, held = review.tab(), []
+    expect(page.locator(".current .name")).to_have_text(names[0])
+    page.route("**/list", lambda route: held.append(route), times=1)
+    press(page, "Enter")
+    for name in names[:20]:  # the server sends 20 at a time
+        expect(page.locator(".current.editing .name")).to_have_text(name)
+        page.keyboard.insert_text(f"picture {name} here")
+        press(page, "Enter")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(page.locator(".current.editing .name")).to_have_text(names[20])

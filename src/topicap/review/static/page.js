@@ -177,9 +177,17 @@ function select(card, focus = true) {
   card.scrollIntoView({ block: "nearest" });
 }
 
-function move(from, step) {
-  select((step > 0 ? from.nextElementSibling : from.previousElementSibling) ?? from);
+/** Select the next or previous card, and call `onArrival` with it. If it is still being loaded, wait for it. */
+async function move(from, step, onArrival = () => {}) {
+  const neighbour = () => (step > 0 ? from.nextElementSibling : from.previousElementSibling);
+  if (!neighbour()) {
+    select(from);
+    if (step > 0) await loadMore();
+    if (!neighbour() || current !== from || isEditing(from)) return;
+  }
+  select(neighbour());
   if ([...list.children].slice(-8).includes(current)) loadMore();
+  onArrival(current);
 }
 
 // Changing
@@ -213,10 +221,12 @@ function saveEdit(card) {
 function accept(card, text = null) {
   if (text === null && !card.caption.text) return edit(card);
   closeEditor(card);
-  move(card, 1);
+  const wasEmpty = !card.caption.text;
+  move(card, 1, (next) => {
+    // Whoever writes captions for a folder that has none can go on typing.
+    if (wasEmpty && !next.caption.text && next.caption.status === "own") edit(next);
+  });
   if (text === null && card.caption.status === "reviewed") return;
-  // Whoever writes captions for a folder that has none can go on typing.
-  if (!card.caption.text && current !== card && !current.caption.text && current.caption.status === "own") edit(current);
   save(async () => {
     try {
       const answer = await post("accept", { key: card.caption.key, state: card.caption.state, text });
