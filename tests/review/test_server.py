@@ -155,7 +155,7 @@ def test_a_spreadsheet_that_saves_during_a_change_wins_and_the_page_is_told(tmp_
     assert for_training(tmp_path) == {"d.jpg": ["their boat on a lake"]}
 
 
-@pytest.mark.parametrize("next_use", ["page", "export", "caption"])
+@pytest.mark.parametrize("next_use", ["page", "export", "caption", "training"])
 def test_changes_come_back_after_a_spreadsheet_has_saved_an_older_copy(tmp_path, next_use):
     sheet = pictures(drafted_folder(tmp_path), ["new.jpg"]) / "captions.csv"
     in_spreadsheet, tab = sheet.read_bytes(), Tab(tmp_path)
@@ -167,7 +167,7 @@ def test_changes_come_back_after_a_spreadsheet_has_saved_an_older_copy(tmp_path,
         assert tab.post("progress")["progress"]["restored"][1] == 2
     elif next_use == "export":
         assert main(["export", str(sheet), "--to", "txt"]) == 0
-    else:
+    elif next_use == "caption":
         assert draft(sheet, tmp_path) == ["b.jpg", "c.jpg"]
     assert for_training(tmp_path) == {
         "a.jpg": ["my a caption"],
@@ -175,6 +175,25 @@ def test_changes_come_back_after_a_spreadsheet_has_saved_an_older_copy(tmp_path,
         "new.jpg": ["my n caption"],
     }
     assert "my d caption" in tab.caption("d.jpg")["candidates"]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_training_reads_the_lost_changes_to_a_persons_own_sheet_and_writes_nothing(tmp_path, form):
+    FORMS[form](pictures(tmp_path, ["a.jpg", "b.jpg", "c.jpg"]))
+    (sheet,) = tmp_path.glob(f"*.{form}")
+    in_editor, tab = sheet.read_bytes(), Tab(tmp_path)
+    tab.accept("a.jpg", "=A first try.")
+    tab.accept("a.jpg", "A red ball.")
+    tab.accept("b.jpg", "")
+    tab.accept("c.jpg", "A cat.")
+    expected = for_training(tmp_path)
+    assert expected == {"a.jpg": ["A red ball."], "c.jpg": ["A cat."]}
+
+    sheet.write_bytes(in_editor)
+    before = contents(tmp_path)
+    assert for_training(tmp_path) == expected
+    assert any("has lost" in line and ": 3 (" in line for line in read_dataset(tmp_path).problems)
+    assert contents(tmp_path) == before
 
 
 def test_no_in_the_sheet_takes_an_acceptance_back(tmp_path):

@@ -19,12 +19,12 @@ from topicap.cli.review import restored_message
 from topicap.data.formats.own import is_table
 from topicap.data.listing import read_listing
 from topicap.data.names import coco_id, is_image
-from topicap.data.read import without_garbage_collection
 from topicap.data.source import Reading
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
 from topicap.io.folders import walk
 from topicap.io.progress import progress_bar
+from topicap.runtime.process import without_garbage_collection
 
 if TYPE_CHECKING:
     from topicap.inference.photo_captioner import Captioned, PhotoCaptioner

@@ -16,7 +16,7 @@ from topicap.io.errors import InputError
 from topicap.io.files import read_json_or_empty, write_json
 
 log = logging.getLogger(__name__)
-READER_VERSION = 12  # raise it when the readers would read the same files differently
+READER_VERSION = 13  # raise it when the readers would read the same files differently
 
 
 @dataclass(frozen=True)

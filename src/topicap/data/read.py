@@ -1,9 +1,7 @@
 """Reading a dataset in any format: its captions, its split and the paths of its images."""
 
-import gc
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from topicap.data.source import OWN, Reading, Source
 from topicap.data.splits import Assignment, given, read_split_lists
 from topicap.data.trained_on import images_seen_by
 from topicap.io.errors import InputError
+from topicap.runtime.process import without_garbage_collection
 
 MAX_DEPTH_OUTSIDE = 3  # how deep images are looked for, if the root lies above the folder that the user named
 
@@ -211,15 +210,3 @@ def _guessed_encodings(reading: Reading) -> list[str]:
     return (
         [] if reading.encoding else problem(what, [f"{file.name} as {name}" for file, name in legacy.items()])
     )
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Pause the garbage collector within a block that makes many objects, which it would keep scanning."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

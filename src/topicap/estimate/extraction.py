@@ -68,8 +68,7 @@ def _grid(timer: Timer, stage: ExtractionStage) -> Extraction:
         weights = "untrained" if backbone.weights == "pretrained" else backbone.weights_path
         fetch_backbone(backbone.backbone, weights, folder)
     precision = inference_precision(timer.compute.precision, device)
-    int8 = timer.compute.precision == "auto"
-    extractor = GridExtractor(folder, stage.features, device, PROJECT, precision, int8)
+    extractor = GridExtractor(folder, stage.features, device, PROJECT, precision, timer.compute.allows_int8)
     batch = min(
         timer.compute.batch_images,
         CPU_IMAGES if device.type == "cpu" else 1_000,

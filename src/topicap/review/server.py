@@ -9,10 +9,10 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, render_template, request
 
 from topicap.data.images import open_image
+from topicap.data.review_history import State
 from topicap.io.digests import digest
 from topicap.io.errors import InputError
 from topicap.review.session import Conflict, Search, Session
-from topicap.review.sheet import State
 
 HOST = "127.0.0.1"
 PICTURE_SIDE = 1280

@@ -10,11 +10,12 @@ from typing import Any
 from topicap.data.captions import MAX_CHARACTERS
 from topicap.data.drafts import CONFIDENCE, FLAW, UNREVIEWED, draft_hash
 from topicap.data.names import is_image
-from topicap.data.read import without_garbage_collection
+from topicap.data.review_history import State
 from topicap.data.sheet_journal import read_lines
 from topicap.io.errors import InputError
 from topicap.review.opening import Opened, captioned_elsewhere
-from topicap.review.sheet import Caption, State, accepted
+from topicap.review.sheet import Caption, accepted
+from topicap.runtime.process import without_garbage_collection
 
 PAGE_SIZE = 20
 MAX_CANDIDATES = 9  # one for each of the keys 1 to 9

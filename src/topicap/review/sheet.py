@@ -12,13 +12,13 @@ import fcntl
 import os
 import shutil
 import uuid
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from topicap.data.captions import is_empty
 from topicap.data.discovery.image_files import ImageFiles
@@ -38,22 +38,15 @@ from topicap.data.formats.choice import choose, choose_without_captions
 from topicap.data.formats.records import flatten
 from topicap.data.listing import MAX_DEPTH
 from topicap.data.names import is_image
-from topicap.data.read import without_garbage_collection
+from topicap.data.review_history import ReviewHistory, State, caption_key, image_name
 from topicap.data.sheet_journal import append_line, since_created
 from topicap.data.source import SPLIT_WORDS, Entry, Reading
 from topicap.io.errors import InputError
 from topicap.io.files import atomic, journal_path
 from topicap.review.table import Line, Table, read_table
+from topicap.runtime.process import without_garbage_collection
 
 SAMPLE_LINES = 200  # a table's image column is chosen from this many of its lines
-
-
-class State(NamedTuple):
-    """The cells of a caption that reviewing can change."""
-
-    text: str
-    reviewed: str
-    draft_hash: str
 
 
 @dataclass(slots=True, eq=False)
@@ -124,7 +117,8 @@ class CaptionSheet:
 
     def earlier_texts(self, caption: Caption) -> list[str]:
         """Return the texts that the caption had before and after each change on the page, latest first."""
-        return [state.text for state in reversed(self._states.get(caption.key, ())) if state.text]
+        states = self._history.states.get(caption.key, [])
+        return [state.text for state in reversed(states) if state.text]
 
     def without_alternatives(self) -> list[Caption]:
         """Return the captions without an image's further drafts, which `topicap caption --count` writes."""
@@ -157,7 +151,7 @@ class CaptionSheet:
     def unlisted(self, picture: str) -> Caption:
         """Return an empty caption for a picture that the sheet lacks. Changing it adds a line."""
         name, column = self.name_of(picture), self.columns[0]
-        key = _key(name, 0, column)
+        key = caption_key(name, 0, column)
         if key not in self.by_key:
             line = self.new_line(name)
             self.by_key[key] = Caption(key, name, [picture], line, column, "own", is_listed=False)
@@ -197,10 +191,7 @@ class CaptionSheet:
         ]
         self._list_captions(self.path.parent if images == "." else self.root)
 
-        self._changes: dict[str, list[list[Any]]] = {}
-        self._states: dict[str, list[State]] = defaultdict(list)
-        for change in since_created(self.path, "changes") if stamp else ():
-            self._remember(change["id"], change["captions"])
+        self._history = ReviewHistory.of(self.path) if stamp else ReviewHistory()
         self._may_lack_changes = True
         self._stamp = stamp
         self.version += 1
@@ -227,7 +218,7 @@ class CaptionSheet:
                     raise NotEditable(f"{self.path} has several captions in one cell, for {name}.")
                 status = self._drafts.status(line.cells, column, name)
                 self.captions.append(
-                    Caption(_key(name, counts[name], column), name, pictures, line, column, status)
+                    Caption(caption_key(name, counts[name], column), name, pictures, line, column, status)
                 )
             counts[name] += 1
         self.by_key = {caption.key: caption for caption in self.captions}
@@ -286,7 +277,7 @@ class CaptionSheet:
         self.save()
         change_id = uuid.uuid4().hex[:12]
         append_line(self.journal, changes={"id": change_id, "captions": recorded})
-        self._remember(change_id, recorded)
+        self._history.add(change_id, recorded)
         if self.table.columns != columns:
             self._drafts = Drafts(self.path, self.table.columns)
         for caption in states:
@@ -296,7 +287,7 @@ class CaptionSheet:
     def reverse_of(self, change_id: str) -> dict[Caption, State]:
         """Return the states that undo a change, for those of its captions that nobody has changed since."""
         states = {}
-        for key, before, after in self._changes.get(change_id, ()):
+        for key, before, after in self._history.changes.get(change_id, ()):
             caption = self.by_key.get(key)
             if caption and self.state(caption) == tuple(after):
                 states[caption] = State(*before)
@@ -326,24 +317,19 @@ class CaptionSheet:
             stamp = _stamp_of(temporary)
         self._stamp, self._unsaved, self._start = stamp, None, None
 
-    def _remember(self, change_id: str, recorded: list[list[Any]]) -> None:
-        self._changes[change_id] = recorded
-        for key, before, after in recorded:
-            self._states[key] += [State(*before), State(*after)]
-
     def _lost_changes(self) -> dict[Caption, State]:
         """Return the latest state of each caption that the sheet has in one of its earlier states."""
         lost = {}
-        for key, states in self._states.items():
+        for key in self._history.states:
             caption = self.by_key.get(key)
             if not caption:  # the page may have added the line
-                picture = os.path.normpath(self.path.parent / key.split("\n", 2)[2])
+                picture = os.path.normpath(self.path.parent / image_name(key))
                 if not os.path.isfile(picture) or self.unlisted(picture).key != key:  # noqa: PTH113
                     continue
                 caption = self.by_key[key]
-            state = self.state(caption)
-            if state != states[-1] and state in states:
-                lost[caption] = states[-1]
+            latest = self._history.lost_state(key, self.state(caption))
+            if latest:
+                lost[caption] = latest
         self._may_lack_changes = bool(lost)
         return lost
 
@@ -362,11 +348,6 @@ def accept_drafts(sheet: CaptionSheet, captions: Iterable[Caption]) -> int:
         drafts = [sheet.by_key[key] for key in keys if key in sheet.by_key]
         sheet.change({caption: accepted(sheet.state(caption)) for caption in drafts})
     return len(drafts)
-
-
-def _key(name: str, number: int, column: str) -> str:
-    """Return a caption's key. `number` counts the earlier lines that name the same image."""
-    return f"{number}\n{' '.join(column.split())}\n{name}"
 
 
 def _stamp_of(path: Path) -> tuple[int, ...] | None:

@@ -1,10 +1,14 @@
 """Process-wide settings for topicap's own commands and jobs.
 
-The library never applies them, so a program that calls `topicap.load` keeps its own settings.
+The library never applies them for longer than a `with` block, so a program that calls `topicap.load` keeps
+its own settings.
 """
 
+import gc
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 SPIN_COUNT = 5_000
 
@@ -29,3 +33,15 @@ def limit_spinning() -> None:
     """
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Pause the garbage collector within a block that makes many objects, which it would keep scanning."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

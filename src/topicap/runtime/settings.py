@@ -22,6 +22,11 @@ class ComputeSettings(Section):
     local_copy: Annotated[str, Field(min_length=1)] | None = None
     preflight: bool = True
 
+    @property
+    def allows_int8(self) -> bool:
+        """Return whether a backbone may use 8-bit matmuls. Naming a precision rules them out."""
+        return self.precision == "auto"
+
     @field_validator("jobs_per_gpu", mode="before")
     @classmethod
     def _check_jobs_per_gpu(cls, value: Any) -> Any:

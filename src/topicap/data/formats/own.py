@@ -12,6 +12,7 @@ from topicap.data.formats import coco, flickr, karpathy, records, sheets
 from topicap.data.formats.choice import Columns, Record, choose, choose_without_captions, leaves
 from topicap.data.formats.fields import FLAGGED, FLAGS, group_label, is_absent, is_set
 from topicap.data.names import IMAGE_NAME, posix, split_names
+from topicap.data.review_history import RESTORED, with_lost_changes
 from topicap.data.source import OWN, SPLIT_WORDS, Entry, NoCaptions, Partition, Reading, Source
 from topicap.io.errors import InputError
 from topicap.io.text import parse_json
@@ -77,7 +78,11 @@ def from_records(
     partition = Partition(path, {})
     flagged: list[str] = []
     shared, without_image = [], []
-    drafts = None if names_are_files or reading.keeps_drafts else _drafts_in(path, found)
+    drafts = None
+    restored: list[str] = []
+    if not (names_are_files or reading.keeps_drafts):
+        found, restored = with_lost_changes(path, found, columns)
+        drafts = _drafts_in(path, found)
     drafted: list[str] = []
     for place, record in found:
         try:
@@ -125,6 +130,7 @@ def from_records(
         *problem("caption columns that hold labels or single words", columns.labels),
         *problem("images that share their captions with another", shared),
         *problem(FLAGGED, flagged),
+        *problem(RESTORED, restored),
         *problem(LEFT_OUT, [name for name in dict.fromkeys(drafted) if entries[name].awaits_review]),
     ]
     return Source(

@@ -27,8 +27,9 @@ class FeaturesStage(ExtractionStage, TorchStage):
 
         device = self.set_up_device(job)
         precision = inference_precision(self.compute.precision, device)
-        int8 = self.compute.precision == "auto"
-        extractor = GridExtractor(self.backbone, self.features, device, PROJECT, precision, int8)
+        extractor = GridExtractor(
+            self.backbone, self.features, device, PROJECT, precision, self.compute.allows_int8
+        )
         unreadable = self.extract(job, extractor, self.image_files(), self.compute.batch_images)
         self.record_unreadable(job, unreadable)
 
