@@ -6,25 +6,23 @@ seeds: [1, 2, 3]
 compute: {threads: 1}
 
 rows:
-  [up-mean-xe, up-xe, up-clta-xe, up-clta-sae-xe, up-clta-sae-text-xe,
-   up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
-   aoa-xe, aoa-clta-sae-xe,
-   up-scst, up-clta-sae-scst, aoa-scst, aoa-clta-sae-scst]
+  [up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
+   aoa-quarter-xe, aoa-clta-sae-quarter-xe,
+   up-quarter-scst, up-clta-sae-quarter-scst, aoa-quarter-scst, aoa-clta-sae-quarter-scst,
+   up-xe, up-clta-xe, up-clta-sae-xe, up-clta-sae-text-xe]
 
 comparisons:
-  - [up-mean-xe, up-xe]  # Does attention help?
-  - [up-mean-xe, up-clta-xe]
-  - [up-mean-quarter-xe, up-quarter-xe]
+  - [up-mean-quarter-xe, up-quarter-xe]  # Does attention help?
   - [up-mean-quarter-xe, up-clta-quarter-xe]
-  - [up-xe, up-clta-xe]  # The paper's claims
-  - [up-xe, up-clta-sae-xe]
-  - [up-quarter-xe, up-clta-quarter-xe]
+  - [up-quarter-xe, up-clta-quarter-xe]  # The paper's claims
   - [up-quarter-xe, up-clta-sae-quarter-xe]
-  - [aoa-xe, aoa-clta-sae-xe]
-  - [up-scst, up-clta-sae-scst]
-  - [aoa-scst, aoa-clta-sae-scst]
-  - [up-xe, up-clta-sae-text-xe]  # Does text without images help most where images are few?
-  - [up-quarter-xe, up-clta-sae-text-quarter-xe]
+  - [up-xe, up-clta-xe]
+  - [up-xe, up-clta-sae-xe]
+  - [aoa-quarter-xe, aoa-clta-sae-quarter-xe]
+  - [up-quarter-scst, up-clta-sae-quarter-scst]
+  - [aoa-quarter-scst, aoa-clta-sae-quarter-scst]
+  - [up-quarter-xe, up-clta-sae-text-quarter-xe]  # Does text without images help most where images are few?
+  - [up-xe, up-clta-sae-text-xe]
 
 recipes:
   updown:  # the learning rates and Up-Down's dropout won in config/study.yaml
@@ -42,52 +40,46 @@ priors:
     {width: 256, reverse: true, tied: true, init: mirrored, epochs: 3, epoch_captions: 30000, batch_captions: 64,
      learning_rate: 5.0e-4, decay: 0.5}
 
-sweeps:
-  up-clta:  # 12 trials
-    row: up-readings-xe
+sweeps:  # each of the first three starts from the winner of the one before it
+  attention:  # 4 trials
+    row: up-literal-xe
     settings:
-      model: &tanh [{tanh_in_7: false}, {tanh_in_7: true}, {tanh_in_5: true, tanh_in_7: true}]
+      model:
+        - {topics: 128}
+        - {topics: 32}
+        - {topics: 32, attention: &tanh "studies.clta_readings:TanhCLTA", tanh_in_7: true}
+        - {topics: 32, attention: *tanh, tanh_in_5: true, tanh_in_7: true}
+    overrides: &quarter {train_share: 0.25}
+  up-clta:  # 4 trials, of which the first is the winner above
+    row: up-attention-xe
+    settings:
       model.normalize: [false, true]
       xe.losses: [{}, {"studies.clta_readings:ReverseKL": 0.1}]
-    overrides: &quarter {train_share: 0.25}
-  up-clta-sae:  # 4 trials
+    overrides: *quarter
+  up-clta-sae:  # 3 trials
     row: up-clta-any-sae-xe
-    settings:
-      priors.sae: [{init: mirrored}, {init: independent, learning_rate: 2.0e-3, epochs: 8, decay: 0.8}]
-      sae.lambda_every: [1, 5]
+    settings: {sae: [{lambda_every: 5}, {lambda_every: 1}, {lambda_every: 1, state: first}]}
     overrides: *quarter
-  up:  # the part that CLTA replaces
+  up:  # 10 trials of the part that CLTA replaces
     row: updown-xe
-    settings: {model.attention_width: {low: 8, high: 256, log: true, integer: true}}
-    trials: 16
-    overrides: *quarter
-  aoa-clta-sae:  # 6 trials
-    row: aoa-readings-xe
-    settings: {model: *tanh, model.normalize: [false, true]}
-    overrides: *quarter
-  aoa:  # 6 trials
-    row: aoanet-xe
-    settings: {model.heads: [1, 2, 4, 8, 16, 32]}
+    settings: {model.attention_width: [8, 12, 16, 24, 32, 40, 48, 64, 96, 128]}
     overrides: *quarter
 
 models:
-  up-readings: {like: updown, overrides: {model: {attention: "studies.clta_readings:TanhCLTA"}}}
+  up-literal: {like: updown, overrides: {model: {attention: clta}}}
+  up-attention: {winner_of: attention}
   up-clta-any-sae: {like: up-clta, overrides: {sae: {kind: denoising}}}
-  aoa-readings:
-    like: aoanet
-    overrides:
-      model: {attention: "studies.clta_readings:MultiHeadTanhCLTA"}
-      sae: {kind: denoising, lambda_every: 1}
 
   up: {winner_of: up}
-  up-mean: {like: up, overrides: {model: {attention: mean}}}
   up-clta: {winner_of: up-clta}
   up-clta-sae: {winner_of: up-clta-sae}
-  up-clta-sae-text: {like: up-clta-sae, overrides: {priors: {extra_captions: data/coco-captions.txt}}}
+  up-clta-sae-text:  # one pass over this text is three times as many captions as five over Flickr8k's
+    like: up-clta-sae
+    overrides: {priors: {extra_captions: data/coco-captions.txt, lda: {passes: 1}}}
   up-quarter: {like: up, overrides: *quarter}
-  up-mean-quarter: {like: up-mean, overrides: *quarter}
+  up-mean-quarter: {like: up-quarter, overrides: {model: {attention: mean}}}
   up-clta-quarter: {like: up-clta, overrides: *quarter}
   up-clta-sae-quarter: {like: up-clta-sae, overrides: *quarter}
   up-clta-sae-text-quarter: {like: up-clta-sae-text, overrides: *quarter}
-  aoa: {winner_of: aoa}
-  aoa-clta-sae: {winner_of: aoa-clta-sae}
+  aoa-quarter: {like: aoanet, overrides: *quarter}
+  aoa-clta-sae-quarter: {like: aoanet-clta-sae, overrides: *quarter}

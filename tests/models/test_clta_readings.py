@@ -71,8 +71,8 @@ def test_the_reversed_term_replaces_the_written_one():
     torch.testing.assert_close(objective(torch.zeros(()), prediction, captions, 0)["loss"], expected)
 
 
-def test_each_baseline_of_the_study_has_as_many_trials_as_its_methods():
+def test_the_baseline_of_the_study_has_as_many_trials_as_its_methods():
     sweeps = load_settings(config(ROOT / "config/flickr8k.yaml", ROOT / "studies/priors.yaml")).sweeps
     trials = {name: len(trials_of(name, sweep)) for name, sweep in sweeps.items()}
-    assert trials["up"] == trials["up-clta"] + trials["up-clta-sae"]
-    assert trials["aoa"] == trials["aoa-clta-sae"]
+    baseline = trials.pop("up")
+    assert baseline == sum(trials.values()) - 1  # the first trial of `up-clta` is the winner of `attention`
