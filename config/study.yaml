@@ -1,5 +1,6 @@
 # A fair test of both papers on Flickr8k (docs/results.md). It goes on top of config/flickr8k.yaml.
 # Settings are chosen on a quarter of the training images, and a baseline has as many trials as its method.
+# The prior-knowledge paper is read literally here. studies/priors.yaml tries its other readings.
 
 seeds: [1, 2, 3]
 compute: {threads: 1}
@@ -7,17 +8,12 @@ evaluation: {metrics: [bleu, rouge_l, cider]}
 
 rows:
   [up-xe, up-clta-xe, up-clta-sae-xe,
-   up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe,
-   aoa-quarter-xe, aoa-clta-sae-quarter-xe,
    guided-topic-xe, guided-oe-xe,
    guided-oe-quarter-xe, guided-oe-vgg-quarter-xe, guided-oe-att-quarter-xe]
 
 comparisons:
   - [up-xe, up-clta-xe]
   - [up-xe, up-clta-sae-xe]
-  - [up-quarter-xe, up-clta-quarter-xe]
-  - [up-quarter-xe, up-clta-sae-quarter-xe]
-  - [aoa-quarter-xe, aoa-clta-sae-quarter-xe]
   - [guided-topic-xe, guided-oe-xe]
   - [guided-oe-vgg-quarter-xe, guided-oe-quarter-xe]
   - [guided-oe-quarter-xe, guided-oe-att-quarter-xe]
@@ -27,9 +23,6 @@ recipes:
     model: {width: 128, word_width: 128, attention_width: 64, dropout: 0.2}
     xe: &xe {epochs: 20, patience: 2, learning_rate: 6.0e-3, decay: 0.7, sampling_step: 0.0}
     beam: 3
-  aoanet:
-    model: {width: 128, word_width: 128, heads: 4, refiner_layers: 1, dropout: 0.2}
-    xe: *xe
   guided:
     model: {width: 128, word_width: 128, attention_width: 64, mlp_width: 128, dropout: 0.1}
     xe: *xe
@@ -57,14 +50,6 @@ sweeps:
     row: up-clta-sae-shared-xe
     settings: {sae: [{lambda_every: 5}, {lambda_every: 1}, {lambda_start: 0.9}]}
     overrides: *quarter
-  aoa:
-    row: aoanet-xe
-    settings: &rates {xe.learning_rate: [3.0e-3, 6.0e-3]}
-    overrides: *quarter
-  aoa-clta-sae:
-    row: aoanet-clta-sae-xe
-    settings: *rates
-    overrides: *quarter
   guided-topic:
     row: topic-xe
     settings: {model.one_topic: [false, true], guidance.topics: [80, 20]}
@@ -83,11 +68,6 @@ models:
   up: {winner_of: up}
   up-clta: {winner_of: up-clta}
   up-clta-sae: {winner_of: up-clta-sae}
-  up-quarter: {like: up, overrides: *quarter}
-  up-clta-quarter: {like: up-clta, overrides: *quarter}
-  up-clta-sae-quarter: {like: up-clta-sae, overrides: *quarter}
-  aoa-quarter: {winner_of: aoa, overrides: *quarter}
-  aoa-clta-sae-quarter: {winner_of: aoa-clta-sae, overrides: *quarter}
   guided-topic: {winner_of: guided-topic}
   guided-oe: {winner_of: guided-oe}
   guided-oe-quarter: {like: guided-oe, overrides: *quarter}

@@ -8,8 +8,8 @@ compute: {threads: 1}
 rows:
   [up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
    aoa-quarter-xe, aoa-clta-sae-quarter-xe,
-   up-quarter-scst, up-clta-sae-quarter-scst, aoa-quarter-scst, aoa-clta-sae-quarter-scst,
-   up-xe, up-clta-xe, up-clta-sae-xe, up-clta-sae-text-xe]
+   up-quarter-scst, up-clta-sae-quarter-scst, aoa-quarter-scst, aoa-clta-sae-quarter-scst]
+# For all the images, the rows are up-xe, up-clta-xe, up-clta-sae-xe and up-clta-sae-text-xe.
 
 comparisons:
   - [up-mean-quarter-xe, up-quarter-xe]  # Does attention help?
@@ -64,6 +64,11 @@ sweeps:  # each of the first three starts from the winner of the one before it
     row: updown-xe
     settings: {model.attention_width: [8, 12, 16, 24, 32, 40, 48, 64, 96, 128]}
     overrides: *quarter
+  normalize:  # No row takes this winner. It shows whether the best reading's lead holds with further seeds.
+    row: up-literal-xe
+    settings: {model.normalize: [false, true]}
+    seeds: [1, 2, 3]
+    overrides: *quarter
 
 models:
   up-literal: {like: updown, overrides: {model: {attention: clta}}}
@@ -82,4 +87,10 @@ models:
   up-clta-sae-quarter: {like: up-clta-sae, overrides: *quarter}
   up-clta-sae-text-quarter: {like: up-clta-sae-text, overrides: *quarter}
   aoa-quarter: {like: aoanet, overrides: *quarter}
-  aoa-clta-sae-quarter: {like: aoanet-clta-sae, overrides: *quarter}
+  aoa-clta-sae-quarter:  # Neither AoANet has a sweep. This one takes the settings that won on Up-Down.
+    like: aoanet-clta-sae
+    overrides: {<<: *quarter, model: {normalize: true}, sae: {lambda_every: 1, state: first}}
+
+  # Two readings that lost, for results/diagnostics/attention_movement.csv.
+  up-literal-quarter: {like: up-literal, overrides: *quarter}
+  up-tanh-quarter: {like: up-literal-quarter, overrides: {model: {topics: 32, attention: *tanh, tanh_in_7: true}}}

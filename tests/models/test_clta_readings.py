@@ -74,5 +74,5 @@ def test_the_reversed_term_replaces_the_written_one():
 def test_the_baseline_of_the_study_has_as_many_trials_as_its_methods():
     sweeps = load_settings(config(ROOT / "config/flickr8k.yaml", ROOT / "studies/priors.yaml")).sweeps
     trials = {name: len(trials_of(name, sweep)) for name, sweep in sweeps.items()}
-    baseline = trials.pop("up")
-    assert baseline == sum(trials.values()) - 1  # the first trial of `up-clta` is the winner of `attention`
+    # The first trial of `up-clta` is the winner of `attention`.
+    assert trials["up"] == trials["attention"] + trials["up-clta"] - 1 + trials["up-clta-sae"]
