@@ -28,7 +28,7 @@ recipes:
   updown:  # the learning rates and Up-Down's dropout won in config/study.yaml
     model: {width: 128, word_width: 128, attention_width: 64, dropout: 0.1}
     xe: &xe {epochs: 30, patience: 2, learning_rate: 8.0e-3, decay: 0.7, sampling_step: 0.0}
-    scst: &scst {epochs: 20, patience: 2}
+    scst: &scst {epochs: 15, patience: null}  # an epoch gains less than validation varies, so patience would stop by chance
     beam: 3
   aoanet:
     model: {width: 128, word_width: 128, heads: 4, refiner_layers: 1, dropout: 0.2}
