@@ -196,6 +196,17 @@ def test_training_reads_the_lost_changes_to_a_persons_own_sheet_and_writes_nothi
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("old, new", [("image,caption,", "Image,Caption,"), ("a red", "a\N{NBSP}red")])
+def test_an_older_copy_is_recognised_with_other_capitals_in_its_header_or_other_spaces(tmp_path, old, new):
+    sheet = drafted_folder(tmp_path) / "captions.csv"
+    in_spreadsheet = sheet.read_text()
+    Tab(tmp_path).accept("a.jpg", "my caption")
+    assert old in in_spreadsheet
+    sheet.write_text(in_spreadsheet.replace(old, new))
+    assert for_training(tmp_path) == {"a.jpg": ["my caption"]}
+    assert Tab(tmp_path).caption("a.jpg")["status"] == "reviewed"
+
+
 def test_no_in_the_sheet_takes_an_acceptance_back(tmp_path):
     Tab(drafted_folder(tmp_path)).accept("a.jpg")
     edit_text(tmp_path / "captions.csv", ",yes,", ",no,")

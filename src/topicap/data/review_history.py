@@ -24,13 +24,17 @@ class State(NamedTuple):
     reviewed: str
     draft_hash: str
 
+    def matches(self, other: "State") -> bool:
+        """Return whether the states are equal, apart from what a spreadsheet may do to their spaces."""
+        return all(own.split() == cell.split() for own, cell in zip(self, other, strict=True))
+
 
 EMPTY = State("", "", "")
 
 
 def caption_key(name: str, number: int, column: str) -> str:
     """Return what identifies a caption. `number` counts the earlier lines that name the same image."""
-    return f"{number}\n{' '.join(column.split())}\n{name}"
+    return f"{number}\n{' '.join(column.casefold().split())}\n{name}"
 
 
 def image_name(key: str) -> str:
@@ -53,14 +57,18 @@ class ReviewHistory:
 
     def add(self, change_id: str, captions: list[list[Any]]) -> None:
         """Record a change, given each of its captions as a key, the state before and the state after."""
-        self.changes[change_id] = captions
-        for key, before, after in captions:
+        self.changes[change_id] = []
+        for stored_key, before, after in captions:
+            number, column, name = stored_key.split("\n", 2)
+            key = caption_key(name, int(number), column)  # a stored key may have capitals in its column
+            self.changes[change_id].append([key, before, after])
             self.states[key] += [State(*before), State(*after)]
 
     def lost_state(self, key: str, state: State) -> State | None:
         """Return the caption's latest state if `state` is one of its earlier ones, and otherwise None."""
         states = self.states.get(key, [])
-        return states[-1] if state in states and state != states[-1] else None
+        is_earlier = any(map(state.matches, states)) and not state.matches(states[-1])
+        return states[-1] if is_earlier else None
 
 
 def with_lost_changes(sheet: Path, records: Records, columns: Columns) -> tuple[Records, list[str]]:
