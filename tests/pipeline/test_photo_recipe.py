@@ -124,9 +124,8 @@ def test_plain_peft_writes_the_same_captions_with_the_adapter(home, monkeypatch)
     image = Image.open(photo)
     theirs = tuned(**library_inputs(home / "base", image, " This field is red.")).logits[0, -len(ours) :]
     torch.testing.assert_close(theirs, ours, atol=0.05, rtol=0)
-    written = tuned.generate(**library_inputs(home / "base", image), max_new_tokens=3, do_sample=False)[
-        0, -3:
-    ]
+    inputs = library_inputs(home / "base", image)
+    written = tuned.generate(**inputs, max_new_tokens=3, do_sample=False)[0, -3:]
     assert reader.decode(written).strip() == "This field is"
 
 

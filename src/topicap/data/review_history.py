@@ -32,6 +32,11 @@ class State(NamedTuple):
 EMPTY = State("", "", "")
 
 
+def state_columns(drafts: Drafts, column: str) -> tuple[str, str, str]:
+    """Return the names of the columns that hold the `State` of the captions in `column`."""
+    return column, drafts.column(column, REVIEWED), drafts.column(column, DRAFT_HASH)
+
+
 def caption_key(name: str, number: int, column: str) -> str:
     """Return what identifies a caption. `number` counts the earlier lines that name the same image."""
     return f"{number}\n{' '.join(column.casefold().split())}\n{name}"
@@ -72,7 +77,7 @@ class ReviewHistory:
 
 
 def with_lost_changes(sheet: Path, records: Records, columns: Columns) -> tuple[Records, list[str]]:
-    """Return the sheet's records with the lost changes made again, and the names of the images concerned.
+    """Return the sheet's records with the lost changes restored, and the names of the affected images.
 
     No file is written.
     """
@@ -81,11 +86,9 @@ def with_lost_changes(sheet: Path, records: Records, columns: Columns) -> tuple[
         return records, []
     drafts = Drafts(sheet, {column for _, record in records for column in record})
 
-    def cell_names(column: str) -> tuple[str, ...]:
-        return column, drafts.column(column, REVIEWED), drafts.column(column, DRAFT_HASH)
-
     def cells(column: str, state: State) -> dict[str, str | None]:
-        return {name: value or None for name, value in zip(cell_names(column), state, strict=True)}
+        pairs = zip(state_columns(drafts, column), state, strict=True)
+        return {name: value or None for name, value in pairs}
 
     restored: Records = []
     names = []
@@ -93,20 +96,22 @@ def with_lost_changes(sheet: Path, records: Records, columns: Columns) -> tuple[
     for place, record in records:
         name = _text(record.get(columns.image))
         for column in columns.captions:
-            state = State(*(_text(record.get(cell)) for cell in cell_names(column)))
-            lost = history.lost_state(caption_key(name, counts[name], column), state)
-            if lost:
-                record = record | cells(column, lost)
+            state = State(*(_text(record.get(cell)) for cell in state_columns(drafts, column)))
+            latest = history.lost_state(caption_key(name, counts[name], column), state)
+            if latest:
+                record = record | cells(column, latest)
                 names.append(name)
         counts[name] += 1
         restored.append((place, record))
 
     # The page adds a line when a picture that the sheet lacks gets its first caption.
-    column, split = columns.captions[0], {columns.split: "train"} if columns.split else {}
+    column = columns.captions[0]
+    split = {columns.split: "train"} if columns.split else {}
     for name in dict.fromkeys(map(image_name, history.states)):
-        lost = history.lost_state(caption_key(name, 0, column), EMPTY)
-        if lost and name not in counts and (sheet.parent / name).is_file():
-            restored.append((f"its journal, for {name}", {columns.image: name} | cells(column, lost) | split))
+        latest = history.lost_state(caption_key(name, 0, column), EMPTY)
+        if latest and name not in counts and (sheet.parent / name).is_file():
+            record = {columns.image: name} | cells(column, latest) | split
+            restored.append((f"its journal, for {name}", record))
             names.append(name)
     return restored, names
 

@@ -38,7 +38,7 @@ from topicap.data.formats.choice import choose, choose_without_captions
 from topicap.data.formats.records import flatten
 from topicap.data.listing import MAX_DEPTH
 from topicap.data.names import is_image
-from topicap.data.review_history import ReviewHistory, State, caption_key, image_name
+from topicap.data.review_history import ReviewHistory, State, caption_key, image_name, state_columns
 from topicap.data.sheet_journal import append_line, since_created
 from topicap.data.source import SPLIT_WORDS, Entry, Reading
 from topicap.io.errors import InputError
@@ -267,10 +267,7 @@ class CaptionSheet:
                 self.table.lines.append(caption.line)
                 self.captions.append(caption)
                 caption.is_listed = True
-            names = (
-                caption.column,
-                *(self._drafts.column(caption.column, m) for m in (REVIEWED, DRAFT_HASH)),
-            )
+            names = state_columns(self._drafts, caption.column)
             cells = zip(names, before, after, strict=True)
             self.table.set(caption.line, {name: new for name, old, new in cells if new != old})
             recorded.append([caption.key, before, after])
