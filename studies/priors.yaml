@@ -25,14 +25,15 @@ comparisons:
   - [up-xe, up-clta-sae-text-xe]
 
 recipes:
-  updown:  # the learning rates and Up-Down's dropout won in config/study.yaml
+  updown:  # this learning rate and dropout won in config/study.yaml
     model: {width: 128, word_width: 128, attention_width: 64, dropout: 0.1}
     xe: &xe {epochs: 30, patience: 2, learning_rate: 8.0e-3, decay: 0.7, sampling_step: 0.0}
-    scst: &scst {epochs: 15, patience: null}  # an epoch gains less than validation varies, so patience would stop by chance
+    # One epoch's gain is smaller than the noise in validation CIDEr, so early stopping would end runs by chance.
+    scst: &scst {epochs: 15, patience: null}
     beam: 3
   aoanet:
     model: {width: 128, word_width: 128, heads: 4, refiner_layers: 1, dropout: 0.2}
-    xe: {<<: *xe, learning_rate: 6.0e-3}
+    xe: {<<: *xe, learning_rate: 6.0e-3}  # it beat 3.0e-3 on validation
     scst: *scst
 
 priors:
@@ -78,7 +79,7 @@ models:
   up: {winner_of: up}
   up-clta: {winner_of: up-clta}
   up-clta-sae: {winner_of: up-clta-sae}
-  up-clta-sae-text:  # one pass over this text is three times as many captions as five over Flickr8k's
+  up-clta-sae-text:  # LDA makes one pass, which already reads three times as many captions as it does without COCO's
     like: up-clta-sae
     overrides: {priors: {extra_captions: data/coco-captions.txt, lda: {passes: 1}}}
   up-quarter: {like: up, overrides: *quarter}
