@@ -28,7 +28,7 @@ recipes:
        weight_decay: 0.1, label_smoothing: 0.1}
     scst: {epochs: 6, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
 
-priors:  # for the transformer with the papers' methods, as in config/study.yaml
+priors:  # for the transformer with the papers' methods
   lda: {passes: 5}
   sae:
     {width: 128, epochs: 5, batch_captions: 64, learning_rate: 1.0e-2, decay: 0.7, teacher_forcing: 1.0,

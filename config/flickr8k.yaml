@@ -11,23 +11,25 @@ features:
 recipes:
   updown:
     model: {width: 256, word_width: 256, attention_width: 128, dropout: 0.3}
-    xe: &xe {epochs: 6, batch_images: 25, learning_rate: 2.0e-3, decay: 0.75, decay_every: 1}
-    scst: &scst {epochs: 5, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
+    xe: &xe
+      {epochs: 20, patience: 2, batch_images: 25, learning_rate: 2.0e-3, decay: 0.75, decay_every: 1, sampling_step: 0.0}
+    scst: &scst {epochs: 20, patience: 2, batch_images: 25, learning_rate: 3.0e-4, baseline: mean}
   aoanet:
     model: {width: 256, word_width: 256, refiner_layers: 2, dropout: 0.3}
     xe: *xe
-    scst: &shorter {<<: *scst, epochs: 3}
+    scst: *scst
   guided:
     model: {width: 256, word_width: 128, attention_width: 128, mlp_width: 256, dropout: 0.2}
-    xe: *xe
-    scst: *shorter
+    xe: {<<: *xe, patience: 3}  # with 2, `topic` stops at a chance peak in its third epoch
+    scst: *scst
 
 models:
   updown-low-rate: {overrides: {xe: {learning_rate: 2.0e-3}}}  # here CLTA trains at its baseline's rate
 
 priors:
   lda: {passes: 5}
-  sae: {width: 128, epochs: 5, learning_rate: 5.0e-3, reverse: false, tied: false}  # as in docs/results.md
+  sae:  # an epoch has as many captions as Flickr8k's training split, even with priors.extra_captions
+    {width: 256, init: mirrored, epochs: 3, epoch_captions: 30000, batch_captions: 64, learning_rate: 5.0e-4, decay: 0.5}
 
 guidance:
   lda: {passes: 10}

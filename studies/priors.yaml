@@ -6,18 +6,16 @@ seeds: [1, 2, 3]
 compute: {threads: 1}
 
 rows:
-  [up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
+  [up-xe, up-clta-sae-text-xe,
+   up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
    aoa-quarter-xe, aoa-clta-sae-quarter-xe,
    up-quarter-scst, up-clta-sae-quarter-scst, aoa-quarter-scst, aoa-clta-sae-quarter-scst]
-# For all the images, the rows are up-xe, up-clta-xe, up-clta-sae-xe and up-clta-sae-text-xe.
 
 comparisons:
   - [up-mean-quarter-xe, up-quarter-xe]  # Does attention help?
   - [up-mean-quarter-xe, up-clta-quarter-xe]
   - [up-quarter-xe, up-clta-quarter-xe]  # The paper's claims
   - [up-quarter-xe, up-clta-sae-quarter-xe]
-  - [up-xe, up-clta-xe]
-  - [up-xe, up-clta-sae-xe]
   - [aoa-quarter-xe, aoa-clta-sae-quarter-xe]
   - [up-quarter-scst, up-clta-sae-quarter-scst]
   - [aoa-quarter-scst, aoa-clta-sae-quarter-scst]
@@ -25,21 +23,16 @@ comparisons:
   - [up-xe, up-clta-sae-text-xe]
 
 recipes:
-  updown:  # this learning rate and dropout won in config/study.yaml
+  updown:  # for the baseline, this learning rate and dropout beat 4.0e-3 and 0.3 on validation
     model: {width: 128, word_width: 128, attention_width: 64, dropout: 0.1}
-    xe: &xe {epochs: 30, patience: 2, learning_rate: 8.0e-3, decay: 0.7, sampling_step: 0.0}
-    # One epoch's gain is smaller than the noise in validation CIDEr, so early stopping would end runs by chance.
+    xe: &xe {epochs: 30, learning_rate: 8.0e-3, decay: 0.7}
+    # With a quarter of the images, an epoch gains less than the noise in validation CIDEr, so patience would stop runs by chance.
     scst: &scst {epochs: 15, patience: null}
     beam: 3
   aoanet:
     model: {width: 128, word_width: 128, heads: 4, refiner_layers: 1, dropout: 0.2}
     xe: {<<: *xe, learning_rate: 6.0e-3}  # it beat 3.0e-3 on validation
     scst: *scst
-
-priors:
-  sae:  # an epoch has as many captions as Flickr8k's training split, also when there are extra ones
-    {width: 256, reverse: true, tied: true, init: mirrored, epochs: 3, epoch_captions: 30000, batch_captions: 64,
-     learning_rate: 5.0e-4, decay: 0.5}
 
 sweeps:  # each of the first three starts from the winner of the one before it
   attention:  # 4 trials

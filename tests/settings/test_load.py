@@ -160,6 +160,12 @@ def test_an_inherited_key_passes_through_a_model_that_does_not_read_it():
     assert rows["guided-oe-att-quarter-xe"]["attention_width"] == 64
 
 
+def test_every_row_of_the_flickr8k_config_trains_until_it_stops_improving():
+    for row in select_rows(load_settings(config(ROOT / "config/flickr8k.yaml"))):
+        assert row.recipe.xe.patience, row.name
+        assert row.recipe.scst.patience, row.name
+
+
 def test_planning_every_result_imports_no_torch(tmp_path):
     code = """
 import sys, yaml, topicap.cli
