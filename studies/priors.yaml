@@ -6,7 +6,7 @@ seeds: [1, 2, 3]
 compute: {threads: 1}
 
 rows:
-  [up-xe, up-clta-sae-text-xe,
+  [up-xe, up-clta-sae-xe, up-clta-sae-text-xe,
    up-mean-quarter-xe, up-quarter-xe, up-clta-quarter-xe, up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe,
    aoa-quarter-xe, aoa-clta-sae-quarter-xe,
    up-quarter-scst, up-clta-sae-quarter-scst, aoa-quarter-scst, aoa-clta-sae-quarter-scst]
@@ -16,11 +16,14 @@ comparisons:
   - [up-mean-quarter-xe, up-clta-quarter-xe]
   - [up-quarter-xe, up-clta-quarter-xe]  # The paper's claims
   - [up-quarter-xe, up-clta-sae-quarter-xe]
+  - [up-xe, up-clta-sae-xe]
   - [aoa-quarter-xe, aoa-clta-sae-quarter-xe]
   - [up-quarter-scst, up-clta-sae-quarter-scst]
   - [aoa-quarter-scst, aoa-clta-sae-quarter-scst]
   - [up-quarter-xe, up-clta-sae-text-quarter-xe]  # Does text without images help most where images are few?
   - [up-xe, up-clta-sae-text-xe]
+  - [up-clta-sae-quarter-xe, up-clta-sae-text-quarter-xe]
+  - [up-clta-sae-xe, up-clta-sae-text-xe]
 
 recipes:
   updown:  # for the baseline, this learning rate and dropout beat 4.0e-3 and 0.3 on validation
