@@ -20,7 +20,7 @@ recipes:
     scst: *scst
   guided:
     model: {width: 256, word_width: 128, attention_width: 128, mlp_width: 256, dropout: 0.2}
-    xe: {<<: *xe, patience: 3}  # with 2, `topic` stops at a chance peak in its third epoch
+    xe: {<<: *xe, patience: 3}  # validation CIDEr is noisy, and with 2 the `topic` row stops while still improving
     scst: *scst
 
 models:
